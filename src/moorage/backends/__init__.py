@@ -1,0 +1,1 @@
+"""The places that run attempts, behind the interfaces that control sees."""

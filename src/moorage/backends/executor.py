@@ -1,0 +1,135 @@
+"""The interface of everything that runs attempts."""
+
+from collections.abc import AsyncIterator, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+from pathlib import Path
+from typing import Protocol
+
+from moorage.model.hardware import Gpu, Hardware
+
+
+class Unreachable(Exception):
+    """The connection could not be made, or broke. The message is for users."""
+
+
+@dataclass(frozen=True, slots=True)
+class Archive:
+    """A tar of one file or folder, which appears at `destination`."""
+
+    source: Path
+    destination: str
+
+
+@dataclass(frozen=True, slots=True)
+class Checkout:
+    """A Git work tree to rebuild at `destination`: a clone, then the user's local changes."""
+
+    destination: str
+    url: str | None
+    """None starts from an empty repository, so that `patch` carries every file."""
+    branch: str | None = None
+    commit: str | None = None
+    single_branch: bool = True
+    skip_if_exists: bool = False
+    patch: Path | None = None
+    author_name: str | None = None
+    author_email: str | None = None
+    token: str | None = field(default=None, repr=False)
+    private_key: str | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Launch:
+    """All that it takes to run one attempt. Relative paths start at the working directory."""
+
+    attempt_id: str
+    command: tuple[str, ...]
+    env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    working_dir: str | None = None
+    """None is the attempt's own scratch folder."""
+    python: str | None = None
+    gpus: tuple[Gpu, ...] = ()
+    checkout: Checkout | None = None
+    archives: tuple[Archive, ...] = ()
+    max_duration_seconds: int | None = None
+    stop_duration_seconds: int | None = None
+    """The grace that follows `max_duration_seconds`. None waits for ever."""
+    gated: bool = False
+    """Prepare everything, report `Ready`, and hold the command until `release`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Ready:
+    """A gated attempt is prepared and waits for its release."""
+
+
+@dataclass(frozen=True, slots=True)
+class Started:
+    at: datetime
+    working_dir: str
+
+
+@dataclass(frozen=True, slots=True)
+class Output:
+    data: bytes
+
+
+class Ending(StrEnum):
+    EXITED = "exited"
+    STOPPED = "stopped"
+    TIMED_OUT = "timed_out"
+    SETUP_FAILED = "setup_failed"
+    LOST = "lost"
+
+
+@dataclass(frozen=True, slots=True)
+class Ended:
+    """The attempt and all that it started are gone."""
+
+    at: datetime
+    ending: Ending
+    exit_status: int | None = None
+    """As a shell reports it: 137 for signal 9. None if the command never ran, or was lost."""
+    message: str | None = None
+
+
+Fact = Ready | Started | Output | Ended
+
+
+class Executor(Protocol):
+    """An open connection to a place that runs attempts.
+
+    Attempts outlive the connection. Every call may be repeated, on this connection or a later
+    one, to no further effect, and raises `Unreachable` once the connection has broken.
+    """
+
+    async def describe(self) -> Hardware: ...
+
+    async def list_attempts(self) -> frozenset[str]:
+        """The ids of this installation's attempts that have not been forgotten."""
+
+    async def start(self, launch: Launch) -> None:
+        """Begin an attempt, unless its id was ever started or stopped. Failure is a fact."""
+
+    async def release(self, attempt_id: str) -> None:
+        """Let a gated attempt run its command."""
+
+    async def stop(self, attempt_id: str, grace_seconds: int | None) -> None:
+        """Ask an attempt to end, and kill it after the grace; the earliest deadline wins.
+
+        An unknown id gets a tombstone, so that a late `start` does nothing.
+        """
+
+    def follow(self, attempt_id: str, offset: int) -> AsyncIterator[Fact]:
+        """Every fact so far and to come, in order, with the output from byte `offset` on.
+
+        `Ended` is the last. An attempt that is unknown here has ended as lost.
+        """
+
+    async def forget(self, attempt_id: str) -> None:
+        """Drop what is kept of an ended attempt, but for its tombstone."""
+
+    async def wait_broken(self) -> Unreachable:
+        """Return the cause once the connection breaks."""

@@ -1,0 +1,1 @@
+"""Turns decisions into commits, and commits into effects."""

@@ -1,0 +1,1 @@
+"""Runs, attempts, fleets and instances as frozen values, with their state transitions."""

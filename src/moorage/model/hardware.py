@@ -1,0 +1,37 @@
+"""What a machine has."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+MIB = 1024**2
+GIB = 1024**3
+
+Arch = Literal["x86", "arm"]
+
+
+@dataclass(frozen=True, slots=True)
+class GpuModel:
+    """A kind of card, under the name and size that it is sold with."""
+
+    vendor: str
+    name: str
+    memory_bytes: int
+
+
+@dataclass(frozen=True, slots=True)
+class Gpu:
+    id: str
+    """The card's UUID: indexes change across reboots."""
+    model: GpuModel
+
+
+@dataclass(frozen=True, slots=True)
+class Hardware:
+    arch: Arch
+    cpus: int
+    memory_bytes: int
+    disk_bytes: int
+    gpus: tuple[Gpu, ...] = ()
+    gpu_driver: str | None = None
+    gpu_fault: str | None = None
+    """Why the GPUs could not be listed. `gpus` is then unknown, not empty."""

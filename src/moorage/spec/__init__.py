@@ -1,0 +1,1 @@
+"""The YAML format: models, shorthand grammars and errors with line numbers."""

@@ -1,0 +1,1 @@
+"""What lasts: tables, queries, migrations, and the files of output and uploads."""
