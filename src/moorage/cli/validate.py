@@ -1,0 +1,43 @@
+"""Commands that check files and need no server."""
+
+import json
+
+import click
+import yaml
+
+from moorage.spec.configuration import parse_configuration
+from moorage.spec.document import read_document
+from moorage.spec.schema import json_schema
+from moorage.spec.submission import submission_problems, warnings
+
+
+@click.command()
+@click.option(
+    "-f",
+    "--file",
+    "path",
+    metavar="FILE",
+    default=".dstack.yml",
+    show_default=True,
+    help="The configuration to check, or - for standard input.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON instead of YAML.")
+def validate(path: str, as_json: bool) -> None:
+    """Check a configuration and print it with every shorthand expanded."""
+    document = read_document(path)
+    configuration = parse_configuration(document)
+    doubts = [*document.warnings, *submission_problems(configuration), *warnings(configuration)]
+    for doubt in document.locate(doubts):
+        click.echo(f"warning: {doubt.describe(document.source)}", err=True)
+
+    expanded = configuration.model_dump(mode="json")
+    if as_json:
+        click.echo(json.dumps(expanded, indent=2))
+    else:
+        click.echo(yaml.safe_dump(expanded, sort_keys=False, allow_unicode=True), nl=False)
+
+
+@click.command()
+def schema() -> None:
+    """Print a JSON Schema of the configuration format, for editors."""
+    click.echo(json.dumps(json_schema(), indent=2))

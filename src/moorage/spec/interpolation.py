@@ -1,0 +1,46 @@
+"""`${{ namespace.name }}` in text."""
+
+import re
+from collections.abc import Collection, Mapping
+
+from moorage.spec.errors import did_you_mean, either, show
+
+# Matching to the end of the text when `}}` is missing keeps the search linear.
+_EXPRESSION = re.compile(r"(?P<escape>\$)?\$\{\{(?P<body>.*?)(?P<end>\}\}|\Z)", re.DOTALL)
+
+
+def interpolate(
+    text: str, values: Mapping[str, Mapping[str, str]], *, keep: Collection[str] = ()
+) -> str:
+    """Replace each expression with its value, which is not scanned again.
+
+    `$${{ ... }}` stands for the text `${{ ... }}`. The namespaces in `keep` are left as they are,
+    escaped or not, for a later pass. A namespace may have an index: `groups[0].nodes[1].IP_ADDRESS`
+    is the name `nodes[1].IP_ADDRESS` in `groups[0]`, and `groups` in `keep` covers every index.
+    """
+
+    def substitute(expression: re.Match[str]) -> str:
+        body = expression["body"].strip()
+        namespace, _, name = body.partition(".")
+        if namespace.partition("[")[0] in keep:
+            return expression[0]
+        if expression["escape"]:
+            return expression[0][1:]
+        if not expression["end"]:
+            raise ValueError(f'{show(expression[0])} has no closing "}}}}"')
+        if name in values.get(namespace, {}):
+            return values[namespace][name]
+        raise ValueError(_unknown(body, namespace, values, keep))
+
+    return _EXPRESSION.sub(substitute, text)
+
+
+def _unknown(
+    body: str, namespace: str, values: Mapping[str, Mapping[str, str]], keep: Collection[str]
+) -> str:
+    if namespace in values:
+        name = body.partition(".")[2]
+        return f"{show(body)} is not defined.{did_you_mean(name, values[namespace])}"
+    usable = sorted({*values, *keep})
+    only = f", only names in {either(usable)}" if usable else ""
+    return f"{show(body)} cannot be used here{only}. For the text itself, write $${{{{ ... }}}}."

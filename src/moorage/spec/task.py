@@ -1,0 +1,52 @@
+"""`type: task`."""
+
+from collections.abc import Iterator
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field
+
+from moorage.spec.base import exclusive
+from moorage.spec.errors import Problem
+from moorage.spec.ports import Port
+from moorage.spec.runs import BaseRun, Group, name_groups, repeated_group_names
+from moorage.spec.scalars import PositiveCount
+
+
+class NodeGroup(Group):
+    """Like nodes, in a task whose nodes differ."""
+
+    nodes: PositiveCount = 1
+    """How many."""
+    ports: tuple[Port, ...] = ()
+    """Ports to forward while attached."""
+
+
+NodeGroups = Annotated[tuple[NodeGroup, ...], Field(min_length=1), BeforeValidator(name_groups)]
+
+
+class Task(BaseRun):
+    """Commands that run to completion, on one node or several."""
+
+    hints = {**BaseRun.hints, "replicas": 'A task has "nodes".'}
+
+    type: Literal["task"] = "task"
+    commands: tuple[str, ...] = ()
+    """Shell commands, joined with `&&`. This or `image` is required."""
+    ports: tuple[Port, ...] = ()
+    """Ports to forward while attached."""
+    nodes: PositiveCount | None = None
+    """How many jobs start together; the first is the master. 1 if unset."""
+    groups: NodeGroups | None = None
+    """Nodes that differ. Not with `nodes`, `commands`, `ports` or `entrypoint`."""
+
+    def conflicts(self) -> Iterator[Problem]:
+        yield from super().conflicts()
+        if self.groups is None:
+            if not self.commands and not self.image:
+                yield Problem((), 'a task needs "commands" or "image"')
+            return
+        yield from exclusive(self, "groups", "nodes", "commands", "ports", "entrypoint")
+        yield from repeated_group_names(self.groups)
+        for index, group in enumerate(self.groups):
+            if not group.commands and not self.image:
+                yield Problem(("groups", index), 'needs "commands", or "image" at the top level')
