@@ -1,8 +1,8 @@
 """What every model of the format has in common."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 from pydantic import (
     BaseModel,
@@ -12,8 +12,8 @@ from pydantic import (
     model_validator,
 )
 
-from moorage.spec.errors import Problem, did_you_mean, either
-from moorage.spec.limits import limit_problems
+from moorage.spec.errors import FieldPath, Problem, did_you_mean, either
+from moorage.spec.limits import MAX_PROBLEMS, limit_problems
 from moorage.spec.validation import expected, not_among, problems_from, refuse
 
 
@@ -45,6 +45,11 @@ class Model(BaseModel):
         """Turn a shorthand into a mapping of fields, and return anything else as it is."""
         return value
 
+    @classmethod
+    def aliases(cls, fields: Mapping[str, Any]) -> Mapping[str, str]:
+        """Map each key that stands for another field to that field."""
+        return {}
+
     def conflicts(self) -> Iterator[Problem]:
         """Yield a problem for each rule across fields that is broken."""
         yield from ()
@@ -64,20 +69,21 @@ class Model(BaseModel):
             raise ValueError(expected(cls.written_as, value))
 
         known = cls.model_fields
-        problems = [cls._unknown(key) for key in fields if key not in known]
+        aliases = cls.aliases(fields)
+        unknown = [key for key in fields if key not in known and key not in aliases]
+        problems = [cls._unknown(key) for key in unknown[:MAX_PROBLEMS]]
+        given = {key: fields[key] for key in fields if key in known and key not in aliases}
+        given |= {field: fields[alias] for alias, field in aliases.items()}
         try:
-            model = check_fields({key: fields[key] for key in fields if key in known})
+            model = check_fields(given)
         except ValidationError as error:
             problems += problems_from(error.errors(include_url=False))
         else:
             # A misspelt key would set off rules that the corrected file doesn't break.
             problems = problems or list(model.conflicts())
-            if not problems:
-                return model
-        if not isinstance(value, dict):
-            # Nobody wrote the fields that a shorthand expands to, so messages don't name them.
-            problems = [replace(problem, path=()) for problem in problems]
-        refuse(problems)
+        if problems:
+            refuse(replace(p, path=_as_written(p.path, value, aliases)) for p in problems)
+        return model
 
     @classmethod
     def _unknown(cls, key: object) -> Problem:
@@ -86,6 +92,17 @@ class Model(BaseModel):
             f" {cls.hints[name]}" if name in cls.hints else did_you_mean(name, cls.model_fields)
         )
         return Problem((name,), "unknown field" + (advice and f".{advice}"))
+
+
+def _as_written(path: FieldPath, value: object, aliases: Mapping[str, str]) -> FieldPath:
+    """Return the path by which the author knows a field."""
+    if not isinstance(value, dict):
+        # Nobody wrote the fields that a shorthand expands to.
+        return ()
+    for alias, field in aliases.items():
+        if path[:1] == (field,):
+            return (alias, *path[1:])
+    return path
 
 
 class Root(Model):
@@ -104,10 +121,7 @@ class BaseConfiguration(Root):
     """2 to 41 lower-case letters, digits and hyphens, starting with a letter. Made up if unset."""
 
 
-M = TypeVar("M", bound=Model)
-
-
-def pick(key: str, kinds: Mapping[str, type[M]], value: object) -> M:
+def pick(key: str, kinds: Mapping[str, type[Model]], value: object) -> Model:
     """Validate a value as the kind that its `key` names.
 
     Pydantic's own unions would report every branch, or put the branch's name in the path.
@@ -132,7 +146,7 @@ def exclusive(model: Model, field: str, *others: str) -> Iterator[Problem]:
                 yield Problem((other,), f'cannot be combined with "{field}"')
 
 
-def repeats(items: list[Any]) -> Iterator[int]:
+def repeats(items: Iterable[Hashable]) -> Iterator[int]:
     """Yield the index of each item that equals an earlier one."""
     seen = set()
     for index, item in enumerate(items):

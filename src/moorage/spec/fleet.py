@@ -1,7 +1,8 @@
 """`type: fleet`."""
 
-import ipaddress
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from ipaddress import IPv4Address, IPv6Address, ip_address, ip_interface
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field
@@ -26,22 +27,14 @@ def _blocks(value: object) -> object:
     return int(digits)
 
 
-def _private_address(text: str) -> str:
-    try:
-        if ipaddress.ip_address(text).is_private:
-            return text
-    except ValueError:
-        pass
-    raise ValueError(expected("a private IP address such as 10.0.0.5", text))
+def _private(parse: Callable[[str], IPv4Address | IPv6Address], what: str) -> AfterValidator:
+    def check(text: str) -> str:
+        with suppress(ValueError):
+            if parse(text).is_private:
+                return text
+        raise ValueError(expected(what, text))
 
-
-def _private_network(text: str) -> str:
-    try:
-        if ipaddress.ip_interface(text).is_private:
-            return text
-    except ValueError:
-        pass
-    raise ValueError(expected("a private network such as 10.0.0.0/24", text))
+    return AfterValidator(check)
 
 
 def _is_unset(value: object) -> bool:
@@ -49,6 +42,8 @@ def _is_unset(value: object) -> bool:
 
 
 Blocks = Annotated[int | Literal["auto"], read_with(_blocks, int | Literal["auto"])]
+PrivateAddress = Annotated[str, _private(ip_address, "a private IP address such as 10.0.0.5")]
+PrivateNetwork = Annotated[str, _private(ip_interface, "a private network such as 10.0.0.0/24")]
 
 
 class Nodes(Model):
@@ -59,7 +54,7 @@ class Nodes(Model):
 
     min: Count = 0
     """How many are always kept."""
-    target: Count = 0
+    target: Count
     """How many are created at first. `min` if unset."""
     max: Count | None = None
     """The most at any time. Unlimited if unset."""
@@ -129,7 +124,7 @@ class SshHost(SshLogin):
 
     hostname: str
     """Its name or address."""
-    internal_ip: Annotated[str, AfterValidator(_private_address)] | None = None
+    internal_ip: PrivateAddress | None = None
     """Its address within the cluster. On every host or on none."""
     blocks: Blocks | None = None
     """Overrides the fleet's `blocks`."""
@@ -144,7 +139,7 @@ class SshConfig(SshLogin):
 
     hosts: tuple[Annotated[str | SshHost, read_with(_host, str | SshHost)], ...]
     """Host names, or hosts with settings of their own."""
-    network: Annotated[str, AfterValidator(_private_network)] | None = None
+    network: PrivateNetwork | None = None
     """The private network in which hosts reach each other. Not with `internal_ip`."""
 
     def resolved_hosts(self) -> list[SshHost]:

@@ -42,7 +42,7 @@ class LoadBalancer(Model):
 
 
 def _certificate(value: object) -> Model:
-    kinds = {
+    kinds: dict[str, type[Model]] = {
         "lets-encrypt": LetsEncryptCertificate,
         "acm": AcmCertificate,
         "gcp-cm": GcpCertificate,

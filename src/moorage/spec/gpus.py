@@ -72,7 +72,7 @@ _LOOK_ALIKES = str.maketrans("oil", "011")
 # Words of a product string that say nothing about the model.
 _FILLER = re.compile(
     r"nvidia|tesla|geforce|quadro|grid|amd|instinct|radeon|intel|habana|tenstorrent|corporation"
-    r"|generation|graphics|gpu|pcie|sxm[0-9]*|oam|hbm[0-9]*e?|[0-9]+gb?|shared",
+    r"|generation|graphics|gpu|pcie|sxm[0-9]*|oam|hbm[0-9]*e?|[0-9]+gb|shared",
     re.IGNORECASE,
 )
 # What drivers report is a little under the size on the box; ECC takes up to an eighth.

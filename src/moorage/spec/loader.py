@@ -55,6 +55,15 @@ class _Loader(yaml.SafeLoader):
             self._loaded.data = self.construct_document(root)
         return self._loaded
 
+    def fetch_more_tokens(self) -> None:
+        try:
+            super().fetch_more_tokens()
+        except (ValueError, OverflowError):
+            # The scanner converts the digits of an escape such as \UFFFFFFFF without checking them.
+            raise _refusal(
+                "invalid YAML: a character code is out of range", self.line + 1
+            ) from None
+
     def fetch_flow_collection_start(self, token_class: Any) -> None:
         # The scanner looks far ahead of the composer, at a cost that grows with the depth.
         if self.flow_level > limits.MAX_DEPTH:
@@ -62,7 +71,7 @@ class _Loader(yaml.SafeLoader):
         super().fetch_flow_collection_start(token_class)
 
     def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
-        event = self.peek_event()
+        event = self.peek_event()  # type: ignore[no-untyped-call]
         line = event.start_mark.line + 1
         is_key = isinstance(parent, yaml.MappingNode) and index is None
         self._values_written += parent is not None and not is_key
@@ -82,14 +91,12 @@ class _Loader(yaml.SafeLoader):
             raise _refusal(f"the alias {show(event.anchor)} is inside what it refers to", line)
         return node
 
-    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
-        if not isinstance(node, yaml.ScalarNode):
-            return super().construct_object(node, deep)
-        if node.tag in _NUMBER_TAGS and len(node.value) > limits.MAX_DIGITS:
+    def construct_object(self, node: Any, deep: bool = False) -> Any:
+        if node.tag in _NUMBER_TAGS and len(self.construct_scalar(node)) > limits.MAX_DIGITS:
             raise _refusal(limits.TOO_MANY_DIGITS, _line(node))
         try:
             return super().construct_object(node, deep)
-        except (ValueError, LookupError, AttributeError):
+        except (ValueError, LookupError, AttributeError, TypeError):
             # This is how PyYAML fails on 2024-13-45, or on a value that doesn't suit its tag.
             kind = node.tag.rpartition(":")[2]
             raise _refusal(f"{show(node.value)} is not a valid {kind}", _line(node)) from None

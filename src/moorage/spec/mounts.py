@@ -111,7 +111,7 @@ class File(Model):
 
 
 class Repo(Model):
-    """A Git repository. Shorthand: `.`, `..:/src`, `https://host/repo.git`, `git@host:repo:/src`."""
+    """A Git repository. Shorthand: `.`, `..:/src`, `https://host/repo`, `git@host:repo:/src`."""
 
     shorthand = ("string",)
     written_as = "a path or a Git URL, optionally followed by :/path"

@@ -53,9 +53,10 @@ def _vendor(value: object) -> object:
 
 
 def _gpu_name(name: str) -> str:
+    name = re.sub(r"^(?:tpu-)+(?=.)", "", name)
     if meant := gpus.look_alike(name):
         raise ValueError(f'unknown model {show(name)}. Did you mean "{meant}"?')
-    return re.sub(r"^(?:tpu-)+(?=.)", "", name)
+    return name
 
 
 def _compute_capability(value: object) -> tuple[int, int]:

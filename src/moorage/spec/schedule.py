@@ -16,23 +16,43 @@ _MOST_EXPRESSIONS = 100
 _LONGEST_EXPRESSION = 512
 # Any start will do: the calendar repeats well within the 50 years that cronsim searches.
 _SOME_MOMENT = datetime(2000, 1, 1, tzinfo=UTC)
-# cronsim knows more than dstack's client, which fails on a listing that holds any of this.
-_UNPORTABLE_DAY = re.compile(r"l(?!ast)|w", re.IGNORECASE)
-_UNPORTABLE_WEEKDAY = re.compile(r"[7l#]", re.IGNORECASE)
+_FIELD_RANGES = {
+    "minute": (0, 59),
+    "hour": (0, 23),
+    "day": (1, 31),
+    "month": (1, 12),
+    "weekday": (0, 6),
+}
+_NUMBERS = re.compile(r"(?:\*|(?P<first>[0-9]+)(?:-(?P<last>[0-9]+))?)(?:/(?P<step>[0-9]+))?")
+_WORDS = {
+    "day": re.compile(r"last"),
+    "month": re.compile(r"[a-z]{3}(-[a-z]{3})?"),
+    "weekday": re.compile(r"sun|(?!sun)[a-z]{3}(-[a-z]{3})?"),
+}
+
+
+def _is_portable(field: str, term: str) -> bool:
+    """cronsim knows more than dstack's client, which fails on a listing that holds the rest."""
+    if not (numbers := _NUMBERS.fullmatch(term)):
+        return field in _WORDS and _WORDS[field].fullmatch(term) is not None
+    lowest, highest = _FIELD_RANGES[field]
+    first, last = int(numbers["first"] or lowest), int(numbers["last"] or highest)
+    return lowest <= first <= last <= highest and int(numbers["step"] or 0) <= last - first
 
 
 def _next_time(expression: str, after: datetime) -> datetime | None:
-    return next(CronSim(expression.lower().replace("last", "L"), after), None)
+    # cronsim has its own names for a month's last day, and for a Sunday that ends a range.
+    expression = expression.lower().replace("last", "L").replace("-sun", "-7")
+    return next(CronSim(expression, after), None)
 
 
 def _cron(expression: str) -> str:
-    fields = expression.split()
-    if len(fields) != 5:
-        raise ValueError(expected("five fields: minute hour day month weekday", expression))
-    if _UNPORTABLE_DAY.search(fields[2]):
-        raise ValueError(expected('days from 1 to 31, or "last"', fields[2]))
-    if _UNPORTABLE_WEEKDAY.search(fields[4]):
-        raise ValueError(expected("weekdays from 0 (Sunday) to 6, or their names", fields[4]))
+    parts = expression.lower().split()
+    if len(parts) != len(_FIELD_RANGES):
+        raise ValueError(expected(f"five fields: {' '.join(_FIELD_RANGES)}", expression))
+    for (field, (lowest, highest)), part in zip(_FIELD_RANGES.items(), parts, strict=True):
+        if not all(_is_portable(field, term) for term in part.split(",")):
+            raise ValueError(expected(f"{field}s within {lowest}-{highest}", part))
     try:
         first_time = _next_time(expression, _SOME_MOMENT)
     except CronSimError as error:

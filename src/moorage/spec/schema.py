@@ -62,14 +62,13 @@ def json_schema() -> dict[str, Any]:
 
 
 def _allow_other_spellings(definitions: dict[str, Any]) -> None:
-    """Add the mappings that a model's `expand` rewrites before its fields are checked."""
+    """Admit the mappings that are rewritten or completed before their fields are checked."""
     definitions["Cpu"]["properties"] |= definitions["CountRange"]["properties"]
-    definitions["NodeGroup"].pop("required")
-    definitions["Preset"].pop("required")
+    for name in ("NodeGroup", "Nodes", "Preset", "ReplicaGroup"):
+        del definitions[name]["required"]
     definitions["Preset"]["anyOf"] = [{"required": [key]} for key in ("model", "base", "repo")]
 
     group = definitions["ReplicaGroup"]
-    group.pop("required")
     group["properties"]["count"] = group["properties"]["replicas"]
     group["anyOf"] = [{"required": ["replicas"]}, {"required": ["count"]}]
     definitions["Service"]["properties"]["replicas"]["anyOf"].append(

@@ -1,6 +1,6 @@
 """`type: service`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -78,13 +78,15 @@ class Router(Model):
 
 
 class ReplicaGroup(Group):
-    """Like replicas, in a service whose replicas differ.
+    """Identical replicas within a service whose replicas differ.
 
     The fields from `image` to `reservation` go here or at the top level, not both.
     """
 
+    hints = {"count": 'It is another name for "replicas"; keep one of the two.'}
+
     replicas: Replicas
-    """How many. A range needs `scaling`. Also spelt `count`."""
+    """How many; required. A range needs `scaling`. Also spelt `count`."""
     scaling: Scaling | None = None
     """How to choose a number within `replicas`."""
     image: str | None = None
@@ -105,11 +107,8 @@ class ReplicaGroup(Group):
     """On one group at most, which has exactly one replica."""
 
     @classmethod
-    def expand(cls, value: Any) -> Any:
-        if isinstance(value, dict) and "count" in value:
-            fields = dict(value)
-            return {"replicas": fields.pop("count"), **fields}
-        return value
+    def aliases(cls, fields: Mapping[str, Any]) -> Mapping[str, str]:
+        return {"count": "replicas"} if "count" in fields and "replicas" not in fields else {}
 
     def conflicts(self) -> Iterator[Problem]:
         yield from image_conflicts(self)
@@ -163,15 +162,13 @@ class Service(BaseRun):
     """Limits on requests, each with a prefix of its own."""
 
     @classmethod
-    def expand(cls, value: Any) -> Any:
-        groups_as_replicas = isinstance(value, dict) and isinstance(value.get("replicas"), list)
-        if groups_as_replicas and value.get("groups") is None:
-            return {**value, "groups": value["replicas"], "replicas": None}
-        return value
+    def aliases(cls, fields: Mapping[str, Any]) -> Mapping[str, str]:
+        lists_groups = isinstance(fields.get("replicas"), list) and fields.get("groups") is None
+        return {"replicas": "groups"} if lists_groups else {}
 
     def conflicts(self) -> Iterator[Problem]:
         yield from super().conflicts()
-        for index in repeats(list(self.probes or ())):
+        for index in repeats(self.probes or ()):
             yield Problem(("probes", index), "repeats an earlier probe")
         for index in repeats([limit.prefix for limit in self.rate_limits]):
             yield Problem(("rate_limits", index, "prefix"), "an earlier limit has this prefix")

@@ -13,7 +13,7 @@ from moorage.spec.scalars import PositiveCount
 
 
 class NodeGroup(Group):
-    """Like nodes, in a task whose nodes differ."""
+    """Identical nodes within a task whose nodes differ."""
 
     nodes: PositiveCount = 1
     """How many."""

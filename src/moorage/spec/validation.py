@@ -1,5 +1,6 @@
 """The edge between Pydantic's errors and ours."""
 
+import re
 from collections.abc import Iterable, Mapping
 from itertools import islice
 from typing import Any, NoReturn, TypeVar, overload
@@ -54,9 +55,10 @@ def validate(kind: type[BaseModel] | TypeAdapter[Any], data: object) -> Any:
 
 def problems_from(errors: Iterable[Mapping[str, Any]]) -> list[Problem]:
     """Put the first `MAX_PROBLEMS` of Pydantic's errors into plain words."""
+    real_errors = (error for error in errors if not _is_echo(error))
     return [
         Problem(tuple(step for step in error["loc"] if step != "[key]"), _message(error))
-        for error in islice(errors, MAX_PROBLEMS)
+        for error in islice(real_errors, MAX_PROBLEMS)
     ]
 
 
@@ -81,6 +83,13 @@ def not_among(choices: Iterable[str], value: object) -> str:
     return expected(either(choices), value) + (suggestion and f".{suggestion}")
 
 
+def _is_echo(error: Mapping[str, Any]) -> bool:
+    """Pydantic also calls a list too short when that is only because it refused the entries."""
+    if error["type"] != "too_short":
+        return False
+    return len(error["input"]) >= int(error["ctx"]["min_length"])
+
+
 def _message(error: Mapping[str, Any]) -> str:
     context, value = error.get("ctx", {}), error.get("input")
     match error["type"]:
@@ -92,9 +101,13 @@ def _message(error: Mapping[str, Any]) -> str:
             return "may not be empty"
         case "too_long":
             return f"may have at most {context['max_length']} entries"
-        case "literal_error":
-            return not_among(context["expected"].split("'")[1::2], value)
-        case "string_type" if not isinstance(value, dict | list | None):
+        case "literal_error" | "enum":
+            return not_among(
+                re.findall(r"[^', ]+", context["expected"].replace(" or ", ",")), value
+            )
+        case "string_type" if isinstance(value, dict):
+            return expected("text", value) + '; text that contains ": " needs quotes'
+        case "string_type" if not isinstance(value, list | None):
             return expected("text", value) + "; put it in quotes"
         case "value_error":
             return str(error["msg"]).removeprefix("Value error, ")

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from moorage.spec.base import BaseConfiguration, pick
+from moorage.spec.base import BaseConfiguration, Model, pick
 from moorage.spec.scalars import IdleLimit, Size, Tags, read_with
 
 
@@ -66,7 +66,7 @@ _BY_BACKEND: dict[str, type[Volume]] = {
 }
 
 
-def parse_volume(value: object) -> Volume:
+def parse_volume(value: object) -> Model:
     return pick("backend", _BY_BACKEND, value)
 
 
