@@ -20,6 +20,8 @@ class Archive:
 
     source: Path
     destination: str
+    loose: bool = False
+    """The tar has any number of top entries, which appear inside `destination`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +43,14 @@ class Checkout:
 
 
 @dataclass(frozen=True, slots=True)
+class Peer:
+    """One of the nodes that work together, as the MPI host file lists it."""
+
+    address: str
+    gpus: int
+
+
+@dataclass(frozen=True, slots=True)
 class Launch:
     """All that it takes to run one attempt. Relative paths start at the working directory."""
 
@@ -51,6 +61,7 @@ class Launch:
     """None is the attempt's own scratch folder."""
     python: str | None = None
     gpus: tuple[Gpu, ...] = ()
+    peers: tuple[Peer, ...] = ()
     checkout: Checkout | None = None
     archives: tuple[Archive, ...] = ()
     max_duration_seconds: int | None = None

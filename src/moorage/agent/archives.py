@@ -1,0 +1,106 @@
+"""Unpacks the user's files onto a file system that also holds the rest of their work."""
+
+from __future__ import annotations
+
+import filecmp
+import os
+import shutil
+import tarfile
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+
+def unpack(source: IO[bytes], destination: Path, *, loose: bool, scratch: Path) -> None:
+    """Make the tar's one top entry appear at `destination`, or, if loose, all of them inside it.
+
+    Nothing is written outside `destination`, and only under `scratch` is anything replaced.
+    Raises `ValueError` with the reason otherwise.
+    """
+    try:
+        with tarfile.open(fileobj=source) as tar:
+            for member, parts in _list_entries(tar, loose):
+                _unpack_entry(tar, member, destination, parts, scratch)
+    except (tarfile.TarError, EOFError, KeyError):
+        raise ValueError(f"the upload for {destination} is not a whole tar archive") from None
+
+
+def _list_entries(
+    tar: tarfile.TarFile, loose: bool
+) -> list[tuple[tarfile.TarInfo, tuple[str, ...]]]:
+    """Each entry with its path below the destination, all checked before any is written."""
+    entries = []
+    top_names: set[tuple[str, ...]] = set()
+    for member in tar.getmembers():
+        name = PurePosixPath(member.name)
+        parts = name.parts if loose else name.parts[1:]
+        if name.is_absolute() or ".." in name.parts or _links_outward(member, parts):
+            raise ValueError(f'"{member.name}" leads outside its destination')
+        if not (member.isdir() or member.isfile() or member.issym() or member.islnk()):
+            raise ValueError(f'"{member.name}" is not a file, a folder or a link')
+        top_names.add(name.parts[:1])
+        entries.append((member, parts))
+    if not loose and len(top_names) != 1:
+        raise ValueError(f"an archive must hold one file or folder, not {len(top_names)}")
+    return entries
+
+
+def _links_outward(member: tarfile.TarInfo, parts: tuple[str, ...]) -> bool:
+    if not member.issym():
+        return False
+    target = PurePosixPath(os.path.normpath(os.path.join("", *parts[:-1], member.linkname)))
+    return not parts or target.is_absolute() or ".." in target.parts
+
+
+def _unpack_entry(
+    tar: tarfile.TarFile,
+    member: tarfile.TarInfo,
+    destination: Path,
+    parts: tuple[str, ...],
+    scratch: Path,
+) -> None:
+    path = destination.joinpath(*parts)
+    folder = path if member.isdir() else path.parent
+    # A link on the way may be the user's own, or one of several that only escape together.
+    if parts and not _is_within(folder, destination):
+        raise ValueError(f'"{member.name}" leads outside its destination')
+    folder.mkdir(parents=True, exist_ok=True)
+    if member.isdir():
+        return
+    if path.is_dir() and not path.is_symlink():
+        raise ValueError(f"{path} is a folder, so a file can't be put in its place")
+
+    # Jobs that share a destination never see each other's half-written files.
+    draft = folder / f".moorage-{os.urandom(8).hex()}"
+    try:
+        _write(tar, member, draft)
+        if not os.path.lexists(path) or _is_within(folder, scratch):
+            draft.replace(path)
+        elif not _is_same(draft, path):
+            raise ValueError(
+                f"{path} already exists on this host and differs. Remove it, or choose another path"
+            )
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _write(tar: tarfile.TarFile, member: tarfile.TarInfo, path: Path) -> None:
+    if member.issym():
+        path.symlink_to(member.linkname)
+        return
+    content = tar.extractfile(member)  # A hard link becomes a copy, from within the archive.
+    if content is None:
+        raise ValueError(f'"{member.name}" is a link to something that is not a file')
+    path.touch(mode=member.mode & 0o777 | 0o600)
+    with content, path.open("wb") as file:
+        shutil.copyfileobj(content, file)
+
+
+def _is_same(draft: Path, existing: Path) -> bool:
+    if draft.is_symlink():
+        return existing.is_symlink() and os.readlink(draft) == os.readlink(existing)
+    return existing.is_file() and filecmp.cmp(draft, existing, shallow=False)
+
+
+def _is_within(path: Path, folder: Path) -> bool:
+    real_folder = os.path.realpath(folder)
+    return os.path.commonpath([os.path.realpath(path), real_folder]) == real_folder

@@ -1,0 +1,118 @@
+"""Asks the vendors' tools which cards this machine has."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+from pathlib import Path
+from typing import Any, Callable
+
+from .protocol import Card
+
+_NVIDIA_QUERY = (
+    "nvidia-smi",
+    "--query-gpu=uuid,name,memory.total,driver_version",
+    "--format=csv,noheader,nounits",
+)
+_AMD_QUERY = ("amd-smi", "static", "--json", "--asic", "--vram", "--bus", "--driver")
+
+
+class _Fault(Exception):
+    pass
+
+
+def list_cards(root: Path, timeout_seconds: float = 20) -> tuple[list[Card], str | None]:
+    """The cards found, and why there may be others. A missing tool means that there are none."""
+    parsers: dict[tuple[str, ...], Callable[[str], list[Card]]] = {
+        _NVIDIA_QUERY: _parse_nvidia,
+        _AMD_QUERY: lambda answer: _parse_amd(answer, root),
+    }
+    cards = []
+    faults = []
+    for query, parse in parsers.items():
+        try:
+            answer = _ask(query, timeout_seconds)
+            cards += [] if answer is None else parse(answer)
+        except _Fault as fault:
+            faults.append(f"{query[0]} {fault}.")
+        except (ValueError, LookupError, TypeError, AttributeError):
+            faults.append(f"{query[0]} answered in a form that Moorage does not know.")
+    return cards, " ".join(faults) or None
+
+
+def _ask(query: tuple[str, ...], timeout_seconds: float) -> str | None:
+    try:
+        tool = subprocess.Popen(
+            query, stdout=subprocess.PIPE, stderr=subprocess.PIPE, start_new_session=True
+        )
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        raise _Fault(f"could not be run: {error.strerror}") from None
+    try:
+        stdout, stderr = tool.communicate(timeout=timeout_seconds)
+    except subprocess.TimeoutExpired:
+        os.killpg(tool.pid, signal.SIGKILL)
+        # Stuck in a driver, it may never die.
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            tool.communicate(timeout=1)
+        raise _Fault(f"did not answer within {timeout_seconds:g}s") from None
+    if tool.returncode:
+        reason = " ".join((stdout + stderr).decode(errors="replace").split())[:300].rstrip(".")
+        raise _Fault(f"failed with status {tool.returncode}: {reason or 'it gave no reason'}")
+    return stdout.decode(errors="replace")
+
+
+def _parse_nvidia(answer: str) -> list[Card]:
+    cards = []
+    for line in filter(str.strip, answer.splitlines()):
+        uuid, product, memory, driver = (field.strip() for field in line.split(","))
+        if not uuid.startswith("GPU-"):
+            raise _Fault(f"could not identify a card: {line.strip()}")
+        memory_mib = None if "N/A" in memory else int(memory)
+        cards.append(
+            Card(id=uuid, vendor="nvidia", product=product, memory_mib=memory_mib, driver=driver)
+        )
+    return cards
+
+
+def _parse_amd(answer: str, root: Path) -> list[Card]:
+    listing = json.loads(answer)
+    kernel_ids = _amd_ids_by_bus_address(root)
+    cards = []
+    for entry in listing["gpu_data"] if isinstance(listing, dict) else listing:
+        unique_id = kernel_ids.get(entry["bus"]["bdf"].lower()) or _amd_serial(entry)
+        # A card without one, such as a laptop's built-in graphics, can't be given to one job.
+        if unique_id:
+            driver = entry.get("driver")
+            card = Card(
+                id=f"GPU-{unique_id:016x}",
+                vendor="amd",
+                product=entry["asic"]["market_name"],
+                memory_mib=int(entry["vram"]["size"]["value"]),
+                driver=driver.get("version") if isinstance(driver, dict) else None,
+            )
+            cards.append(card)
+    return cards
+
+
+def _amd_ids_by_bus_address(root: Path) -> dict[str, int]:
+    """The ids that ROCm knows cards by. On virtual machines they differ from the serial numbers."""
+    ids = {}
+    for node in root.glob("sys/class/kfd/kfd/topology/nodes/*/properties"):
+        with contextlib.suppress(OSError, KeyError):
+            properties = {
+                name: int(value) for name, value in map(str.split, node.read_text().splitlines())
+            }
+            domain, location = properties["domain"], properties["location_id"]
+            address = f"{domain:04x}:{location >> 8:02x}:{location >> 3 & 31:02x}.{location & 7}"
+            ids[address] = properties["unique_id"]
+    return ids
+
+
+def _amd_serial(entry: dict[str, Any]) -> int:
+    serial = entry["asic"].get("asic_serial", "N/A")
+    return 0 if serial == "N/A" else int(serial, 16)

@@ -1,0 +1,83 @@
+"""The agent's entry point: answers requests on its standard streams until they close."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import os
+import signal
+import sys
+import time
+from pathlib import Path
+
+from .forking import ChildFailed, in_child
+from .operations import Operations
+from .protocol import GREETING, MAX_FRAME_BYTES, Frame, encode_frame, read_frame
+from .spool import StateFolder
+from .sweep import sweep
+
+_SWEEP_INTERVAL_SECONDS = 3600
+
+
+def main(folder: str, uv: str = "uv") -> None:
+    os.chdir(folder)
+    state = StateFolder(Path.cwd())
+    state.create()
+    _reset_signals()
+    asyncio.run(_serve(state, Operations(state, uv)))
+
+
+def _reset_signals() -> None:
+    """Jobs must not inherit what `nohup` or the server ignored or blocked."""
+    unchanged = {signal.SIGKILL, signal.SIGSTOP, signal.SIGPIPE, signal.SIGXFSZ}
+    for number in signal.valid_signals() - unchanged:
+        signal.signal(number, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, [])
+    # We never wait for a child, so the kernel may reap them.
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+
+
+async def _serve(state: StateFolder, operations: Operations) -> None:
+    loop = asyncio.get_running_loop()
+    requests = asyncio.StreamReader(limit=MAX_FRAME_BYTES)
+    await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(requests), sys.stdin)
+    replies, _ = await loop.connect_write_pipe(asyncio.Protocol, sys.stdout)
+    replies.write(GREETING)
+    in_progress: dict[int, asyncio.Task[None]] = {}
+
+    async def answer(request: Frame) -> None:
+        replies.write(await _perform(operations, request))
+
+    def begin(request_id: int, request: Frame) -> None:
+        in_progress[request_id] = loop.create_task(answer(request))
+        in_progress[request_id].add_done_callback(lambda _: in_progress.pop(request_id))
+
+    sweeper = loop.create_task(_sweep_regularly(state))
+    with contextlib.suppress(EOFError, ConnectionError):
+        while True:
+            request = await read_frame(requests)
+            request_id = request.header["id"]
+            if request.header["op"] != "cancel":
+                begin(request_id, request)
+            elif request_id in in_progress:
+                in_progress[request_id].cancel()
+    sweeper.cancel()
+
+
+async def _perform(operations: Operations, request: Frame) -> bytes:
+    header, body = request
+    try:
+        arguments = {**header["args"], "body": body} if body else header["args"]
+        reply = await getattr(operations, header["op"])(**arguments)
+        return encode_frame(Frame({"id": header["id"], "result": reply.result}, reply.body))
+    except Exception as error:
+        return encode_frame(Frame({"id": header["id"], "error": str(error) or repr(error)}))
+
+
+async def _sweep_regularly(state: StateFolder) -> None:
+    while True:
+        try:
+            await in_child(lambda: sweep(state, time.time()))
+        except (ChildFailed, OSError) as error:
+            print(f"The agent could not sweep {state.path}: {error}", file=sys.stderr)
+        await asyncio.sleep(_SWEEP_INTERVAL_SECONDS)

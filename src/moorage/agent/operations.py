@@ -1,0 +1,131 @@
+"""What the server can ask for. All state but uploads in transit is on disk: any agent will do."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import tempfile
+import time
+from typing import IO, Any, NamedTuple
+
+from . import hardware, processes
+from .doorbell import call_supervisor, send_order
+from .forking import ask_child, in_child, read_to_end
+from .preparation import Job
+from .protocol import CHUNK_BYTES, Fact, Launch, News
+from .spool import Spool, StateFolder
+from .supervisor import supervise
+
+
+class Reply(NamedTuple):
+    result: Any = None
+    body: bytes = b""
+
+
+class Operations:
+    """Each public method is an op of the protocol, and takes its arguments by name."""
+
+    def __init__(self, folder: StateFolder, uv: str) -> None:
+        self._folder = folder
+        self._uv = uv
+        self._environment = dict(os.environ)
+        self._uploads: dict[str, IO[bytes]] = {}
+
+    async def describe(self) -> Reply:
+        return Reply(await in_child(lambda: hardware.describe(self._folder.path)))
+
+    async def list_attempts(self) -> Reply:
+        return Reply(self._folder.list_attempts())
+
+    async def upload(self, name: str, body: bytes = b"") -> Reply:
+        """Append to a file that a later `start` takes. Having no path, it can't be left behind."""
+        if name not in self._uploads:
+            self._uploads[name] = tempfile.TemporaryFile(dir=self._folder.path)  # noqa: SIM115
+        self._uploads[name].write(body)
+        self._uploads[name].flush()
+        return Reply()
+
+    async def discard(self, uploads: list[str]) -> Reply:
+        for name in self._uploads.keys() & uploads:
+            with contextlib.suppress(OSError):  # Closing repeats the write that failed.
+                self._uploads.pop(name).close()
+        return Reply()
+
+    async def start(self, attempt_id: str, launch: Launch, uploads: list[str]) -> Reply:
+        with contextlib.ExitStack() as stack:
+            files = {name: stack.enter_context(self._uploads.pop(name)) for name in uploads}
+            if self._folder.is_claimed(attempt_id):
+                return Reply()
+            for file in files.values():
+                file.seek(0)
+            job = Job(
+                attempt_id=attempt_id,
+                launch=launch,
+                uploads=files,
+                spool=self._folder.name_spool(attempt_id),
+                folder=self._folder.jobs / attempt_id,
+                uv=self._uv,
+                host_environment=self._environment,
+            )
+            await ask_child(lambda answer: supervise(self._folder, job, answer), job.descriptors())
+        return Reply()
+
+    async def release(self, attempt_id: str) -> Reply:
+        spool = self._folder.find_spool(attempt_id)
+        if spool:
+            await send_order(spool, {"order": "release"})
+        return Reply()
+
+    async def stop(self, attempt_id: str, grace_seconds: int | None) -> Reply:
+        spool = self._find_or_bury(attempt_id)
+        if spool and not await send_order(spool, {"order": "stop", "grace_seconds": grace_seconds}):
+            await _settle(spool)
+        return Reply()
+
+    async def read(self, attempt_id: str, offset: int, facts_seen: int) -> Reply:
+        """Wait until there is news of an attempt. The result is None if it is unknown."""
+        spool = self._find_or_bury(attempt_id)
+        while spool:
+            async with call_supervisor(spool) as line:
+                # In this order, output comes with the facts before it, and an ending after it all.
+                output = spool.read_output(offset, CHUNK_BYTES)
+                facts = [fact for fact in spool.read_facts() if fact["kind"] != "ended"]
+                if not line and len(output) < CHUNK_BYTES:
+                    facts.append(await _settle(spool))
+                    facts_seen = min(facts_seen, len(facts) - 1)
+                if line and not output and len(facts) <= facts_seen:
+                    await read_to_end(line)
+                    continue
+                return Reply(News(facts=facts[facts_seen:], now=time.time()), output)
+        return Reply()
+
+    async def forget(self, attempt_id: str) -> Reply:
+        spool = self._find_or_bury(attempt_id)
+        if spool:
+            async with call_supervisor(spool) as line:
+                if line:
+                    return Reply()
+            await _settle(spool)
+        await in_child(lambda: self._folder.forget(attempt_id))
+        return Reply()
+
+    def _find_or_bury(self, attempt_id: str) -> Spool | None:
+        """Once we have called an attempt unknown, no late `start` may prove us wrong."""
+        if not self._folder.is_claimed(attempt_id):
+            self._folder.claim(attempt_id, None)
+        return self._folder.find_spool(attempt_id)
+
+
+async def _settle(spool: Spool) -> Fact:
+    """The ending of an attempt whose supervisor is gone, once none of its processes is left."""
+    for fact in spool.read_facts():
+        if fact["kind"] == "ended":
+            return fact
+    await in_child(lambda: processes.kill_marked(spool.mark))
+    return {
+        "kind": "ended",
+        "at": time.time(),
+        "ending": "lost",
+        "exit_status": None,
+        "message": "The job's supervisor was killed, or the host restarted.",
+    }

@@ -1,0 +1,97 @@
+"""Builds the folders, files and environment that a command starts with."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from pathlib import Path
+from typing import IO, Mapping, NamedTuple
+
+from .archives import unpack
+from .checkout import check_out
+from .environment import gpu_visibility, inherited, mpi_hostfile
+from .failures import SetupFailed, blaming, run_tool
+from .protocol import Launch
+from .spool import Spool
+
+
+class Job(NamedTuple):
+    """An attempt as its supervisor inherits it. Holding secrets, it is never written to disk."""
+
+    attempt_id: str
+    launch: Launch
+    uploads: Mapping[str, IO[bytes]]
+    spool: Spool
+    folder: Path
+    uv: str
+    host_environment: Mapping[str, str]
+
+    def descriptors(self) -> list[int]:
+        return [upload.fileno() for upload in self.uploads.values()]
+
+
+def prepare(job: Job) -> tuple[Path, dict[str, str]]:
+    """Set the job up, enter its working directory, and return that with its environment."""
+    launch = job.launch
+    host_environment = inherited(job.host_environment)
+    scratch = job.folder / "work"
+    hostfile = job.folder / "hostfile"
+    with blaming("working_dir"):
+        scratch.mkdir(parents=True, exist_ok=True)
+        hostfile.write_text(mpi_hostfile(launch["peers"]))
+        working_dir = _locate(launch["working_dir"] or ".", start=scratch)
+        working_dir.mkdir(parents=True, exist_ok=True)
+        os.chdir(working_dir)
+
+    repo_dir = working_dir
+    checkout = launch["checkout"]
+    if checkout:
+        repo_dir = _locate(checkout["destination"], start=working_dir)
+        patch = job.uploads[checkout["patch_upload"]] if checkout["patch_upload"] else None
+        with blaming("repos"):
+            check_out(checkout, repo_dir, patch, key_file=job.spool.key, env=host_environment)
+    for archive in launch["archives"]:
+        destination = _locate(archive["destination"], start=working_dir)
+        if archive["loose"] and not checkout:
+            repo_dir = destination
+        with blaming("repos" if archive["loose"] else "files"):
+            tar = job.uploads[archive["upload"]]
+            unpack(tar, destination, loose=archive["loose"], scratch=scratch)
+
+    environment = {
+        **host_environment,
+        "DSTACK_WORKING_DIR": str(working_dir),
+        "DSTACK_REPO_DIR": str(repo_dir),
+        "DSTACK_MPI_HOSTFILE": str(hostfile),
+        "PYTHONUNBUFFERED": "1",
+        **gpu_visibility(launch["gpu_ids_by_vendor"]),
+        **launch["env"],
+    }
+    if launch["python"]:
+        with blaming("python"):
+            venv = _create_venv(job, launch["python"], environment)
+        environment.setdefault("DSTACK_VENV_DIR", str(venv))
+        environment["VIRTUAL_ENV"] = str(venv)
+        environment["PATH"] = f"{venv / 'bin'}:{environment.get('PATH', os.defpath)}"
+    return working_dir, environment
+
+
+def _locate(path: str, start: Path) -> Path:
+    if path == "~" or path.startswith("~/"):
+        path = os.path.expanduser(path)
+    return Path(os.path.normpath(start / path))
+
+
+def _create_venv(job: Job, version: str, environment: Mapping[str, str]) -> Path:
+    uv = shutil.which(job.uv)
+    if not uv:
+        raise SetupFailed("python: uv is not installed on this host.")
+    venv = job.folder / "venv"
+    run_tool(
+        [uv, "venv", "--quiet", "--no-project", "--seed", f"--python={version}", str(venv)],
+        failure=f"python: could not set up Python {version}",
+        cwd=job.folder,
+        env=environment,
+    )
+    (venv / "bin" / "uv").symlink_to(uv)
+    return venv

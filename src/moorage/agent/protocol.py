@@ -1,0 +1,132 @@
+"""What the server and the agent say to each other.
+
+The agent prints `GREETING`, and from then on both sides send frames: two big-endian 32-bit
+lengths, a JSON header and a body of raw bytes. A request's header is `{id, op, args}`. Replies
+come in any order, as `{id, result}` or `{id, error}`. The op `cancel` withdraws the request
+with its id, and has no reply.
+
+Output and uploads move one chunk per request, which is all the flow control there is. The server
+always brings its own agent, so this is not a stored format and has no version.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+import struct
+from typing import Any, Literal, NamedTuple, Protocol, TypedDict
+
+GREETING = b"moorage agent ready\n"
+MAX_FRAME_BYTES = 4 * 1024**2
+CHUNK_BYTES = 256 * 1024
+
+_LENGTHS = struct.Struct("!II")
+_ATTEMPT_ID = re.compile(r"[A-Za-z0-9_-]{1,64}")
+
+Ending = Literal["exited", "stopped", "timed_out", "setup_failed", "lost"]
+
+
+class Archive(TypedDict):
+    upload: str
+    destination: str
+    loose: bool
+
+
+class Checkout(TypedDict):
+    destination: str
+    url: str | None
+    branch: str | None
+    commit: str | None
+    single_branch: bool
+    skip_if_exists: bool
+    patch_upload: str | None
+    author_name: str | None
+    author_email: str | None
+    token: str | None
+    private_key: str | None
+
+
+class Launch(TypedDict):
+    command: list[str]
+    env: dict[str, str]
+    working_dir: str | None
+    python: str | None
+    gpu_ids_by_vendor: dict[str, list[str]]
+    peers: list[tuple[str, int]]
+    checkout: Checkout | None
+    archives: list[Archive]
+    max_duration_seconds: int | None
+    stop_duration_seconds: int | None
+    gated: bool
+
+
+class Fact(TypedDict, total=False):
+    kind: Literal["ready", "started", "ended"]
+    at: float
+    working_dir: str
+    ending: Ending
+    exit_status: int | None
+    message: str | None
+
+
+class News(TypedDict):
+    """The answer to `read`. Its output belongs after `ready` and `started`, and before `ended`."""
+
+    facts: list[Fact]
+    now: float
+    """The host's clock, on which the facts were dated."""
+
+
+class Card(TypedDict):
+    id: str
+    vendor: str
+    product: str
+    memory_mib: int | None
+    """None for a card that shares the machine's memory."""
+    driver: str | None
+
+
+class Machine(TypedDict):
+    arch: Literal["x86", "arm"]
+    cpus: int
+    memory_bytes: int
+    disk_bytes: int
+    cards: list[Card]
+    gpu_fault: str | None
+
+
+class Frame(NamedTuple):
+    header: dict[str, Any]
+    body: bytes = b""
+
+
+class FrameTooLarge(ValueError):
+    def __init__(self, size_bytes: int) -> None:
+        super().__init__(f"a message of {size_bytes} bytes is over the limit of {MAX_FRAME_BYTES}")
+
+
+class FrameSource(Protocol):
+    async def readexactly(self, n: int, /) -> bytes: ...
+
+
+def encode_frame(frame: Frame) -> bytes:
+    header = json.dumps(frame.header).encode()
+    if len(header) + len(frame.body) > MAX_FRAME_BYTES:
+        raise FrameTooLarge(len(header) + len(frame.body))
+    return b"".join((_LENGTHS.pack(len(header), len(frame.body)), header, frame.body))
+
+
+async def read_frame(source: FrameSource) -> Frame:
+    """Raises `EOFError` once the stream has ended."""
+    header_bytes, body_bytes = _LENGTHS.unpack(await source.readexactly(_LENGTHS.size))
+    if header_bytes + body_bytes > MAX_FRAME_BYTES:
+        raise FrameTooLarge(header_bytes + body_bytes)
+    header = json.loads(await source.readexactly(header_bytes))
+    return Frame(header, await source.readexactly(body_bytes))
+
+
+def check_attempt_id(attempt_id: str) -> str:
+    """An id becomes a file's name, and part of a socket's short address."""
+    if not _ATTEMPT_ID.fullmatch(attempt_id):
+        raise ValueError(f"{attempt_id!r} is not an attempt id")
+    return attempt_id

@@ -1,0 +1,210 @@
+"""The process that sees one attempt through, whether or not an agent is there to ask."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import os
+import select
+import signal
+import time
+
+from . import processes
+from .command import Command
+from .doorbell import Doorbell
+from .failures import SetupFailed
+from .forking import Answer
+from .preparation import Job
+from .protocol import Ending, Fact
+from .spool import SpoolWriter, StateFolder, remove_tree
+
+# What a command leaves behind gets a moment to end unasked, as `tee` does, then a short grace.
+_LINGER_SECONDS = 0.25
+_SHORT_GRACE_SECONDS = 2
+_LONGEST_WAIT_SECONDS = 24 * 3600
+_PIPE_BYTES = 65536
+
+
+def supervise(folder: StateFolder, job: Job, answer: Answer) -> None:
+    """Claim the attempt, answer, and then run it if the claim was ours."""
+    claimed = False
+    try:
+        processes.adopt_descendants(job.spool.mark)
+        writer = SpoolWriter(job.spool)
+        doorbell = Doorbell(job.spool)
+        claimed = folder.claim(job.attempt_id, job.spool)
+    finally:
+        if not claimed:
+            remove_tree(job.spool.path)
+    answer(None)
+    if claimed:
+        _Supervisor(job, writer, doorbell).run()
+
+
+class _Supervisor:
+    def __init__(self, job: Job, writer: SpoolWriter, doorbell: Doorbell) -> None:
+        self._launch = job.launch
+        self._writer = writer
+        self._doorbell = doorbell
+        self._child_signals = _watch_child_signals()
+        self._command = Command(job)
+        self._released = False
+        self._stopping = False
+        self._kill_at = math.inf
+        self._copying_output = False
+        self._output_error: OSError | None = None
+        self._exit_status: int | None = None
+        self._has_children = True
+
+    def run(self) -> None:
+        try:
+            ending = self._run_command() if self._start_command() else None
+        except SetupFailed as failure:
+            self._finish("setup_failed", message=str(failure))
+        else:
+            self._finish(ending or "stopped", has_run=ending is not None)
+
+    def _start_command(self) -> bool:
+        """False if a stop came first."""
+        while not self._stopping and self._command.reports not in self._wait(for_report=True):
+            pass
+        if self._stopping:
+            return False
+        working_dir = self._command.read_working_dir()
+        if self._launch["gated"]:
+            self._record({"kind": "ready"})
+            while not self._released and not self._stopping:
+                self._wait()
+        if self._stopping:
+            return False
+        self._command.execute()
+        self._record({"kind": "started", "working_dir": working_dir})
+        self._copying_output = True
+        return True
+
+    def _run_command(self) -> Ending:
+        ending = self._wait_for_ending()
+        if ending == "exited":
+            self._wait_for_descendants(time.monotonic() + _LINGER_SECONDS)
+        if ending == "timed_out":
+            self._kill_within(self._launch["stop_duration_seconds"])
+        elif ending != "stopped":
+            self._kill_within(_SHORT_GRACE_SECONDS)
+        if self._has_children and time.monotonic() < self._kill_at:
+            processes.terminate_descendants()
+            self._wait_for_descendants(math.inf)
+        return ending
+
+    def _wait_for_ending(self) -> Ending:
+        time_limit = _deadline(self._launch["max_duration_seconds"])
+        while self._exit_status is None:
+            if self._stopping:
+                return "stopped"
+            if self._output_error:
+                return "lost"
+            if time.monotonic() >= time_limit:
+                return "timed_out"
+            self._wait(until=time_limit)
+        return "exited"
+
+    def _wait_for_descendants(self, deadline: float) -> None:
+        while self._has_children and time.monotonic() < min(deadline, self._kill_at):
+            self._wait(until=min(deadline, self._kill_at))
+
+    def _finish(self, ending: Ending, *, has_run: bool = False, message: str | None = None) -> None:
+        pauses = processes.growing_pauses()
+        while self._has_children:
+            processes.kill_descendants()
+            self._wait(until=time.monotonic() + next(pauses))
+        while self._copying_output and self._copy_output():
+            pass
+        try:
+            self._writer.sync_output()
+        except OSError as error:
+            self._output_error = error
+        if self._output_error:
+            message = f"The host could not save the job's output: {self._output_error.strerror}."
+        exit_status = self._exit_status if has_run and ending != "lost" else None
+        self._record(
+            {"kind": "ended", "ending": ending, "exit_status": exit_status, "message": message}
+        )
+        self._doorbell.close()
+
+    def _wait(self, until: float = math.inf, *, for_report: bool = False) -> list[int]:
+        """Sleep until something happens, deal with it, and return the readable descriptors."""
+        callers = self._doorbell.descriptors()
+        watched = [self._child_signals, *callers]
+        if for_report:
+            watched.append(self._command.reports)
+        if self._copying_output:
+            watched.append(self._command.output)
+        timeout = min(max(until - time.monotonic(), 0), _LONGEST_WAIT_SECONDS)
+        readable, _, _ = select.select(watched, [], [], timeout)
+        if self._command.output in readable:
+            self._copy_output()
+        if self._child_signals in readable:
+            self._reap_children()
+        if any(descriptor in readable for descriptor in callers):
+            self._obey_orders()
+        return readable
+
+    def _copy_output(self) -> bool:
+        """False if there was none."""
+        try:
+            data = os.read(self._command.output, _PIPE_BYTES)
+        except BlockingIOError:
+            return False
+        self._copying_output = bool(data)
+        # After an error the pipe is still emptied, so that the job can't block on it.
+        if data and not self._output_error:
+            try:
+                self._writer.append_output(data)
+            except OSError as error:
+                self._output_error = error
+            self._doorbell.announce_change()
+        return bool(data)
+
+    def _reap_children(self) -> None:
+        os.read(self._child_signals, _PIPE_BYTES)
+        with contextlib.suppress(ChildProcessError):
+            while True:
+                pid, status = os.waitpid(-1, os.WNOHANG)
+                if not pid:
+                    return
+                if pid == self._command.pid and self._exit_status is None:
+                    self._exit_status = _as_shell_status(status)
+        # Orphans come to us, so no children means no descendants.
+        self._has_children = False
+
+    def _obey_orders(self) -> None:
+        for order in self._doorbell.take_orders():
+            if order["order"] == "release":
+                self._released = True
+            elif order["order"] == "stop":
+                self._stopping = True
+                self._kill_within(order["grace_seconds"])
+
+    def _kill_within(self, grace_seconds: int | None) -> None:
+        self._kill_at = min(self._kill_at, _deadline(grace_seconds))
+
+    def _record(self, fact: Fact) -> None:
+        fact["at"] = time.time()
+        self._writer.record(fact)
+        self._doorbell.announce_change()
+
+
+def _watch_child_signals() -> int:
+    """A descriptor that becomes readable when a child changes state."""
+    reading_end, writing_end = os.pipe()
+    os.set_blocking(writing_end, False)
+    signal.set_wakeup_fd(writing_end, warn_on_full_buffer=False)
+    signal.signal(signal.SIGCHLD, lambda number, frame: None)
+    return reading_end
+
+
+def _deadline(seconds: int | None) -> float:
+    return math.inf if seconds is None else time.monotonic() + seconds
+
+
+def _as_shell_status(status: int) -> int:
+    return 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)

@@ -1,0 +1,190 @@
+"""Runs attempts on a host, through a connection to its agent."""
+
+import asyncio
+import uuid
+from collections.abc import AsyncIterator
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+from moorage.agent import protocol
+from moorage.backends.executor import (
+    Checkout,
+    Ended,
+    Ending,
+    Fact,
+    Launch,
+    Output,
+    Ready,
+    Started,
+    Unreachable,
+)
+from moorage.backends.hosts.connection import Connection, Refused
+from moorage.model.hardware import MIB, Gpu, GpuModel, Hardware
+from moorage.spec.gpus import identify
+
+
+class HostExecutor:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        # A host that can't begin an attempt, as on a full disk, can't record why either.
+        self._failed_starts: dict[str, Ended] = {}
+
+    async def describe(self) -> Hardware:
+        machine, _ = await self._call("describe")
+        return _to_hardware(machine)
+
+    async def list_attempts(self) -> frozenset[str]:
+        attempt_ids, _ = await self._call("list_attempts")
+        return frozenset(attempt_ids)
+
+    async def start(self, launch: Launch) -> None:
+        attempt_id = protocol.check_attempt_id(launch.attempt_id)
+        uploads: dict[str, Path] = {}
+        encoded = _encode_launch(launch, uploads)
+        try:
+            for name, source in uploads.items():
+                await self._upload(name, source)
+            await self._connection.call(
+                "start", attempt_id=attempt_id, launch=encoded, uploads=list(uploads)
+            )
+        except (Refused, OSError, protocol.FrameTooLarge) as error:
+            message = f"The job could not be handed to its host: {error}."
+            self._failed_starts[attempt_id] = Ended(_now(), Ending.SETUP_FAILED, message=message)
+        finally:
+            if uploads:
+                self._connection.notify("discard", uploads=list(uploads))
+
+    async def release(self, attempt_id: str) -> None:
+        await self._call_about(attempt_id, "release")
+
+    async def stop(self, attempt_id: str, grace_seconds: int | None) -> None:
+        await self._call_about(attempt_id, "stop", grace_seconds=grace_seconds)
+
+    async def follow(self, attempt_id: str, offset: int) -> AsyncIterator[Fact]:
+        facts_seen = 0
+        latest = datetime.min.replace(tzinfo=UTC)
+        while True:
+            news: protocol.News | None
+            news, output = await self._call_about(
+                attempt_id, "read", offset=offset, facts_seen=facts_seen
+            )
+            received = _now()
+            if news is None:
+                unknown = Ended(received, Ending.LOST, message="The host does not know this job.")
+                yield self._failed_starts.get(attempt_id, unknown)
+                return
+            ended = None
+            for fact in news["facts"]:
+                # Only a fact's age is taken from the host, whose clock may be wrong.
+                age = timedelta(seconds=max(news["now"] - fact["at"], 0))
+                latest = max(latest, received - age)
+                if fact["kind"] == "ready":
+                    yield Ready()
+                elif fact["kind"] == "started":
+                    yield Started(latest, fact["working_dir"])
+                else:
+                    ended = Ended(
+                        latest, Ending(fact["ending"]), fact["exit_status"], fact["message"]
+                    )
+            if output:
+                yield Output(output)
+            if ended:
+                yield ended
+                return
+            facts_seen += len(news["facts"])
+            offset += len(output)
+
+    async def forget(self, attempt_id: str) -> None:
+        await self._call_about(attempt_id, "forget")
+        self._failed_starts.pop(attempt_id, None)
+
+    async def wait_broken(self) -> Unreachable:
+        return await self._connection.wait_broken()
+
+    async def _upload(self, name: str, source: Path) -> None:
+        with source.open("rb") as file:
+            while True:
+                chunk = await asyncio.to_thread(file.read, protocol.CHUNK_BYTES)
+                await self._connection.call("upload", chunk, name=name)
+                if len(chunk) < protocol.CHUNK_BYTES:
+                    return
+
+    async def _call_about(self, attempt_id: str, op: str, **args: Any) -> tuple[Any, bytes]:
+        return await self._call(op, attempt_id=protocol.check_attempt_id(attempt_id), **args)
+
+    async def _call(self, op: str, **args: Any) -> tuple[Any, bytes]:
+        try:
+            return await self._connection.call(op, **args)
+        except Refused as refusal:
+            raise self._connection.break_off(f"failed: {refusal}") from None
+
+
+def _now() -> datetime:
+    return datetime.now(UTC)
+
+
+def _encode_launch(launch: Launch, uploads: dict[str, Path]) -> protocol.Launch:
+    """Adds to `uploads` the files that the result names."""
+    gpu_ids_by_vendor: dict[str, list[str]] = {}
+    for gpu in launch.gpus:
+        gpu_ids_by_vendor.setdefault(gpu.model.vendor, []).append(gpu.id)
+    return {
+        "command": list(launch.command),
+        "env": dict(launch.env),
+        "working_dir": launch.working_dir,
+        "python": launch.python,
+        "gpu_ids_by_vendor": gpu_ids_by_vendor,
+        "peers": [(peer.address, peer.gpus) for peer in launch.peers],
+        "checkout": _encode_checkout(launch.checkout, uploads) if launch.checkout else None,
+        "archives": [
+            {
+                "upload": _name_upload(archive.source, uploads),
+                "destination": archive.destination,
+                "loose": archive.loose,
+            }
+            for archive in launch.archives
+        ],
+        "max_duration_seconds": launch.max_duration_seconds,
+        "stop_duration_seconds": launch.stop_duration_seconds,
+        "gated": launch.gated,
+    }
+
+
+def _encode_checkout(checkout: Checkout, uploads: dict[str, Path]) -> protocol.Checkout:
+    return {
+        "destination": checkout.destination,
+        "url": checkout.url,
+        "branch": checkout.branch,
+        "commit": checkout.commit,
+        "single_branch": checkout.single_branch,
+        "skip_if_exists": checkout.skip_if_exists,
+        "patch_upload": _name_upload(checkout.patch, uploads) if checkout.patch else None,
+        "author_name": checkout.author_name,
+        "author_email": checkout.author_email,
+        "token": checkout.token,
+        "private_key": checkout.private_key,
+    }
+
+
+def _name_upload(source: Path, uploads: dict[str, Path]) -> str:
+    name = uuid.uuid4().hex
+    uploads[name] = source
+    return name
+
+
+def _to_hardware(machine: protocol.Machine) -> Hardware:
+    gpus = []
+    for card in machine["cards"]:
+        memory_mib = card["memory_mib"] or machine["memory_bytes"] // MIB
+        name, marketed_mib = identify(card["product"], memory_mib)
+        gpus.append(Gpu(card["id"], GpuModel(card["vendor"], name, marketed_mib * MIB)))
+    return Hardware(
+        arch=machine["arch"],
+        cpus=machine["cpus"],
+        memory_bytes=machine["memory_bytes"],
+        disk_bytes=machine["disk_bytes"],
+        gpus=tuple(gpus),
+        gpu_driver=next((card["driver"] for card in machine["cards"]), None),
+        gpu_fault=machine["gpu_fault"],
+    )
