@@ -1,0 +1,33 @@
+import functools
+
+import pytest
+
+from moorage.agent.spool import Spool
+from moorage.backends.hosts.local import connect_local
+from tests.backends.launches import end_all
+
+
+@pytest.fixture(params=["local"])
+def connect(request):
+    """Opens a new connection to one place. Each parameter names the fixture of a backend."""
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+async def executor(connect):
+    async with connect() as executor:
+        yield executor
+
+
+@pytest.fixture
+def state_folder(tmp_path):
+    return tmp_path / "agent"
+
+
+@pytest.fixture
+async def local(state_folder):
+    yield functools.partial(connect_local, state_folder)
+    spools = map(Spool, state_folder.glob("spools/*"))
+    if not all(any(fact["kind"] == "ended" for fact in each.read_facts()) for each in spools):
+        async with connect_local(state_folder) as executor:
+            await end_all(executor)
