@@ -6,6 +6,7 @@ import filecmp
 import os
 import shutil
 import tarfile
+import zlib
 from pathlib import Path, PurePosixPath
 from typing import IO
 
@@ -14,13 +15,15 @@ def unpack(source: IO[bytes], destination: Path, *, loose: bool, scratch: Path) 
     """Make the tar's one top entry appear at `destination`, or, if loose, all of them inside it.
 
     Nothing is written outside `destination`, and only under `scratch` is anything replaced.
-    Raises `ValueError` with the reason otherwise.
+    Raises `ValueError` with the reason otherwise. A link may point anywhere, as to a data set.
     """
+    # Resolved before anything is written, so that no link in the tar can move them.
+    destination, scratch = Path(os.path.realpath(destination)), Path(os.path.realpath(scratch))
     try:
         with tarfile.open(fileobj=source) as tar:
             for member, parts in _list_entries(tar, loose):
                 _unpack_entry(tar, member, destination, parts, scratch)
-    except (tarfile.TarError, EOFError, KeyError):
+    except (tarfile.TarError, EOFError, KeyError, RecursionError, zlib.error):
         raise ValueError(f"the upload for {destination} is not a whole tar archive") from None
 
 
@@ -33,7 +36,7 @@ def _list_entries(
     for member in tar.getmembers():
         name = PurePosixPath(member.name)
         parts = name.parts if loose else name.parts[1:]
-        if name.is_absolute() or ".." in name.parts or _links_outward(member, parts):
+        if name.is_absolute() or ".." in name.parts:
             raise ValueError(f'"{member.name}" leads outside its destination')
         if not (member.isdir() or member.isfile() or member.issym() or member.islnk()):
             raise ValueError(f'"{member.name}" is not a file, a folder or a link')
@@ -42,13 +45,6 @@ def _list_entries(
     if not loose and len(top_names) != 1:
         raise ValueError(f"an archive must hold one file or folder, not {len(top_names)}")
     return entries
-
-
-def _links_outward(member: tarfile.TarInfo, parts: tuple[str, ...]) -> bool:
-    if not member.issym():
-        return False
-    target = PurePosixPath(os.path.normpath(os.path.join("", *parts[:-1], member.linkname)))
-    return not parts or target.is_absolute() or ".." in target.parts
 
 
 def _unpack_entry(
@@ -60,7 +56,7 @@ def _unpack_entry(
 ) -> None:
     path = destination.joinpath(*parts)
     folder = path if member.isdir() else path.parent
-    # A link on the way may be the user's own, or one of several that only escape together.
+    # A link on the way may have come in this tar, or have been on the host already.
     if parts and not _is_within(folder, destination):
         raise ValueError(f'"{member.name}" leads outside its destination')
     folder.mkdir(parents=True, exist_ok=True)
@@ -101,6 +97,6 @@ def _is_same(draft: Path, existing: Path) -> bool:
     return existing.is_file() and filecmp.cmp(draft, existing, shallow=False)
 
 
-def _is_within(path: Path, folder: Path) -> bool:
-    real_folder = os.path.realpath(folder)
-    return os.path.commonpath([os.path.realpath(path), real_folder]) == real_folder
+def _is_within(path: Path, real_folder: Path) -> bool:
+    real_path = Path(os.path.realpath(path))
+    return real_folder in (real_path, *real_path.parents)
