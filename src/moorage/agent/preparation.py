@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import os
-import shutil
 from pathlib import Path
 from typing import IO, Mapping, NamedTuple
 
 from .archives import unpack
 from .checkout import check_out
 from .environment import gpu_visibility, inherited, mpi_hostfile
-from .failures import SetupFailed, blaming, run_tool
+from .failures import blaming
 from .protocol import Launch
 from .spool import Spool
+from .venvs import create_venv
 
 
 class Job(NamedTuple):
@@ -40,8 +40,6 @@ def prepare(job: Job) -> tuple[Path, dict[str, str]]:
         scratch.mkdir(parents=True, exist_ok=True)
         hostfile.write_text(mpi_hostfile(launch["peers"]))
         working_dir = _locate(launch["working_dir"] or ".", start=scratch)
-        working_dir.mkdir(parents=True, exist_ok=True)
-        os.chdir(working_dir)
 
     repo_dir = working_dir
     checkout = launch["checkout"]
@@ -50,6 +48,10 @@ def prepare(job: Job) -> tuple[Path, dict[str, str]]:
         patch = job.uploads[checkout["patch_upload"]] if checkout["patch_upload"] else None
         with blaming("repos"):
             check_out(checkout, repo_dir, patch, key_file=job.spool.key, env=host_environment)
+    # Only now, because it may lie inside the checkout, which needs an empty folder.
+    with blaming("working_dir"):
+        working_dir.mkdir(parents=True, exist_ok=True)
+        os.chdir(working_dir)
     for archive in launch["archives"]:
         destination = _locate(archive["destination"], start=working_dir)
         if archive["loose"] and not checkout:
@@ -68,8 +70,9 @@ def prepare(job: Job) -> tuple[Path, dict[str, str]]:
         **launch["env"],
     }
     if launch["python"]:
+        venv = job.folder / "venv"
         with blaming("python"):
-            venv = _create_venv(job, launch["python"], environment)
+            create_venv(venv, launch["python"], job.uv, environment)
         environment.setdefault("DSTACK_VENV_DIR", str(venv))
         environment["VIRTUAL_ENV"] = str(venv)
         environment["PATH"] = f"{venv / 'bin'}:{environment.get('PATH', os.defpath)}"
@@ -80,18 +83,3 @@ def _locate(path: str, start: Path) -> Path:
     if path == "~" or path.startswith("~/"):
         path = os.path.expanduser(path)
     return Path(os.path.normpath(start / path))
-
-
-def _create_venv(job: Job, version: str, environment: Mapping[str, str]) -> Path:
-    uv = shutil.which(job.uv)
-    if not uv:
-        raise SetupFailed("python: uv is not installed on this host.")
-    venv = job.folder / "venv"
-    run_tool(
-        [uv, "venv", "--quiet", "--no-project", "--seed", f"--python={version}", str(venv)],
-        failure=f"python: could not set up Python {version}",
-        cwd=job.folder,
-        env=environment,
-    )
-    (venv / "bin" / "uv").symlink_to(uv)
-    return venv
