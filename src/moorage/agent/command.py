@@ -17,6 +17,8 @@ from .forking import fork
 from .preparation import Job, prepare
 
 _REPORT_BYTES = 65536
+_KILLED = "The job's setup was killed by something else on the host."
+_FAULT = "The agent failed while it set the job up"
 
 
 class Command:
@@ -38,12 +40,15 @@ class Command:
         """Wait for the setup to end, and return where the command will run."""
         report = self._read_report()
         if report is None:
-            raise SetupFailed("The job's setup was killed by something else on the host.")
+            raise SetupFailed(_KILLED)
         return str(report["working_dir"])
 
     def execute(self) -> None:
-        self._line.sendall(b"\n")
-        self._read_report()  # A successful `exec` closes the line without one.
+        try:
+            self._line.sendall(b"\n")
+            self._read_report()  # A successful `exec` closes the line without one.
+        except ConnectionError:
+            raise SetupFailed(_KILLED) from None
 
     def _read_report(self) -> dict[str, Any] | None:
         received = self._line.recv(_REPORT_BYTES)
@@ -59,7 +64,8 @@ def _prepare_and_execute(job: Job, line: socket.socket, sink: int) -> None:
         line.sendall(json.dumps({"working_dir": str(working_dir)}).encode())
         if line.recv(1):
             _execute(job.launch["command"], environment, sink)
-    except SetupFailed as failure:
+    except Exception as error:
+        failure = error if isinstance(error, SetupFailed) else SetupFailed(f"{_FAULT}: {error!r}.")
         line.sendall(json.dumps({"failure": str(failure)}).encode())
 
 

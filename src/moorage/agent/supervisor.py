@@ -44,6 +44,7 @@ def supervise(folder: StateFolder, job: Job, answer: Answer) -> None:
 class _Supervisor:
     def __init__(self, job: Job, writer: SpoolWriter, doorbell: Doorbell) -> None:
         self._launch = job.launch
+        self._key_file = job.spool.key
         self._writer = writer
         self._doorbell = doorbell
         self._child_signals = _watch_child_signals()
@@ -73,7 +74,7 @@ class _Supervisor:
         working_dir = self._command.read_working_dir()
         if self._launch["gated"]:
             self._record({"kind": "ready"})
-            while not self._released and not self._stopping:
+            while not self._released and not self._stopping and self._exit_status is None:
                 self._wait()
         if self._stopping:
             return False
@@ -116,6 +117,7 @@ class _Supervisor:
         while self._has_children:
             processes.kill_descendants()
             self._wait(until=time.monotonic() + next(pauses))
+        self._key_file.unlink(missing_ok=True)  # A clone that was killed leaves it behind.
         while self._copying_output and self._copy_output():
             pass
         try:
