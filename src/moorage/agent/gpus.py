@@ -72,10 +72,14 @@ def _parse_nvidia(answer: str) -> list[Card]:
         uuid, product, memory, driver = (field.strip() for field in line.split(","))
         if not uuid.startswith("GPU-"):
             raise _Fault(f"could not identify a card: {line.strip()}")
-        memory_mib = None if "N/A" in memory else int(memory)
-        cards.append(
-            Card(id=uuid, vendor="nvidia", product=product, memory_mib=memory_mib, driver=driver)
+        card = Card(
+            id=uuid,
+            vendor="nvidia",
+            product=product,
+            memory_mib=None if "N/A" in memory else int(memory),
+            driver=None if "N/A" in driver else driver,
         )
+        cards.append(card)
     return cards
 
 
@@ -88,12 +92,13 @@ def _parse_amd(answer: str, root: Path) -> list[Card]:
         # A card without one, such as a laptop's built-in graphics, can't be given to one job.
         if unique_id:
             driver = entry.get("driver")
+            version = driver.get("version") if isinstance(driver, dict) else None
             card = Card(
                 id=f"GPU-{unique_id:016x}",
                 vendor="amd",
                 product=entry["asic"]["market_name"],
                 memory_mib=int(entry["vram"]["size"]["value"]),
-                driver=driver.get("version") if isinstance(driver, dict) else None,
+                driver=None if version == "N/A" else version,
             )
             cards.append(card)
     return cards
