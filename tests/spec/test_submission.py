@@ -2,7 +2,7 @@ import pytest
 
 from moorage.spec.configuration import parse_configuration
 from moorage.spec.document import Document
-from moorage.spec.submission import submission_problems, warnings
+from moorage.spec.submission import default_image_problems, submission_problems, warnings
 
 TASK = "type: task\ncommands: [a]\n"
 SERVICE = "type: service\nport: 80\n"
@@ -104,7 +104,8 @@ CASES = {
 
 @pytest.mark.parametrize(("text", "expected"), CASES.values(), ids=list(CASES))
 def test_submission_problems(text, expected):
-    problems = submission_problems(parse_configuration(Document(text)))
+    configuration = parse_configuration(Document(text))
+    problems = [*submission_problems(configuration), *default_image_problems(configuration)]
     assert [problem.describe() for problem in problems] == expected
 
 

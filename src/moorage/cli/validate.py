@@ -1,34 +1,42 @@
 """Commands that check files and need no server."""
 
 import json
+from collections.abc import Iterable
 
 import click
 import yaml
 
 from moorage.spec.configuration import parse_configuration
-from moorage.spec.document import read_document
+from moorage.spec.document import Document, read_document
+from moorage.spec.errors import Problem
 from moorage.spec.schema import json_schema
 from moorage.spec.submission import submission_problems, warnings
 
-
-@click.command()
-@click.option(
+file_option = click.option(
     "-f",
     "--file",
     "path",
+    type=click.Path(readable=False, allow_dash=True),
     metavar="FILE",
     default=".dstack.yml",
     show_default=True,
-    help="The configuration to check, or - for standard input.",
+    help="The configuration, or - for standard input.",
 )
+
+
+def warn(document: Document, doubts: Iterable[Problem]) -> None:
+    for doubt in document.locate([*document.warnings, *doubts]):
+        click.echo(f"warning: {doubt.describe(document.source)}", err=True)
+
+
+@click.command()
+@file_option
 @click.option("--json", "as_json", is_flag=True, help="Print JSON instead of YAML.")
 def validate(path: str, as_json: bool) -> None:
     """Check a configuration and print it with every shorthand expanded."""
     document = read_document(path)
     configuration = parse_configuration(document)
-    doubts = [*document.warnings, *submission_problems(configuration), *warnings(configuration)]
-    for doubt in document.locate(doubts):
-        click.echo(f"warning: {doubt.describe(document.source)}", err=True)
+    warn(document, [*submission_problems(configuration), *warnings(configuration)])
 
     expanded = configuration.model_dump(mode="json")
     if as_json:

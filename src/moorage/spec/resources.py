@@ -92,6 +92,9 @@ class Cpu(Model):
             return {"count": value}
         return _tokens(value, _cpu_token) if is_word(value) else value
 
+    def __str__(self) -> str:
+        return f"{self.arch}:{self.count}" if self.arch else str(self.count)
+
 
 class Gpu(Model):
     """Accelerators. Shorthand: `2`, `24GB..`, `H100`, `A100:80GB:2`, `nvidia:1..4`, `A10,L4:1`."""
@@ -115,6 +118,16 @@ class Gpu(Model):
     @classmethod
     def expand(cls, value: Any) -> Any:
         return _tokens(value, _gpu_token) if is_word(value) else value
+
+    def __str__(self) -> str:
+        """The shorthand, then what it has no place for."""
+        parts = (",".join(self.name or ()) or self.vendor, self.memory, self.count)
+        words = [":".join(str(part) for part in parts if part)]
+        if self.total_memory:
+            words.append(f"({self.total_memory} in all)")
+        if self.compute_capability:
+            words.append("(compute capability {}.{}..)".format(*self.compute_capability))
+        return " ".join(words)
 
 
 class Disk(Model):

@@ -103,7 +103,7 @@ class Group(Model):
     resources: Resources = Field(default_factory=Resources)
     """The hardware of each job. Not inherited from the top level."""
     commands: tuple[str, ...] = ()
-    """Shell commands, joined with `&&`."""
+    """Shell commands. They share one shell, and the first that fails ends the job."""
 
 
 def name_groups(groups: Any) -> Any:

@@ -138,7 +138,8 @@ class Service(BaseRun):
     port: Annotated[Port, BeforeValidator(_port)]
     """Where the application listens."""
     commands: tuple[str, ...] = ()
-    """Shell commands, joined with `&&`. This or `image` is required."""
+    """Shell commands. They share one shell, and the first that fails ends the job. This or `image`
+    is required."""
     replicas: Replicas | None = None
     """How many. A range needs an upper end and `scaling`. 1 if unset."""
     scaling: Scaling | None = None

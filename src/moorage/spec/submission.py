@@ -76,12 +76,16 @@ def _run_problems(run: BaseRun) -> Iterator[Problem]:
         yield from _address_problems(run)
     if isinstance(run, Service):
         yield from _probe_problems(run)
+
+
+def default_image_problems(run: Configuration) -> Iterator[Problem]:
+    """Yield what the default image can't do. It doesn't matter to a job that runs as a process."""
     if isinstance(run, Task | Service) and run.groups:
         for index, group in enumerate(run.groups):
             own = group if isinstance(group, ReplicaGroup) else run
             image, docker = own.image or run.image, own.docker or run.docker
             yield from _image_problems(("groups", index), group.resources, image, docker)
-    else:
+    elif isinstance(run, BaseRun):
         yield from _image_problems((), run.resources, run.image, run.docker)
 
 

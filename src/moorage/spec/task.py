@@ -31,7 +31,8 @@ class Task(BaseRun):
 
     type: Literal["task"] = "task"
     commands: tuple[str, ...] = ()
-    """Shell commands, joined with `&&`. This or `image` is required."""
+    """Shell commands. They share one shell, and the first that fails ends the job. This or `image`
+    is required."""
     ports: tuple[Port, ...] = ()
     """Ports to forward while attached."""
     nodes: PositiveCount | None = None

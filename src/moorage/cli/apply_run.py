@@ -1,0 +1,113 @@
+"""Applying a run: plan, ask, submit, attach."""
+
+import os
+import sys
+from pathlib import Path
+
+import click
+
+from moorage.cli import options, overrides, text
+from moorage.cli.attached import attach, note
+from moorage.cli.offer import listing
+from moorage.cli.overrides import Flags
+from moorage.cli.plan import plan_text
+from moorage.client.api import Api
+from moorage.client.follow import wait_until_finished
+from moorage.client.submission import GitLogin, prepare_run
+from moorage.spec.env import FromEnvironment
+from moorage.spec.mounts import Repo
+from moorage.spec.runs import BaseRun
+from moorage.wire.runs import FINISHED, Run, RunPlan
+
+
+def apply_run(api: Api, configuration: BaseRun, path: str, folder: Path, flags: Flags) -> None:
+    own = {
+        "name": flags["name"] or configuration.name,
+        "env": configuration.env | _env(flags["env"]),
+        "repos": _repos(configuration, flags),
+    }
+    configuration = overrides.with_overrides(configuration, flags).model_copy(update=own)
+    profile = overrides.profile_of(flags)
+    spec = prepare_run(
+        api, configuration, folder=folder, arguments=flags["arguments"], git_login=_login(flags)
+    )
+    spec["profile"] = profile and profile.model_dump(mode="json")
+    spec["configuration_path"] = click.format_filename(path)
+    plan = api.get_plan(spec, **listing(flags))
+    click.echo(plan_text(plan, verbose=flags["verbose"]) + "\n")
+
+    run = _carry_out(api, plan, yes=flags["yes"], force=flags["force"])
+    if run is None:
+        return
+    if not flags["detach"]:
+        sys.exit(not attach(api, run, may_ask=not flags["yes"]))
+    # A failure of the commands is left out: whether it came in time would be luck.
+    if run["status"] == "failed" and run["fleet"] is None:
+        sys.exit(text.reasons(api.why(run_id=run["id"])))
+    note(f"To follow it: moorage logs -f {run['run_spec']['run_name']}")
+
+
+def _carry_out(api: Api, plan: RunPlan, *, yes: bool, force: bool) -> Run | None:
+    """None if the user declines, or there is nothing to do."""
+    active = plan["current_resource"]
+    if active and active["status"] in FINISHED:
+        active = None
+    name = plan["effective_run_spec"]["run_name"]
+    changes = ", ".join(plan["changes"])
+    updates = plan["action"] == "update" and bool(changes) and not force
+
+    if active is None:
+        question = f'Submit run "{name}"?' if name else "Submit the run?"
+    elif updates:
+        question = f'Run "{name}" is active. Update its {changes} in place?'
+    elif changes:
+        question = f'Run "{name}" is active, and differs in: {changes}. Stop it and start again?'
+    elif yes and not force and active["status"] != "terminating":
+        click.echo(f'Run "{name}" is active and unchanged. To start it again, pass --force.')
+        return None
+    else:
+        question = f'Run "{name}" is active and unchanged. Stop it and start again?'
+    if not yes and not options.confirm(question):
+        return None
+
+    if active and not updates:
+        note(f'Stopping run "{name}" first.')
+        api.stop_run(name)
+        wait_until_finished(api, active)
+    run = api.apply_plan(plan, force=force)
+    click.echo(f'{"Updated" if updates else "Submitted"} run "{run["run_spec"]["run_name"]}".')
+    return run
+
+
+def _env(assignments: tuple[str, ...]) -> dict[str, str | FromEnvironment]:
+    split = (assignment.partition("=") for assignment in assignments)
+    return {name: value if equals else FromEnvironment(key=name) for name, equals, value in split}
+
+
+def _repos(configuration: BaseRun, flags: Flags) -> tuple[Repo, ...]:
+    if flags["no_repo"]:
+        if flags["repo"]:
+            raise click.UsageError("--repo and --no-repo cannot be combined.")
+        return ()
+    repos = configuration.repos
+    if flags["repo"]:
+        repos = (_from_here(overrides.parse_flag("--repo", Repo, flags["repo"])),)
+    revision = {"branch": flags["repo_branch"], "hash": flags["repo_hash"]}
+    revision = {field: value for field, value in revision.items() if value}
+    if not repos and (revision or _login(flags)):
+        raise click.UsageError('There is no repo to check out. Pass --repo, or add "repos".')
+    return tuple(repo.model_copy(update=revision) for repo in repos)
+
+
+def _from_here(repo: Repo) -> Repo:
+    """A path on the command line starts at the current folder, not at the file's."""
+    if repo.local_path is None:
+        return repo
+    return repo.model_copy(
+        update={"local_path": os.path.abspath(os.path.expanduser(repo.local_path))}
+    )
+
+
+def _login(flags: Flags) -> GitLogin | None:
+    key = flags["git_identity"].read_text(errors="replace") if flags["git_identity"] else None
+    return GitLogin(flags["token"], key) if flags["token"] or key else None

@@ -1,0 +1,73 @@
+"""Staying with a run after it is applied: its status, its output, and Ctrl-C."""
+
+import click
+
+from moorage.cli import options, text
+from moorage.cli.logs import write_output
+from moorage.client.api import Api
+from moorage.client.follow import Follower, patiently
+from moorage.wire.runs import FINISHED, Run
+
+
+def attach(api: Api, run: Run, *, may_ask: bool) -> bool:
+    """Show the run until it ends, or the user leaves. True if it is done."""
+    name = run["run_spec"]["run_name"]
+    display = _Display(api, Follower(api, run))
+    try:
+        return display.show_to_end()
+    except KeyboardInterrupt:
+        click.echo(err=True)
+    try:
+        if not may_ask or not options.confirm(f'Stop run "{name}"?'):
+            note(f'Run "{name}" goes on. To follow it again: moorage logs -f {name}')
+            return False
+        api.stop_run(name)
+        note("Stopping. Ctrl-C again kills it.")
+        return display.show_to_end()
+    except KeyboardInterrupt:
+        click.echo(err=True)
+        api.stop_run(name, abort=True)
+        return display.show_to_end()
+
+
+def note(message: str) -> None:
+    """Our own words go to standard error, apart from the job's."""
+    click.echo(click.style(message, dim=True), err=True)
+
+
+class _Display:
+    def __init__(self, api: Api, follower: Follower) -> None:
+        self._api = api
+        self._follower = follower
+        self._shown: object = None
+        self._line_is_open = False
+
+    def show_to_end(self) -> bool:
+        for news in self._follower:
+            if isinstance(news, bytes):
+                write_output(news)
+                self._line_is_open = not news.endswith(b"\n")
+            else:
+                self._show_status(news)
+        return self._follower.run["status"] == "done"
+
+    def _show_status(self, run: Run) -> None:
+        status, latest = run["status"], run["latest_job_submission"]
+        if status == "terminating":
+            return
+        if status in ("provisioning", "running") and latest:
+            verb = "Setting up" if status == "provisioning" else "Running"
+            gist = message = f"{verb} on {latest['instance_name']}."
+        else:
+            answer = patiently(lambda: self._api.why(run_id=run["id"]))
+            if answer["status"] != status:
+                return
+            if status in FINISHED and latest and latest["exit_status"]:
+                answer["next_step"] = None  # It would say how to see the output above.
+            message = text.reasons(answer)
+            # Only a countdown changes while a run is pending.
+            gist = run["last_processed_at"] if status == "pending" else answer["summary"]
+        if gist != self._shown:
+            self._shown = gist
+            note("\n" * self._line_is_open + message)
+            self._line_is_open = False

@@ -1,0 +1,43 @@
+"""`moorage delete`."""
+
+import click
+from click.core import ParameterSource
+
+from moorage.cli import options
+from moorage.cli.validate import file_option
+from moorage.client.api import Api
+from moorage.spec.configuration import parse_configuration
+from moorage.spec.document import read_document
+from moorage.spec.errors import Problem
+from moorage.spec.runs import BaseRun
+
+
+@click.command()
+@click.argument("name", metavar="[RUN]", required=False)
+@file_option
+@options.yes
+@options.project
+@click.pass_context
+def delete(
+    context: click.Context, name: str | None, path: str, yes: bool, project: str | None
+) -> None:
+    """Delete a finished run and its output. Name it, or its file."""
+    if name is None:
+        name = _name_in(path)
+    elif context.get_parameter_source("path") is ParameterSource.COMMANDLINE:
+        raise click.UsageError("Give either RUN or -f.")
+    api = Api.from_settings(project)
+    api.get_run(name)
+    if yes or options.confirm(f'Delete run "{name}" and its output?'):
+        api.delete_run(name)
+        click.echo(f'Deleted run "{name}".')
+
+
+def _name_in(path: str) -> str:
+    document = read_document(path)
+    configuration = parse_configuration(document)
+    if not isinstance(configuration, BaseRun):
+        raise document.error([Problem(("type",), f'"{configuration.type}" is not supported yet')])
+    if configuration.name is None:
+        raise document.error([Problem(("name",), "is needed to know what to delete")])
+    return configuration.name

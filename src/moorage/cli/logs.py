@@ -1,0 +1,54 @@
+"""`moorage logs`."""
+
+import sys
+from base64 import b64decode
+
+import click
+
+from moorage.cli import options, text
+from moorage.client.api import Api
+from moorage.client.follow import Follower, submissions_of
+
+
+@click.command()
+@options.run_name
+@click.option("-f", "--follow", is_flag=True, help="Go on until the run ends.")
+@click.option("-d", "--diagnose", is_flag=True, help="Show what the server did with the job.")
+@click.option("--replica", type=click.IntRange(min=0), default=0, metavar="N", help="0 if unset.")
+@click.option("--job", type=click.IntRange(min=0), default=0, metavar="N", help="0 if unset.")
+@options.since
+@options.project
+def logs(
+    name: str,
+    follow: bool,
+    diagnose: bool,
+    replica: int,
+    job: int,
+    since: str | None,
+    project: str | None,
+) -> None:
+    """Print the output of a run's latest try, byte for byte."""
+    api = Api.from_settings(project)
+    run = api.get_run(name)
+    if replica > 0 or job >= max(len(run["jobs"]), 1):
+        raise click.ClickException(f'Run "{name}" has no job {job} in replica {replica}.')
+
+    latest = submissions_of(run, job)[-1:]
+    if diagnose:
+        for submission in latest:
+            for entry in api.diagnose(name, submission["id"])["logs"]:
+                message = text.printable(b64decode(entry["message"]).decode().strip())
+                click.echo(f"{text.local_time(entry['timestamp'])}  {message}")
+    elif follow:
+        for news in Follower(api, run, job_num=job, since=since):
+            if isinstance(news, bytes):
+                write_output(news)
+    else:
+        for submission in latest:
+            for data, _ in api.output(submission["id"], since=since):
+                write_output(data)
+
+
+def write_output(data: bytes) -> None:
+    sys.stdout.buffer.write(data)
+    sys.stdout.buffer.flush()

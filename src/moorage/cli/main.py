@@ -1,0 +1,61 @@
+"""The `moorage` command."""
+
+import os
+import sys
+from importlib import import_module
+
+import click
+
+from moorage import __version__
+from moorage.client.errors import ClientError
+from moorage.spec.errors import SpecError
+
+# Each module is loaded only when its command runs, which is what keeps `ps` fast.
+_MODULES = {
+    "apply": "apply",
+    "completion": "completion",
+    "delete": "delete",
+    "event": "event",
+    "fleet": "fleet",
+    "logs": "logs",
+    "offer": "offer",
+    "ps": "ps",
+    "run": "runs",
+    "schema": "validate",
+    "server": "server",
+    "stop": "runs",
+    "validate": "validate",
+    "wait": "runs",
+    "why": "runs",
+}
+_ALIASES = {"destroy": "delete"}
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        name = _ALIASES.get(cmd_name, cmd_name)
+        if name not in _MODULES:
+            return None
+        command: click.Command = getattr(import_module(f"moorage.cli.{_MODULES[name]}"), name)
+        return command
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, "--version", message="moorage %(version)s")
+def moorage() -> None:
+    """Find room for GPU work, and run it."""
+
+
+def main() -> None:
+    try:
+        moorage(prog_name="moorage")
+    except SpecError as error:
+        sys.exit(str(error))
+    except ClientError as error:
+        sys.exit(f"Error: {error}")
+    except OSError as error:
+        place = f"{os.fsdecode(error.filename)}: " if error.filename else ""
+        sys.exit(f"Error: {place}{error.strerror or error}.")

@@ -1,0 +1,57 @@
+"""`moorage offer`."""
+
+from typing import Any
+
+import click
+
+from moorage.cli import options, overrides, text
+from moorage.cli.plan import offers_table
+from moorage.client.api import Api
+from moorage.spec.task import Task
+
+_ANYTHING = {"cpu": "0..", "memory": "0..", "disk": "0.."}
+
+listing_options = options.together(
+    click.option("--full-offers", is_flag=True, help="Show whole machines, not the job's part."),
+    click.option("--unallocated", is_flag=True, help="Show only what no job holds."),
+)
+
+
+@click.command()
+@overrides.resource_options
+@overrides.profile_options
+@click.option(
+    "--max-offers", type=click.IntRange(1, 10_000), default=50, metavar="N", help="50 if unset."
+)
+@listing_options
+@options.output_format("plain")
+@options.project
+def offer(as_json: bool, project: str | None, **flags: Any) -> None:
+    """List what a job could run on."""
+    task = Task.model_validate({"commands": [":"], "resources": _ANYTHING})
+    profile = overrides.profile_of(flags)
+    spec = {
+        "configuration": overrides.with_overrides(task, flags).model_dump(mode="json"),
+        "profile": profile and profile.model_dump(mode="json"),
+    }
+    plan = Api.from_settings(project).get_plan(spec, for_offers_only=True, **listing(flags))
+    job = plan["job_plans"][0]
+    if as_json:
+        asker = {"project": plan["project_name"], "user": plan["user"]}
+        found = {"offers": job["offers"], "total_offers": job["total_offers"]}
+        click.echo(
+            text.as_json({**asker, "requirements": job["job_spec"]["requirements"], **found})
+        )
+    elif job["offers"]:
+        click.echo(offers_table(job))
+    else:
+        click.echo("No instance has what you asked for. To see what there is: moorage fleet -v")
+
+
+def listing(flags: overrides.Flags) -> dict[str, Any]:
+    """The options of `get_plan` that shape a list of offers."""
+    return {
+        "max_offers": flags["max_offers"],
+        "full_offers": flags["full_offers"],
+        "unallocated_resources": flags["unallocated"],
+    }

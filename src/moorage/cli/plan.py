@@ -1,0 +1,86 @@
+"""A run's plan, and tables of offers."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from moorage.cli import text
+from moorage.spec.resources import Resources
+from moorage.wire.runs import JobPlan, RunPlan
+
+_UNITS = (("w", 604800), ("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
+
+
+def plan_text(plan: RunPlan, *, verbose: bool = False) -> str:
+    parts = [text.properties(_properties(plan, verbose))]
+    if plan["job_plans"][0]["offers"]:
+        parts.append(offers_table(plan["job_plans"][0]))
+    if plan["decision"]:
+        parts.append(text.reasons(plan["decision"]))
+    return "\n\n".join(parts)
+
+
+def offers_table(job: JobPlan) -> str:
+    rows = [
+        [
+            str(number),
+            text.backend(offer["backend"], offer["region"]),
+            text.machine(offer["instance"]["resources"]),
+            offer["instance"]["name"],
+            text.price(offer["price"]),
+            text.Status(offer["availability"].replace("_", " ")),
+        ]
+        for number, offer in enumerate(job["offers"], start=1)
+    ]
+    table = text.table(["#", "BACKEND", "RESOURCES", "INSTANCE TYPE", "PRICE", ""], rows)
+    if job["total_offers"] == len(rows):
+        return table
+    return f"{table}\nShown {len(rows)} of {job['total_offers']} offers. --max-offers shows more."
+
+
+def requirements(resources: dict[str, Any]) -> str:
+    """What was asked for, less what is only the format's default."""
+    asked, default = Resources.model_validate(resources), Resources()
+    words = {
+        "cpu": asked.cpu != default.cpu and asked.cpu,
+        "mem": asked.memory != default.memory and asked.memory,
+        "disk": asked.disk != default.disk and asked.disk and asked.disk.size,
+        "gpu": asked.gpu != default.gpu and asked.gpu,
+    }
+    return " ".join(f"{name}={value}" for name, value in words.items() if value) or "default"
+
+
+def _properties(plan: RunPlan, verbose: bool) -> Iterator[tuple[str, str]]:
+    spec, job = plan["effective_run_spec"], plan["job_plans"][0]["job_spec"]
+    configuration, retry = spec["configuration"], job["retry"]
+    yield "Project", plan["project_name"]
+    yield "User", plan["user"]
+    yield "Type", configuration["type"]
+    if spec["profile"]:
+        yield "Profile", spec["profile"]["name"]
+    yield "Resources", requirements(job["requirements"]["resources"])
+
+    # Rows that say only "as usual" would hide those that matter.
+    max_price, schedule = configuration["max_price"], configuration["schedule"]
+    rows = {
+        "Spot policy": (configuration["spot_policy"], "on-demand"),
+        "Max price": (max_price and text.price(max_price), "off"),
+        "Retry policy": (
+            retry and f"{', '.join(retry['on_events'])} for {_duration(retry['duration'])}",
+            "off",
+        ),
+        "Creation policy": (configuration["creation_policy"], "reuse-or-create"),
+        "Idle duration": (_duration(configuration["idle_duration"]), "5m"),
+        "Max duration": (_duration(job["max_duration"]), "off"),
+        "Priority": (configuration["priority"], "0"),
+        "Schedule": (schedule and f"{', '.join(schedule['cron'])} (UTC)", "none"),
+    }
+    for name, (value, default) in rows.items():
+        if value or verbose:
+            yield name, str(value or default)
+
+
+def _duration(seconds: int | str | None) -> str | None:
+    if not isinstance(seconds, int):
+        return seconds
+    unit, length = next(unit for unit in _UNITS if seconds % unit[1] == 0) if seconds else ("s", 1)
+    return f"{seconds // length}{unit}"

@@ -1,0 +1,79 @@
+"""`moorage ps`."""
+
+from collections.abc import Iterator, Sequence
+
+import click
+
+from moorage.cli import options, text
+from moorage.client.api import Api
+from moorage.wire.runs import JobSubmission, Run
+
+
+@click.command()
+@click.option("-a", "--all", "show_all", is_flag=True, help="Show finished runs too.")
+@click.option(
+    "-n", "--last", type=click.IntRange(min=1), help="Show the latest N runs.", metavar="N"
+)
+@options.verbose
+@options.watch
+@options.output_format("table")
+@options.project
+def ps(
+    show_all: bool, last: int | None, verbose: bool, watch: bool, as_json: bool, project: str | None
+) -> None:
+    """List the unfinished runs, or else the latest one."""
+    api = Api.from_settings(project)
+
+    def render() -> str:
+        runs = list(api.list_runs(only_active=not (show_all or last), limit=last))
+        runs = runs or list(api.list_runs(limit=1))
+        if as_json:
+            return text.as_json({"project": api.project, "runs": runs})
+        return "\n".join([runs_table(runs, verbose=verbose), *_footnote(runs)])
+
+    options.show(render, keep_watching=watch)
+
+
+def runs_table(runs: Sequence[Run], *, verbose: bool = False) -> str:
+    hardware = ["RESOURCES", "INSTANCE TYPE"] if verbose else ["GPU"]
+    headings = ["NAME", "BACKEND", *hardware, "PRICE", "STATUS", "SUBMITTED", *["ERROR"] * verbose]
+    return text.table(headings, (row for run in runs for row in _rows(run, verbose)))
+
+
+def _rows(run: Run, verbose: bool) -> Iterator[list[str]]:
+    def row(name: str, job: JobSubmission | None, status: str, error: str | None) -> list[str]:
+        cells = [
+            name,
+            *_placement(job, verbose),
+            text.Status(status),
+            text.ago(run["submitted_at"]),
+        ]
+        return [*cells, error or ""] if verbose else cells
+
+    name, latest = run["run_spec"]["run_name"], run["latest_job_submission"]
+    if latest and len(run["jobs"]) == 1 and run["status"] != "pending":
+        yield row(name, latest, latest["status_message"], run["error"])
+        return
+    yield row(name, None, run["status_message"], run["error"])
+    for job in run["jobs"] if run["status"] != "pending" else ():
+        latest = job["job_submissions"][-1]
+        label = f"  job={job['job_spec']['job_num']}"
+        yield row(label, latest, latest["status_message"], latest["error"])
+
+
+def _placement(job: JobSubmission | None, verbose: bool) -> list[str]:
+    data = job["job_provisioning_data"] if job else None
+    if data is None:
+        return ["-"] * (4 if verbose else 3)
+    kind = data["instance_type"]
+    resources = kind["resources"]
+    hardware = [text.machine(resources), kind["name"]] if verbose else [text.gpus(resources)]
+    return [text.backend(data["backend"], data["region"]), *hardware, text.price(data["price"])]
+
+
+def _footnote(runs: Sequence[Run]) -> Iterator[str]:
+    waiting = [run["run_spec"]["run_name"] for run in runs if run["status"] == "submitted"]
+    if len(waiting) == 1:
+        yield f"\n1 run is waiting. To see why: moorage why {waiting[0]}"
+    elif waiting:
+        yield f"\n{len(waiting)} runs are waiting. To see why: moorage why RUN"

@@ -1,0 +1,75 @@
+"""Commands about one run: `stop`, `wait`, `why` and `run get`."""
+
+import sys
+import time
+from uuid import UUID
+
+import click
+
+from moorage.cli import options, text
+from moorage.client.api import Api
+from moorage.client.follow import wait_until_finished
+from moorage.wire.runs import FINISHED
+
+_QUICK_STOP_SECONDS = 3
+
+
+@click.command()
+@options.run_name
+@click.option("-x", "--abort", is_flag=True, help="Kill it at once, with no time to clean up.")
+@options.yes
+@options.project
+def stop(name: str, abort: bool, yes: bool, project: str | None) -> None:
+    """Stop a run, and every process that it started."""
+    api = Api.from_settings(project)
+    run = api.get_run(name)
+    if run["status"] in FINISHED:
+        click.echo(f'Run "{name}" has already ended: {run["status"]}.')
+        return
+    if not yes and not options.confirm(f'{"Abort" if abort else "Stop"} run "{name}"?'):
+        return
+    api.stop_run(name, abort=abort)
+    deadline = time.monotonic() + _QUICK_STOP_SECONDS
+    while run["status"] not in FINISHED and (left := deadline - time.monotonic()) > 0:
+        run = api.watch_run(run, left)
+    click.echo(text.reasons(api.why(run_id=run["id"])))
+
+
+@click.command()
+@options.run_name
+@options.project
+def wait(name: str, project: str | None) -> None:
+    """Wait for a run to end. Exits with 0 if it is done, else with 1."""
+    api = Api.from_settings(project)
+    run = wait_until_finished(api, api.get_run(name))
+    answer = api.why(run_id=run["id"])
+    click.echo(text.reasons(answer, answer["last_output"]))
+    sys.exit(run["status"] != "done")
+
+
+@click.command()
+@options.run_name
+@options.as_json
+@options.project
+def why(name: str, as_json: bool, project: str | None) -> None:
+    """Say why a run waits, or why it failed."""
+    answer = Api.from_settings(project).why(name)
+    click.echo(text.as_json(answer) if as_json else text.reasons(answer, answer["last_output"]))
+
+
+@click.group()
+def run() -> None:
+    """Look at one run."""
+
+
+@run.command()
+@click.argument("name", required=False)
+@click.option("--id", "run_id", type=click.UUID, help="Choose it by id instead.")
+@click.option("--json", is_flag=True, expose_value=False, help="Print JSON, as it does anyway.")
+@options.project
+def get(name: str | None, run_id: UUID | None, project: str | None) -> None:
+    """Print all that is known of a run."""
+    if (name is None) == (run_id is None):
+        raise click.UsageError("Give either NAME or --id.")
+    found = Api.from_settings(project).get_run(name, run_id=str(run_id) if run_id else None)
+    click.echo(text.as_json(found))

@@ -1,0 +1,94 @@
+"""`moorage server`."""
+
+import logging
+import sys
+from contextlib import ExitStack
+
+import click
+
+from moorage.cli import options, text
+from moorage.client.embedded import stop_server, turn_to_start
+from moorage.wire.home import Home
+
+_LEVELS = click.Choice(["debug", "info", "warning", "error"], case_sensitive=False)
+
+
+def _token(context: click.Context, option: click.Parameter, token: str | None) -> str | None:
+    if token is not None and not (token and all("!" <= character <= "~" for character in token)):
+        raise click.BadParameter("expected printable ASCII without spaces")
+    return token
+
+
+@click.group(invoke_without_command=True)
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option(
+    "-p", "--port", type=click.IntRange(0, 65535), default=3000, help="3000 if unset; 0 for any."
+)
+@click.option(
+    "--token",
+    envvar="MOORAGE_SERVER_TOKEN",
+    show_envvar=True,
+    callback=_token,
+    help="The admin's token. If unset, the last one is kept or one is made up.",
+)
+@click.option("--local", is_flag=True, help="Run admins' jobs on this machine, as this user.")
+@click.option("-l", "--log-level", type=_LEVELS, default="info", help="info if unset.")
+@click.option("-d", "--debug", is_flag=True, help="The same as --log-level debug.")
+# dstack's server asks a question that these answer. Ours asks none.
+@click.option("-y", "--yes", "-n", "--no", is_flag=True, hidden=True, expose_value=False)
+@click.pass_context
+def server(
+    context: click.Context,
+    host: str,
+    port: int,
+    token: str | None,
+    local: bool,
+    log_level: str,
+    debug: bool,
+) -> None:
+    """Run a server in the foreground. Without one, commands start an embedded one."""
+    if context.invoked_subcommand:
+        return
+    from moorage.server.main import serve
+    from moorage.server.settings import Settings, StartupError
+
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("moorage").setLevel("DEBUG" if debug else log_level.upper())
+    home = Home()
+    with ExitStack() as starting:
+        starting.enter_context(turn_to_start(home))
+        if (running := home.find_server()) and running.is_embedded:
+            stop_server(home)
+            click.echo("Taking over from the embedded server.")
+
+        def announce(url: str) -> None:
+            starting.close()
+            click.echo(f"Moorage is serving at {url}. The admin's token is in {home.token}.")
+            if not local:
+                click.echo("No job runs on this machine, since --local was not given.")
+
+        try:
+            serve(Settings(home, host, port, token, has_local_fleet=local), announce)
+        except StartupError as error:
+            raise click.ClickException(str(error)) from None
+
+
+@server.command()
+def stop() -> None:
+    """Stop the server on this machine. Its jobs go on, and the next server adopts them."""
+    click.echo("Stopped the server." if stop_server(Home()) else "No server is running.")
+
+
+@server.command()
+@options.as_json
+def status(as_json: bool) -> None:
+    """Say where the server on this machine listens. Exits with 1 if there is none."""
+    home = Home()
+    if (address := home.find_server()) is None:
+        sys.exit("No server is running.")
+    if as_json:
+        click.echo(text.as_json({**address._asdict(), "token_file": str(home.token)}))
+    else:
+        kind = "embedded server" if address.is_embedded else "server"
+        click.echo(f"The {kind} is at {address.url} (process {address.pid}).")
+        click.echo(f"The admin's token is in {home.token}.")

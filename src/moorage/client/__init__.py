@@ -1,0 +1,1 @@
+"""Speaking to a server: finding it, sending it runs, and following them."""

@@ -1,0 +1,119 @@
+"""The REST routes of one project."""
+
+from collections.abc import Iterator
+from typing import Any, Self, cast
+from urllib.parse import quote, urlencode
+
+from moorage.client.connection import Connection
+from moorage.client.settings import choose_project
+from moorage.wire.events import Event
+from moorage.wire.fleets import Fleet
+from moorage.wire.home import Home
+from moorage.wire.logs import OFFSET_HEADER, LogPage
+from moorage.wire.runs import Run, RunPlan, RunSpec, Why
+from moorage.wire.uploads import Archive, Repo
+
+_PAGE_SIZE = 1000
+_CHUNK_BYTES = 1024**2
+
+
+class Api:
+    def __init__(self, connection: Connection, project: str) -> None:
+        self.project = project
+        self._connection = connection
+        self._prefix = f"/api/project/{quote(project, safe='')}/"
+
+    @classmethod
+    def from_settings(cls, project: str | None = None) -> Self:
+        home = Home()
+        name, login = choose_project(home, project)
+        return cls(Connection(home, login), name)
+
+    def list_runs(self, *, only_active: bool = False, limit: int | None = None) -> Iterator[Run]:
+        """Newest first, however many pages that takes."""
+        query = {"project_name": self.project, "only_active": only_active}
+        cursor = {"prev_submitted_at": "submitted_at", "prev_run_id": "id"}
+        return self._pages("/api/runs/list", query | {"job_submissions_limit": 1}, cursor, limit)
+
+    def get_run(self, name: str | None = None, *, run_id: str | None = None) -> Run:
+        return cast(Run, self._post("runs/get", run_name=name, id=run_id))
+
+    def watch_run(self, run: Run, timeout_seconds: float = 30) -> Run:
+        """The run once it has changed, or as it is when the time is up."""
+        seen = {"id": run["id"], "last_processed_at": run["last_processed_at"]}
+        return cast(Run, self._post("runs/watch", timeout=timeout_seconds, **seen))
+
+    def why(self, name: str | None = None, *, run_id: str | None = None) -> Why:
+        return cast(Why, self._post("runs/why", run_name=name, id=run_id))
+
+    def get_plan(self, run_spec: RunSpec, **options: object) -> RunPlan:
+        return cast(RunPlan, self._post("runs/get_plan", run_spec=run_spec, **options))
+
+    def apply_plan(self, plan: RunPlan, *, force: bool = False) -> Run:
+        seen = plan["current_resource"]
+        accepted = {
+            "run_spec": plan["run_spec"],
+            "current_resource": {"run_spec": seen["run_spec"]} if seen else None,
+        }
+        return cast(Run, self._post("runs/apply", plan=accepted, force=force))
+
+    def stop_run(self, name: str, *, abort: bool = False) -> None:
+        self._post("runs/stop", runs_names=[name], abort=abort)
+
+    def delete_run(self, name: str) -> None:
+        self._post("runs/delete", runs_names=[name])
+
+    def output(
+        self, submission_id: str, *, offset: int = 0, since: str | None = None, follow: bool = False
+    ) -> Iterator[tuple[bytes, int]]:
+        """Pieces of a job's output, each with the offset that follows it."""
+        query = {"job_submission_id": submission_id, "offset": offset, "start_time": since}
+        path = f"{self._prefix}logs/stream"
+        with self._connection.open(path, query | {"follow": follow}) as response:
+            offset = int(response.headers[OFFSET_HEADER])
+            while data := response.read1(_CHUNK_BYTES):
+                offset += len(data)
+                yield data, offset
+
+    def diagnose(self, run_name: str, submission_id: str) -> LogPage:
+        query = {"run_name": run_name, "job_submission_id": submission_id, "diagnose": True}
+        return cast(LogPage, self._post("logs/poll", **query))
+
+    def list_fleets(self) -> list[Fleet]:
+        return cast(list[Fleet], self._post("fleets/list"))
+
+    def get_fleet(self, name: str | None = None, *, fleet_id: str | None = None) -> Fleet:
+        return cast(Fleet, self._post("fleets/get", name=name, id=fleet_id))
+
+    def list_events(self, query: dict[str, Any], limit: int | None = None) -> Iterator[Event]:
+        cursor = {"prev_recorded_at": "recorded_at", "prev_id": "id"}
+        return self._pages("/api/events/list", query, cursor, limit)
+
+    def get_repo(self, repo_id: str) -> Repo:
+        return cast(Repo, self._post("repos/get", repo_id=repo_id, include_creds=False))
+
+    def init_repo(self, repo: Repo) -> None:
+        self._post("repos/init", **repo)
+
+    def upload_code(self, repo_id: str, patch: bytes) -> None:
+        query = urlencode({"repo_id": repo_id})
+        self._connection.upload(f"{self._prefix}repos/upload_code?{query}", patch)
+
+    def upload_archive(self, tar: bytes) -> Archive:
+        return cast(Archive, self._connection.upload("/api/files/upload_archive", tar))
+
+    def _post(self, route: str, **body: object) -> Any:
+        return self._connection.post(self._prefix + route, body)
+
+    def _pages(
+        self, path: str, query: dict[str, Any], cursor: dict[str, str], limit: int | None
+    ) -> Iterator[Any]:
+        """`cursor` names the field of the last row that each parameter takes."""
+        left = float("inf") if limit is None else limit
+        while (size := int(min(left, _PAGE_SIZE))) > 0:
+            rows = self._connection.post(path, query | {"limit": size})
+            yield from rows
+            if len(rows) < size:
+                return
+            left -= size
+            query = query | {name: rows[-1][field] for name, field in cursor.items()}

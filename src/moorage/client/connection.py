@@ -1,0 +1,105 @@
+"""HTTP to a server, on the standard library, which loads faster than any other client."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
+from typing import Any
+from urllib.parse import urlsplit
+
+from moorage.client.errors import ClientError, NotFound, Refused, ServerUnreachable
+from moorage.client.settings import Login
+from moorage.wire.errors import NOT_FOUND
+from moorage.wire.home import Home
+
+_CONNECT_SECONDS = 10
+_REPLY_SECONDS = 90
+
+
+class Connection:
+    def __init__(self, home: Home, login: Login | None) -> None:
+        """Without a login it uses the server of `home`, which it starts when there is none."""
+        self._home = home
+        self._login = login
+        # The embedded server is no stand-in for one that was run by hand and has gone.
+        self._may_start_server = True
+
+    def post(self, path: str, body: object) -> Any:
+        with self.open(path, body) as response:
+            return _parse(response)
+
+    def upload(self, path: str, data: bytes) -> Any:
+        """Send a form with one file, named by its hash."""
+        sha256 = hashlib.sha256(data).hexdigest()
+        head = f'--{sha256}\r\nContent-Disposition: form-data; name="file"; filename="{sha256}"'
+        form = f"{head}\r\n\r\n".encode() + data + f"\r\n--{sha256}--\r\n".encode()
+        with self._request(path, form, f"multipart/form-data; boundary={sha256}") as response:
+            return _parse(response)
+
+    @contextmanager
+    def open(self, path: str, body: object) -> Iterator[HTTPResponse]:
+        with self._request(path, json.dumps(body).encode(), "application/json") as response:
+            yield response
+
+    @contextmanager
+    def _request(self, path: str, body: bytes, content_type: str) -> Iterator[HTTPResponse]:
+        url, token = self._login or self._login_at_home()
+        headers = {"Authorization": f"Bearer {token}", "Content-Type": content_type}
+        try:
+            with closing(_connect(url)) as http:
+                http.request("POST", urlsplit(url).path.rstrip("/") + path, body, headers)
+                response = http.getresponse()
+                if response.status != 200:
+                    raise _refusal(response, url)
+                yield response
+        except (OSError, HTTPException) as error:
+            reason = getattr(error, "strerror", None) or "the connection broke"
+            raise ServerUnreachable(f"Cannot reach the server at {url}: {reason}.") from None
+
+    def _login_at_home(self) -> Login:
+        address = self._home.find_server()
+        if address is None and not self._may_start_server:
+            raise ServerUnreachable(f"The server of {self._home.path} has stopped.")
+        if address is None:
+            from moorage.client.embedded import ensure_server
+
+            address = ensure_server(self._home)
+        self._may_start_server = address.is_embedded
+        return Login(address.url, self._home.token.read_text().strip())
+
+
+def _connect(url: str) -> HTTPConnection:
+    try:
+        parts = urlsplit(url)
+        kind = {"http": HTTPConnection, "https": HTTPSConnection}[parts.scheme]
+        http: HTTPConnection = kind(parts.hostname or "", parts.port, timeout=_CONNECT_SECONDS)
+        http.connect()
+    except (KeyError, ValueError):
+        raise ClientError(f'"{url}" is not a server\'s URL, such as http://host:3000.') from None
+    http.sock.settimeout(_REPLY_SECONDS)
+    return http
+
+
+def _parse(response: HTTPResponse) -> Any:
+    try:
+        return json.loads(response.read())
+    except ValueError:
+        raise ClientError("The server's answer is not JSON. Is it a Moorage server?") from None
+
+
+def _refusal(response: HTTPResponse, url: str) -> ClientError:
+    try:
+        body = json.loads(response.read())
+        message = "\n".join(_sentence(detail) for detail in body["detail"])
+    except (ValueError, LookupError, TypeError):
+        kind = ServerUnreachable if response.status in (502, 503, 504) else ClientError
+        return kind(f"The server at {url} answered {response.status} {response.reason}.")
+    if any(detail.get("code") == NOT_FOUND for detail in body["detail"]):
+        return NotFound(message)
+    return Refused(message, body.get("problems", ()))
+
+
+def _sentence(detail: dict[str, Any]) -> str:
+    field = ".".join(map(str, detail.get("loc", ())[1:]))
+    return f"{field}: {detail['msg']}" if field else str(detail["msg"])

@@ -1,0 +1,164 @@
+"""From a configuration on this machine to a run spec that a server can use."""
+
+import hashlib
+import os
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from moorage.client.api import Api
+from moorage.client.archives import pack
+from moorage.client.errors import NotFound
+from moorage.client.git import Snapshot, snapshot
+from moorage.spec.env import FromEnvironment
+from moorage.spec.errors import Problem, SpecError
+from moorage.spec.interpolation import interpolate
+from moorage.spec.mounts import Repo
+from moorage.spec.runs import BaseRun
+from moorage.wire.runs import RunSpec
+
+
+@dataclass(frozen=True, slots=True)
+class GitLogin:
+    """Given on purpose: we never send a credential that we merely found."""
+
+    token: str | None = None
+    private_key: str | None = None
+
+
+def prepare_run(
+    api: Api,
+    configuration: BaseRun,
+    *,
+    folder: Path,
+    arguments: Sequence[str] = (),
+    git_login: GitLogin | None = None,
+) -> RunSpec:
+    """Fill in what only this machine knows, and upload the files and local changes.
+
+    Relative paths start at `folder`. Raises `SpecError`, before any upload, with all that is wrong.
+    """
+    problems = _Problems()
+    data = configuration.model_dump(mode="json")
+    data["env"] = _resolve_env(configuration.env, problems)
+    _interpolate(data, arguments, problems)
+    tars, checkout = [], None
+    for index, file in enumerate(configuration.files):
+        with problems.blaming("files", index):
+            tars.append(pack(folder / os.path.expanduser(file.local_path)))
+    for repo in configuration.repos:
+        with problems.blaming("repos", 0):
+            checkout = _snapshot(repo, folder)
+    if problems:
+        raise SpecError(problems)
+
+    spec: RunSpec = {"run_name": configuration.name, "configuration": data}
+    spec["file_archives"] = [
+        {"id": api.upload_archive(tar)["id"], "path": file.path}
+        for file, tar in zip(configuration.files, tars, strict=True)
+    ]
+    if checkout:
+        spec |= _send_repo(api, checkout, git_login) | {"repo_dir": configuration.repos[0].path}
+    return spec
+
+
+class _Problems(list[Problem]):
+    @contextmanager
+    def blaming(self, *path: str | int) -> Iterator[None]:
+        try:
+            yield
+        except ValueError as error:
+            self.append(Problem(path, str(error)))
+        except OSError as error:
+            self.append(Problem(path, f"{error.filename}: {(error.strerror or '').lower()}"))
+
+
+def _resolve_env(env: Mapping[str, str | FromEnvironment], problems: _Problems) -> dict[str, str]:
+    values = {}
+    for name, value in env.items():
+        if isinstance(value, str):
+            values[name] = value
+        elif value.key in os.environ:
+            values[name] = os.environ[value.key]
+        else:
+            advice = f"Export it, or pass -e {name}=VALUE"
+            problems.append(
+                Problem(("env", name), f"{value.key} is not set in this shell. {advice}")
+            )
+    return values
+
+
+def _interpolate(data: dict[str, Any], arguments: Sequence[str], problems: _Problems) -> None:
+    owners = [((), data), *((("groups", i), g) for i, g in enumerate(data.get("groups") or ()))]
+    uses_arguments = False
+    for path, owner in owners:
+        for index, command in enumerate(owner.get("commands", ())):
+            with problems.blaming(*path, "commands", index):
+                owner["commands"][index] = _with_arguments(command, arguments)
+                uses_arguments |= owner["commands"][index] != _with_arguments(command, ())
+    if arguments and not uses_arguments:
+        unused = f"no entry has ${{{{ run.args }}}}, so nothing takes: {shlex.join(arguments)}"
+        problems.append(Problem(("commands",), unused))
+
+    for field, text in (data["registry_auth"] or {}).items():
+        with problems.blaming("registry_auth", field):
+            data["registry_auth"][field] = interpolate(text, {"env": os.environ}, keep=["secrets"])
+
+
+def _with_arguments(command: str, arguments: Sequence[str]) -> str:
+    values = {"run": {"args": shlex.join(arguments)}}
+    return interpolate(command, values, keep=["secrets", "groups"])
+
+
+def _snapshot(repo: Repo, folder: Path) -> Snapshot:
+    if repo.url:
+        name = repo.url.rstrip("/").replace(":", "/").rpartition("/")[2].removesuffix(".git")
+        return Snapshot(name, repo.url, repo.branch, repo.hash)
+    return snapshot(folder / os.path.expanduser(repo.local_path or ""), repo.hash or repo.branch)
+
+
+def _send_repo(api: Api, checkout: Snapshot, login: GitLogin | None) -> RunSpec:
+    repo_id = hashlib.sha256(os.fsencode(checkout.url or checkout.name)).hexdigest()[:8]
+    # Initializing it again would drop the login that an earlier run gave.
+    if login or not _is_known(api, repo_id):
+        login = login or GitLogin()
+        api.init_repo(
+            {
+                "repo_id": repo_id,
+                "repo_info": {"repo_type": "remote", "repo_name": checkout.name},
+                "repo_creds": (
+                    {
+                        "clone_url": checkout.url,
+                        "private_key": login.private_key,
+                        "oauth_token": login.token,
+                    }
+                    if checkout.url
+                    else None
+                ),
+            }
+        )
+    if checkout.patch:
+        api.upload_code(repo_id, checkout.patch)
+    return {
+        "repo_id": repo_id,
+        "repo_code_hash": hashlib.sha256(checkout.patch).hexdigest() if checkout.patch else None,
+        "repo_data": {
+            "repo_type": "remote",
+            "repo_name": checkout.name,
+            "repo_branch": checkout.branch,
+            "repo_hash": checkout.commit,
+            "repo_config_name": checkout.author_name,
+            "repo_config_email": checkout.author_email,
+        },
+    }
+
+
+def _is_known(api: Api, repo_id: str) -> bool:
+    try:
+        api.get_repo(repo_id)
+    except NotFound:
+        return False
+    return True

@@ -1,0 +1,43 @@
+"""Waking whoever cares about a change."""
+
+import asyncio
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager, suppress
+
+
+class Listener:
+    def __init__(self) -> None:
+        self._rung = asyncio.Event()
+
+    def ring(self) -> None:
+        self._rung.set()
+
+    async def wait(self, timeout_seconds: float | None = None) -> None:
+        """Return once it has rung since the last wait, or the time is up."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout_seconds):
+                await self._rung.wait()
+        self._rung.clear()
+
+
+class Bell:
+    def __init__(self) -> None:
+        self._listeners: dict[Hashable, list[Listener]] = {}
+
+    def ring(self, topic: Hashable) -> None:
+        for listener in self._listeners.get(topic, ()):
+            listener.ring()
+
+    @contextmanager
+    def listen(self, *topics: Hashable) -> Iterator[Listener]:
+        """Listen first, then look, then wait: that way no change is missed."""
+        listener = Listener()
+        for topic in topics:
+            self._listeners.setdefault(topic, []).append(listener)
+        try:
+            yield listener
+        finally:
+            for topic in topics:
+                self._listeners[topic].remove(listener)
+                if not self._listeners[topic]:
+                    del self._listeners[topic]

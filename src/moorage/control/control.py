@@ -1,0 +1,58 @@
+"""The control layer as one running thing."""
+
+import asyncio
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Self
+
+from moorage.control import runs
+from moorage.control.clock import Clock
+from moorage.control.errors import NotFound
+from moorage.control.links import Connect, keep_links
+from moorage.control.runs import Caller
+from moorage.control.state import State
+from moorage.control.writer import Writer
+from moorage.spec.errors import did_you_mean, show
+from moorage.store import queries
+from moorage.store.queries import RunRecord
+from moorage.store.store import Store
+
+
+@dataclass(frozen=True, slots=True)
+class Control:
+    writer: Writer
+    store: Store
+
+    @classmethod
+    async def load(cls, store: Store, clock: Clock) -> Self:
+        state = State(await store.database.read(queries.live_rows))
+        return cls(Writer(state, store.database, clock), store)
+
+    @property
+    def state(self) -> State:
+        return self.writer.state
+
+    async def run(self, connect: Connect) -> None:
+        """Commit, schedule and drive attempts, until cancelled. Jobs go on after that."""
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self.writer.run())
+            tasks.create_task(keep_links(self.writer, self.store, connect))
+
+    async def find_run(
+        self, caller: Caller, *, name: str | None = None, run_id: str | None = None
+    ) -> RunRecord:
+        read, project_id = self.store.database.read, caller.project.id
+        if record := await read(queries.find_run, project_id, name=name, run_id=run_id):
+            return record
+        advice = (
+            did_you_mean(name, await read(queries.recent_run_names, project_id)) if name else ""
+        )
+        raise NotFound(f"There is no run {show(run_id or name)}.{advice}")
+
+    async def delete_runs(self, caller: Caller, names: Collection[str]) -> None:
+        """Hide every run that has had one of these names, and remove its output."""
+        records = await self.store.database.read(queries.runs_named, caller.project.id, names)
+        await self.writer.write(runs.delete, caller, [record.run for record in records])
+        for record in records:
+            for attempt in record.attempts:
+                await asyncio.to_thread(self.store.logs.remove, attempt.id)

@@ -1,0 +1,41 @@
+"""Recording what happens, in the transaction that makes it happen."""
+
+from moorage.control.transaction import Transaction
+from moorage.model.attempt import Attempt
+from moorage.model.event import Event
+from moorage.model.fleet import Fleet, Instance
+from moorage.model.job import job_name
+from moorage.model.run import Run
+
+
+def record(
+    tx: Transaction,
+    subject: Run | Attempt | Fleet | Instance,
+    message: str,
+    actor_id: str | None = None,
+) -> None:
+    owner: Run | Fleet
+    match subject:
+        case Run():
+            owner, kind, name = subject, "run", subject.name
+        case Attempt():
+            owner, kind = tx.state.runs[subject.run_id], "job"
+            name = job_name(owner.name, subject.job_num, subject.replica_num)
+        case Fleet():
+            owner, kind, name = subject, "fleet", subject.name
+        case Instance():
+            owner, kind, name = tx.state.fleets[subject.fleet_id], "instance", subject.name
+    tx.add(
+        Event(
+            id=tx.clock.new_id(),
+            project_id=owner.project_id,
+            recorded_at=tx.clock.now(),
+            message=message,
+            target_type=kind,
+            target_id=subject.id,
+            target_name=name,
+            run_id=owner.id if isinstance(owner, Run) else None,
+            fleet_id=owner.id if isinstance(owner, Fleet) else None,
+            actor_id=actor_id,
+        )
+    )

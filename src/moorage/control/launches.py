@@ -1,0 +1,82 @@
+"""From committed rows to all that an executor needs."""
+
+from moorage.backends.executor import Archive, Checkout, Launch, Peer
+from moorage.control.repos import access_to
+from moorage.control.state import State
+from moorage.model.attempt import Attempt
+from moorage.model.job import jobs_of
+from moorage.model.run import Run
+from moorage.model.shape import gpus_in
+from moorage.spec.interpolation import interpolate
+from moorage.store.store import Store
+from moorage.store.uploads import upload_id
+
+
+def launch_for(attempt: Attempt, state: State, store: Store) -> Launch:
+    assert attempt.seat is not None
+    run = state.runs[attempt.run_id]
+    configuration = run.spec.configuration
+    job = jobs_of(run.spec)[attempt.job_num]
+    instance = state.instances[attempt.seat.instance_id]
+    assert instance.hardware is not None
+    blocks = [a.block for a in state.allocations_on(instance.id) if a.attempt_id == attempt.id]
+    gpus = gpus_in(instance.hardware, instance.division, blocks)
+    peers = (Peer("127.0.0.1", len(gpus)),)
+    env = {name: interpolate(str(value), {}) for name, value in configuration.env.items()}
+    return Launch(
+        attempt_id=attempt.id,
+        command=job.command,
+        env=_run_variables(run, attempt, peers) | env,
+        working_dir=configuration.working_dir,
+        python=configuration.python,
+        gpus=gpus,
+        peers=peers,
+        checkout=_checkout(run, state, store) if run.spec.clones_repo else None,
+        archives=_archives(run, store),
+        max_duration_seconds=job.max_duration_seconds,
+        stop_duration_seconds=job.stop_duration_seconds,
+    )
+
+
+def _run_variables(run: Run, attempt: Attempt, peers: tuple[Peer, ...]) -> dict[str, str]:
+    return {
+        "DSTACK_RUN_NAME": run.name,
+        "DSTACK_RUN_ID": run.id,
+        "DSTACK_JOB_ID": attempt.id,
+        "DSTACK_REPO_ID": run.spec.repo_id or "none",
+        "DSTACK_NODES_NUM": str(len(peers)),
+        "DSTACK_NODE_RANK": str(attempt.job_num),
+        "DSTACK_MASTER_NODE_IP": peers[0].address,
+        "DSTACK_NODES_IPS": "\n".join(peer.address for peer in peers),
+        "DSTACK_GPUS_PER_NODE": str(peers[attempt.job_num].gpus),
+        "DSTACK_GPUS_NUM": str(sum(peer.gpus for peer in peers)),
+    }
+
+
+def _checkout(run: Run, state: State, store: Store) -> Checkout:
+    spec, data = run.spec, run.spec.repo_data
+    assert data is not None
+    access = access_to(state.repos[run.project_id, run.user_id, spec.repo_id or ""], store.vault)
+    patch = spec.repo_code_hash
+    return Checkout(
+        destination=spec.repo_dir or ".",
+        url=access.clone_url if access else None,
+        branch=data.repo_branch,
+        commit=data.repo_hash,
+        single_branch=spec.configuration.single_branch is not False,
+        skip_if_exists=any(repo.if_exists == "skip" for repo in spec.configuration.repos),
+        patch=store.uploads.path(run.user_id, upload_id(patch)) if patch else None,
+        author_name=data.repo_config_name,
+        author_email=data.repo_config_email,
+        token=access.oauth_token if access else None,
+        private_key=access.private_key if access else None,
+    )
+
+
+def _archives(run: Run, store: Store) -> tuple[Archive, ...]:
+    spec = run.spec
+    archives = [Archive(store.uploads.path(run.user_id, a.id), a.path) for a in spec.file_archives]
+    if spec.repo_code_hash and not spec.clones_repo:
+        source = store.uploads.path(run.user_id, upload_id(spec.repo_code_hash))
+        archives.insert(0, Archive(source, spec.repo_dir or ".", loose=True))
+    return tuple(archives)

@@ -1,0 +1,93 @@
+"""What users do to runs."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from moorage.control import lifecycle
+from moorage.control.errors import AlreadyExists, Refused
+from moorage.control.events import record
+from moorage.control.names import made_up_name
+from moorage.control.state import State
+from moorage.control.transaction import Transaction
+from moorage.model.account import Project, User
+from moorage.model.run import Run, RunStatus
+from moorage.model.run_spec import RunSpec
+
+_IN_PLACE = {"priority"}
+_CONTENTS = {"file_archives": "files", "repo_data": "repos", "repo_code_hash": "repos"}
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    user: User
+    project: Project
+
+
+def apply(
+    tx: Transaction, caller: Caller, spec: RunSpec, *, seen: RunSpec | None, force: bool
+) -> Run:
+    """Submit a run, or update the unfinished one of that name, which the plan showed as `seen`."""
+    active = active_run(tx.state, caller, spec)
+    if active is None:
+        return submit(tx, caller, spec)
+    if active.status is RunStatus.TERMINATING:
+        raise AlreadyExists(
+            f'Run "{active.name}" is still stopping. Apply again when it has ended.'
+        )
+    if not can_update(active, spec):
+        fields = ", ".join(sorted(differences(active.spec, spec) - _IN_PLACE))
+        raise AlreadyExists(f'Run "{active.name}" is active. Stop it to change: {fields}.')
+    if not force and (seen is None or differences(seen, active.spec)):
+        raise Refused(f'Run "{active.name}" has changed since the plan was made. Apply again.')
+    record(tx, active, f"Updated: priority {spec.configuration.priority or 0}", caller.user.id)
+    return tx.replace(active, replace(active, spec=spec, updated_at=tx.clock.now()))
+
+
+def submit(tx: Transaction, caller: Caller, spec: RunSpec) -> Run:
+    name = spec.run_name or _unused_name(tx, caller.project)
+    now = tx.clock.now()
+    named = spec.model_copy(update={"run_name": name})
+    run = Run(tx.clock.new_id(), caller.project.id, caller.user.id, name, named, now, now)
+    run = tx.add(run.scheduled(now))
+    record(tx, run, "Submitted", caller.user.id)
+    return run if spec.configuration.schedule else lifecycle.begin_try(tx, run)
+
+
+def stop(tx: Transaction, caller: Caller, names: Iterable[str], *, abort: bool) -> None:
+    """Names of finished runs are passed over: they are as stopped as can be."""
+    for name in names:
+        if run := tx.state.run_named(caller.project.id, name):
+            record(tx, run, "Abort requested" if abort else "Stop requested", caller.user.id)
+            lifecycle.stop(tx, run, abort=abort)
+
+
+def delete(tx: Transaction, caller: Caller, runs: Iterable[Run]) -> None:
+    for run in runs:
+        if not run.is_finished:
+            raise Refused(f'Run "{run.name}" is {run.status}. Stop it before deleting it.')
+        tx.replace(run, replace(run, deleted=True))
+        record(tx, run, "Deleted", caller.user.id)
+
+
+def active_run(state: State, caller: Caller, spec: RunSpec) -> Run | None:
+    return state.run_named(caller.project.id, spec.run_name) if spec.run_name else None
+
+
+def can_update(run: Run, spec: RunSpec) -> bool:
+    return run.status is not RunStatus.TERMINATING and differences(run.spec, spec) <= _IN_PLACE
+
+
+def differences(old: RunSpec, new: RunSpec) -> set[str]:
+    """The fields of the file that differ, counting the contents of its files and repo."""
+    before, after = dict(old.configuration), dict(new.configuration)
+    changed = {field for field in before | after if before.get(field) != after.get(field)}
+    changed |= {
+        field for name, field in _CONTENTS.items() if getattr(old, name) != getattr(new, name)
+    }
+    # The name may come from the file or from a flag.
+    return changed - {"name"}
+
+
+def _unused_name(tx: Transaction, project: Project) -> str:
+    name = made_up_name(tx.clock.new_id())
+    return _unused_name(tx, project) if tx.state.run_named(project.id, name) else name

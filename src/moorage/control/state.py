@@ -1,0 +1,174 @@
+"""All that is unfinished, in memory."""
+
+from bisect import bisect_left, insort
+from collections.abc import Iterable
+from datetime import datetime
+from itertools import takewhile
+
+from moorage.model.account import Project, User
+from moorage.model.attempt import Attempt, AttemptStatus
+from moorage.model.change import Change, Row
+from moorage.model.fleet import Allocation, Fleet, FleetStatus, Instance
+from moorage.model.repo import Repo
+from moorage.model.run import Run, RunStatus
+from moorage.placement.inventory import Holder, Host, Inventory
+from moorage.placement.queue import Queue, Ticket
+from moorage.placement.request import request_for
+
+
+class State:
+    """The live rows and their indexes.
+
+    Whenever the event loop runs, this is exactly what has been committed: a transaction changes
+    it and changes it back without awaiting. So anything may read it at any time.
+    """
+
+    def __init__(self, rows: Iterable[Row] = ()) -> None:
+        self.users: dict[str, User] = {}
+        self.projects: dict[str, Project] = {}
+        self.repos: dict[tuple[str, str, str], Repo] = {}
+        self.fleets: dict[str, Fleet] = {}
+        self.instances: dict[str, Instance] = {}
+        self.runs: dict[str, Run] = {}
+        self.attempts: dict[str, Attempt] = {}
+        self.queue = Queue()
+        self._users_by_token_hash: dict[str, User] = {}
+        self._runs_by_name: dict[tuple[str, str], Run] = {}
+        self._attempts_by_run: dict[str, dict[str, Attempt]] = {}
+        self._allocations: dict[str, dict[int, Allocation]] = {}
+        self._deadlines: list[tuple[datetime, str]] = []
+        self._inventory = Inventory()
+        self._stale_hosts: dict[str, Instance] = {}
+        for row in rows:
+            self._add(row)
+
+    def user_with(self, token_hash: str) -> User | None:
+        return self._users_by_token_hash.get(token_hash)
+
+    def project_named(self, name: str) -> Project | None:
+        return next((project for project in self.projects.values() if project.name == name), None)
+
+    def run_named(self, project_id: str, name: str) -> Run | None:
+        return self._runs_by_name.get((project_id, name))
+
+    def fleets_of(self, project_id: str) -> list[Fleet]:
+        return [pool.fleet for pool in self._inventory.pools(project_id)]
+
+    def hosts_of(self, fleet_id: str) -> list[Host]:
+        hosts = self.inventory.pool(fleet_id).hosts
+        return [hosts[num] for num in sorted(hosts)]
+
+    def attempts_of(self, run: Run) -> list[Attempt]:
+        """Those of its latest try, by job."""
+        known = self._attempts_by_run.get(run.id, {}).values()
+        current = (attempt for attempt in known if attempt.try_num == run.tries - 1)
+        return sorted(current, key=lambda attempt: (attempt.replica_num, attempt.job_num))
+
+    def allocations_on(self, instance_id: str) -> list[Allocation]:
+        return list(self._allocations.get(instance_id, {}).values())
+
+    def due_by(self, now: datetime) -> list[Run]:
+        due = takewhile(lambda deadline: deadline[0] <= now, self._deadlines)
+        return [self.runs[run_id] for _, run_id in due]
+
+    @property
+    def next_deadline(self) -> datetime | None:
+        return self._deadlines[0][0] if self._deadlines else None
+
+    @property
+    def inventory(self) -> Inventory:
+        """Brought up to date on use, because a host is made of several rows."""
+        stale, self._stale_hosts = self._stale_hosts, {}
+        for instance in stale.values():
+            self._inventory.remove(instance)
+        for instance_id in stale:
+            if current := self.instances.get(instance_id):
+                self._inventory.put(Host(current, self._holders(instance_id)))
+        return self._inventory
+
+    def apply(self, change: Change) -> None:
+        if change.before:
+            self._remove(change.before)
+        if change.after:
+            self._add(change.after)
+        if isinstance(change.row, Fleet) and change.row.id not in self.fleets:
+            self._inventory.remove_fleet(change.row.id)
+
+    def forget_past_tries(self, run_id: str) -> None:
+        """Only once committed: a transaction that is taken back needs them still."""
+        run = self.runs.get(run_id)
+        for attempt in list(self._attempts_by_run.get(run_id, {}).values()):
+            if run is None or attempt.try_num < run.tries - 1:
+                self._remove(attempt)
+
+    def _add(self, row: Row) -> None:
+        match row:
+            case User():
+                self.users[row.id] = self._users_by_token_hash[row.token_hash] = row
+            case Project():
+                self.projects[row.id] = row
+            case Repo():
+                self.repos[row.project_id, row.user_id, row.repo_id] = row
+            case Fleet() if row.status is not FleetStatus.TERMINATED:
+                self.fleets[row.id] = row
+                self._inventory.put_fleet(row)
+            case Instance() if row.finished_at is None:
+                self.instances[row.id] = self._stale_hosts[row.id] = row
+            case Run() if not row.is_finished:
+                self.runs[row.id] = self._runs_by_name[row.project_id, row.name] = row
+                if row.due_at:
+                    insort(self._deadlines, (row.due_at, row.id))
+                if row.status is RunStatus.SUBMITTED:
+                    self.queue.add(self._ticket(row))
+            case Attempt():
+                self.attempts[row.id] = row
+                self._attempts_by_run.setdefault(row.run_id, {})[row.id] = row
+                if row.seat:
+                    self._mark_stale(row.seat.instance_id)
+            case Allocation():
+                self._allocations.setdefault(row.instance_id, {})[row.block] = row
+                self._mark_stale(row.instance_id)
+
+    def _remove(self, row: Row) -> None:
+        match row:
+            case User():
+                del self.users[row.id], self._users_by_token_hash[row.token_hash]
+            case Project():
+                del self.projects[row.id]
+            case Repo():
+                del self.repos[row.project_id, row.user_id, row.repo_id]
+            case Fleet():
+                self.fleets.pop(row.id, None)
+            case Instance() if row.finished_at is None:
+                self._stale_hosts[row.id] = self.instances.pop(row.id)
+            case Run() if not row.is_finished:
+                del self.runs[row.id], self._runs_by_name[row.project_id, row.name]
+                if row.due_at:
+                    del self._deadlines[bisect_left(self._deadlines, (row.due_at, row.id))]
+                self.queue.discard(row.id)
+            case Attempt():
+                del self.attempts[row.id], self._attempts_by_run[row.run_id][row.id]
+                if not self._attempts_by_run[row.run_id]:
+                    del self._attempts_by_run[row.run_id]
+            case Allocation():
+                del self._allocations[row.instance_id][row.block]
+                if not self._allocations[row.instance_id]:
+                    del self._allocations[row.instance_id]
+                self._mark_stale(row.instance_id)
+
+    def _mark_stale(self, instance_id: str) -> None:
+        if instance := self.instances.get(instance_id):
+            self._stale_hosts[instance_id] = instance
+
+    def _holders(self, instance_id: str) -> dict[int, Holder]:
+        holders = {}
+        for allocation in self.allocations_on(instance_id):
+            attempt = self.attempts[allocation.attempt_id]
+            is_stopping = attempt.status is AttemptStatus.TERMINATING
+            holders[allocation.block] = Holder(self.runs[attempt.run_id].name, is_stopping)
+        return holders
+
+    def _ticket(self, run: Run) -> Ticket:
+        by_admin = self.users[run.user_id].is_admin
+        request = request_for(run.spec, run.project_id, by_admin=by_admin, waits=run.waits_for_room)
+        return Ticket(run.id, run.name, run.priority, run.submitted_at, request)

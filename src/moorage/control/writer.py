@@ -1,0 +1,122 @@
+"""The one way that anything changes."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from moorage.control.bell import Bell, Listener
+from moorage.control.clock import Clock
+from moorage.control.cycle import advance
+from moorage.control.state import State
+from moorage.control.transaction import Transaction, net
+from moorage.model.attempt import Attempt
+from moorage.model.change import Change
+from moorage.model.fleet import Instance
+from moorage.model.run import Run
+from moorage.placement.queue import Cycle
+from moorage.store.database import Database
+
+P = ParamSpec("P")
+T = TypeVar("T")
+Order = tuple[Callable[[Transaction], Any], asyncio.Future[Any]]
+
+logger = logging.getLogger(__name__)
+
+NEW_INSTANCE = "new instance"
+
+# Timers stand still while a laptop sleeps, and deadlines don't.
+_LONGEST_SLEEP_SECONDS = 60
+_PAUSE_AFTER_FAILURE_SECONDS = 1
+
+
+class Writer:
+    """Commits whatever has queued up as one transaction, then updates the state, then rings.
+
+    The bell's topics are the ids of runs, attempts and instances, and `NEW_INSTANCE`.
+    """
+
+    def __init__(self, state: State, database: Database, clock: Clock) -> None:
+        self.state = state
+        self.clock = clock
+        self.bell = Bell()
+        self.cycle = Cycle()
+        """The latest committed one, which knows why each waiting run waits."""
+        self._database = database
+        self._orders: list[Order] = []
+        self._work = Listener()
+
+    async def write(
+        self, command: Callable[Concatenate[Transaction, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """Return the command's result once it is durable. If it raises, it has changed nothing."""
+        future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        self._orders.append((lambda tx: command(tx, *args, **kwargs), future))
+        self._work.ring()
+        return await future
+
+    @contextmanager
+    def rehearsal(self) -> Iterator[Transaction]:
+        """A transaction that is taken back at the end. The block must not await."""
+        tx = Transaction(self.state, self.clock)
+        try:
+            yield tx
+        finally:
+            tx.take_back()
+
+    async def run(self) -> None:
+        while True:
+            orders, self._orders = self._orders, []
+            try:
+                await self._commit(orders)
+            except Exception as error:
+                logger.exception("A commit was refused")
+                for _, future in orders:
+                    if not future.done():
+                        future.set_exception(error)
+                await self._work.wait(_PAUSE_AFTER_FAILURE_SECONDS)
+            else:
+                await self._work.wait(self._seconds_to_deadline())
+
+    async def _commit(self, orders: list[Order]) -> None:
+        results = []
+        with self.rehearsal() as tx:
+            for command, future in orders:
+                try:
+                    with tx.savepoint():
+                        results.append((future, command(tx)))
+                except Exception as error:
+                    if not future.done():
+                        future.set_exception(error)
+            cycle = advance(tx)
+            journal = tx.journal
+
+        changes = net(journal)
+        if changes:
+            await self._database.commit(changes)
+        for step in journal:
+            self.state.apply(step)
+        self.cycle = cycle
+        for change in changes:
+            self._announce(change)
+        for future, result in results:
+            if not future.done():
+                future.set_result(result)
+
+    def _announce(self, change: Change) -> None:
+        match row := change.row:
+            case Run():
+                self.state.forget_past_tries(row.id)
+                self.bell.ring(row.id)
+            case Attempt():
+                self.bell.ring(row.id)
+                if row.seat:
+                    self.bell.ring(row.seat.instance_id)
+            case Instance():
+                self.bell.ring(row.id if change.before else NEW_INSTANCE)
+
+    def _seconds_to_deadline(self) -> float | None:
+        if deadline := self.state.next_deadline:
+            return min((deadline - self.clock.now()).total_seconds(), _LONGEST_SLEEP_SECONDS)
+        return None

@@ -1,0 +1,133 @@
+"""One try at one job."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from datetime import datetime
+from enum import StrEnum
+from typing import Self
+
+from moorage.model.fleet import Listing
+from moorage.model.shape import Share
+
+
+class AttemptStatus(StrEnum):
+    SUBMITTED = "submitted"
+    PROVISIONING = "provisioning"
+    RUNNING = "running"
+    TERMINATING = "terminating"
+    TERMINATED = "terminated"
+    ABORTED = "aborted"
+    FAILED = "failed"
+    DONE = "done"
+
+
+class AttemptReason(StrEnum):
+    """Why an attempt ended, under the names that the API uses."""
+
+    DONE = "done_by_runner"
+    ABORTED = "aborted_by_user"
+    STOPPED = "terminated_by_user"
+    MAX_DURATION = "max_duration_exceeded"
+    NO_CAPACITY = "failed_to_start_due_to_no_capacity"
+    EXITED_WITH_ERROR = "container_exited_with_error"
+    EXECUTOR_ERROR = "executor_error"
+
+    @property
+    def status(self) -> AttemptStatus:
+        return _FINAL_STATUS.get(self, AttemptStatus.FAILED)
+
+    @property
+    def fails_run(self) -> bool:
+        return self.status is AttemptStatus.FAILED or self is AttemptReason.MAX_DURATION
+
+    @property
+    def retry_event(self) -> str | None:
+        """The entry of `retry.on_events` that covers this."""
+        if self.status is not AttemptStatus.FAILED:
+            return None
+        return "no-capacity" if self is AttemptReason.NO_CAPACITY else "error"
+
+
+_FINAL_STATUS = {
+    AttemptReason.DONE: AttemptStatus.DONE,
+    AttemptReason.ABORTED: AttemptStatus.ABORTED,
+    AttemptReason.STOPPED: AttemptStatus.TERMINATED,
+    AttemptReason.MAX_DURATION: AttemptStatus.TERMINATED,
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Seat:
+    """Where an attempt was placed. It stays as a record after the blocks are freed."""
+
+    instance_id: str
+    instance_name: str
+    hostname: str
+    listing: Listing
+    share: Share
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    id: str
+    run_id: str
+    replica_num: int
+    job_num: int
+    try_num: int
+    submitted_at: datetime
+    status: AttemptStatus = AttemptStatus.SUBMITTED
+    seat: Seat | None = None
+    started_at: datetime | None = None
+    working_dir: str | None = None
+    finished_at: datetime | None = None
+    reason: AttemptReason | None = None
+    message: str | None = None
+    exit_status: int | None = None
+
+    @property
+    def is_finished(self) -> bool:
+        return self.finished_at is not None
+
+    def placed(self, seat: Seat) -> Self:
+        return replace(self, status=AttemptStatus.PROVISIONING, seat=seat)
+
+    def started(self, at: datetime, working_dir: str) -> Self:
+        if self.started_at is not None or self.is_finished:
+            return self
+        status = self.status if self.reason else AttemptStatus.RUNNING
+        return replace(self, status=status, started_at=at, working_dir=working_dir)
+
+    def stopped(self, reason: AttemptReason, now: datetime, message: str | None = None) -> Self:
+        """Ask it to end. The first reason stands, except that an abort overtakes a stop."""
+        if self.is_finished or (self.reason and reason is not AttemptReason.ABORTED):
+            return self
+        if self.seat is None:
+            return self.ended(reason, now, message)
+        return replace(self, status=AttemptStatus.TERMINATING, reason=reason, message=message)
+
+    def ended(
+        self,
+        reason: AttemptReason,
+        at: datetime,
+        message: str | None = None,
+        exit_status: int | None = None,
+    ) -> Self:
+        """Record that it is gone. If we had asked for that, our reason is the reason."""
+        if self.is_finished:
+            return self
+        if self.reason:
+            reason, message = self.reason, self.message
+        return replace(
+            self,
+            status=reason.status,
+            reason=reason,
+            finished_at=at,
+            message=message,
+            exit_status=exit_status,
+        )
+
+
+def first_failure(attempts: Iterable[Attempt]) -> Attempt | None:
+    """The attempt that made its run fail, if one did."""
+    failures = (attempt for attempt in attempts if attempt.reason and attempt.reason.fails_run)
+    return min(failures, key=lambda a: a.finished_at or a.submitted_at, default=None)

@@ -1,0 +1,40 @@
+"""The unit of a commit."""
+
+from dataclasses import dataclass
+
+from moorage.model.account import Project, User
+from moorage.model.attempt import Attempt
+from moorage.model.event import Event
+from moorage.model.fleet import Allocation, Fleet, Instance
+from moorage.model.repo import Repo
+from moorage.model.run import Run
+
+Row = User | Project | Repo | Fleet | Instance | Run | Attempt | Allocation | Event
+RowKey = tuple[object, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """One row added (no `before`), removed (no `after`) or replaced."""
+
+    before: Row | None
+    after: Row | None
+
+    @property
+    def row(self) -> Row:
+        row = self.after or self.before
+        assert row is not None
+        return row
+
+    def reversed(self) -> "Change":
+        return Change(self.after, self.before)
+
+
+def key_of(row: Row) -> RowKey:
+    match row:
+        case Allocation():
+            return (Allocation, row.instance_id, row.block)
+        case Repo():
+            return (Repo, row.project_id, row.user_id, row.repo_id)
+        case _:
+            return (type(row), row.id)

@@ -1,0 +1,123 @@
+"""One applied configuration, from submission to its last try."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from enum import StrEnum
+from typing import Self
+
+from moorage.model.retry import RetryPolicy, retry_policy, wait_before_retry
+from moorage.model.run_spec import RunSpec
+
+
+class RunStatus(StrEnum):
+    PENDING = "pending"
+    SUBMITTED = "submitted"
+    PROVISIONING = "provisioning"
+    RUNNING = "running"
+    TERMINATING = "terminating"
+    TERMINATED = "terminated"
+    FAILED = "failed"
+    DONE = "done"
+
+
+class RunReason(StrEnum):
+    """Why a run ended, under the names that the API uses."""
+
+    ALL_JOBS_DONE = "all_jobs_done"
+    JOB_FAILED = "job_failed"
+    RETRY_LIMIT_EXCEEDED = "retry_limit_exceeded"
+    STOPPED = "stopped_by_user"
+    ABORTED = "aborted_by_user"
+
+    @property
+    def status(self) -> RunStatus:
+        if self is RunReason.ALL_JOBS_DONE:
+            return RunStatus.DONE
+        return RunStatus.TERMINATED if self.is_users_wish else RunStatus.FAILED
+
+    @property
+    def is_users_wish(self) -> bool:
+        return self in (RunReason.STOPPED, RunReason.ABORTED)
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    id: str
+    project_id: str
+    user_id: str
+    name: str
+    spec: RunSpec
+    submitted_at: datetime
+    updated_at: datetime
+    status: RunStatus = RunStatus.PENDING
+    tries: int = 0
+    """How many times its jobs have been submitted. Attempts count `try_num` from 0."""
+    failures: int = 0
+    """Tries in a row that failed and were retried."""
+    due_at: datetime | None = None
+    """When a pending run goes again, or a submitted one gives up waiting for room."""
+    fleet_id: str | None = None
+    reason: RunReason | None = None
+    finished_at: datetime | None = None
+    deleted: bool = False
+
+    @property
+    def is_finished(self) -> bool:
+        return self.finished_at is not None
+
+    @property
+    def priority(self) -> int:
+        return self.spec.configuration.priority or 0
+
+    @property
+    def retry(self) -> RetryPolicy | None:
+        return retry_policy(self.spec.configuration.retry)
+
+    @property
+    def waits_for_room(self) -> bool:
+        """Whether it waits even where the fleet has no queue. A run being retried always does."""
+        return self.failures > 0 or (self.retry is not None and "no-capacity" in self.retry.events)
+
+    def scheduled(self, now: datetime) -> Self:
+        """Await its next start: the next time on its schedule, or else right now."""
+        schedule = self.spec.configuration.schedule
+        due_at = schedule.next_after(now) if schedule else now
+        return replace(self, status=RunStatus.PENDING, due_at=due_at, failures=0, reason=None)
+
+    def submitted(self, now: datetime) -> Self:
+        """Begin a try. The retry window opens now, or opened with the failure being retried."""
+        due_at = None
+        if self.retry and self.waits_for_room:
+            waited = wait_before_retry(self.failures) if self.failures else timedelta()
+            due_at = now + self.retry.duration - waited
+        return replace(
+            self, status=RunStatus.SUBMITTED, tries=self.tries + 1, due_at=due_at, fleet_id=None
+        )
+
+    def placed(self, fleet_id: str) -> Self:
+        return replace(self, status=RunStatus.PROVISIONING, fleet_id=fleet_id, due_at=None)
+
+    def stopping(self, reason: RunReason) -> Self:
+        """The first reason stands, except that the user has the last word."""
+        overrides = reason.is_users_wish and self.reason is not RunReason.ABORTED
+        if self.reason and not overrides:
+            return self
+        return replace(self, status=RunStatus.TERMINATING, reason=reason, due_at=None)
+
+    def after_try(self, reason: RunReason, retry_event: str | None, now: datetime) -> Self:
+        """All its jobs are gone: retry, await the next scheduled time, or finish."""
+        if reason is RunReason.JOB_FAILED and self.retry and retry_event in self.retry.events:
+            failures = self.failures + 1
+            wait = wait_before_retry(failures)
+            if wait <= self.retry.duration:
+                return replace(
+                    self,
+                    status=RunStatus.PENDING,
+                    reason=None,
+                    failures=failures,
+                    due_at=now + wait,
+                )
+            reason = RunReason.RETRY_LIMIT_EXCEEDED
+        if self.spec.configuration.schedule and not reason.is_users_wish:
+            return self.scheduled(now)
+        return replace(self, status=reason.status, reason=reason, due_at=None, finished_at=now)

@@ -1,0 +1,157 @@
+"""A `Blocked`, in sentences."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+from moorage.model.units import counted
+from moorage.placement.fit import Claim, Misfits
+from moorage.placement.inventory import Condition, Horizon, Host
+from moorage.placement.place import Bar, Blocked, FleetReport, Obstacle, Verdict
+
+NO_FLEETS = "there is no fleet to run it in"
+
+_RUNS_NAMED = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Explanation:
+    cause: str
+    """A clause that follows "is waiting:" or "failed:"."""
+    details: tuple[str, ...]
+    next_step: str
+
+    def as_text(self) -> str:
+        """The form that is kept with a job that found no room."""
+        return "\n".join([self.cause, *(f"  {line}" for line in self.details), self.next_step])
+
+    @classmethod
+    def from_text(cls, text: str) -> Self:
+        cause, *details, next_step = text.split("\n")
+        return cls(cause, tuple(line.removeprefix("  ") for line in details), next_step)
+
+
+def explain(blocked: Blocked, *, waits: bool) -> Explanation:
+    details = tuple(line for report in blocked.fleets for line in _fleet_lines(report, blocked))
+    return Explanation(_cause(blocked), details, _next_step(blocked, waits=waits))
+
+
+def _cause(blocked: Blocked) -> str:
+    if not blocked.fleets:
+        return NO_FLEETS
+    best = blocked.fleets[0]
+    if best.verdict is Verdict.NEVER:
+        return "no fleet could hold it, even when empty"
+    if blocked.jobs == 1 and best.obstacle_count == 1 and best.obstacles[0].fits:
+        host, claims = best.obstacles[0].host, _short_claims(best.obstacles[0])
+        needed = " and ".join(counted(claim.count, claim.unit) for claim in claims)
+        free = " and ".join(_free_of_all(host, claim) for claim in claims)
+        return f'it needs {needed}, and fleet "{best.fleet.name}" has {free} free'
+    needed = counted(blocked.jobs, "idle instance") if blocked.jobs > 1 else "1 instance with room"
+    return f'it needs {needed}, and fleet "{best.fleet.name}" has {best.jobs_with_room}'
+
+
+def _fleet_lines(report: FleetReport, blocked: Blocked) -> Iterator[str]:
+    fleet = f'fleet "{report.fleet.name}"'
+    if report.bar is Bar.ADMINS_ONLY:
+        yield f"{fleet} runs jobs as the server's user, so only admins may use it"
+        return
+    if report.bar is Bar.BY_NAME_ONLY:
+        yield f"{fleet} serves only runs that name it"
+        return
+    if report.bar is Bar.NOT_A_CLUSTER and not report.fleet.built_in:
+        yield f"{fleet} lacks `placement: cluster`, which a task of several nodes needs"
+    if report.hosts == 0:
+        yield f"{fleet} has no instances"
+    elif blocked.jobs > 1 and report.jobs_with_room_if_empty < blocked.jobs:
+        yield (
+            f"{fleet} has {counted(report.hosts, 'instance')}, which could hold"
+            f" {report.jobs_with_room_if_empty} of the {blocked.jobs} nodes"
+        )
+    for misfits, count in report.misfits:
+        yield f"{fleet}, {counted(count, 'instance')}: {_mismatches(misfits)}"
+    shown = [o for o in report.obstacles if report.verdict is not Verdict.NEVER or not o.fits]
+    for obstacle in shown:
+        yield f"{obstacle.host.instance.name}  {_obstacle(obstacle)}"
+    if shown and (others := report.obstacle_count - len(report.obstacles)):
+        yield f"and {counted(others, 'more instance')} of {fleet}"
+
+
+def _mismatches(misfits: Misfits) -> str:
+    return "; ".join(
+        f"asks for {mismatch.field} {mismatch.wanted}, has {mismatch.found}"
+        for mismatch in misfits.mismatches
+    )
+
+
+def _obstacle(obstacle: Obstacle) -> str:
+    host = obstacle.host
+    if host.condition is Condition.UNREACHABLE:
+        return f"unreachable: {host.instance.fault}"
+    if host.condition is not Condition.READY:
+        return str(host.condition)
+    return "; ".join(
+        f"{_free_of_all(host, claim)} {claim.unit}s free ({_owners(host, claim)})"
+        for claim in _short_claims(obstacle)
+    )
+
+
+def _short_claims(obstacle: Obstacle) -> list[Claim]:
+    free = obstacle.host.standing().available[Horizon.NOW]
+    claims = obstacle.fits.claims if obstacle.fits else ()
+    return [claim for claim in claims if claim.found(free) < claim.count]
+
+
+def _free_of_all(host: Host, claim: Claim) -> str:
+    available = host.standing().available
+    return f"{claim.found(available[Horizon.NOW])} of {claim.found(available[Horizon.EMPTY])}"
+
+
+def _blocks(host: Host, claim: Claim) -> list[int]:
+    shape = host.instance.shape
+    assert shape is not None
+    return [block for kind in claim.kinds for block in shape.kinds[kind].numbers]
+
+
+def _owners(host: Host, claim: Claim) -> str:
+    owners: Counter[str] = Counter()
+    for block in _blocks(host, claim):
+        if holder := host.holders.get(block):
+            verb = "is giving up" if holder.is_stopping else "holds"
+            owners[f'run "{holder.run_name}" {verb}'] += 1
+        elif block in host.promised:
+            owners[f'run "{host.promised[block]}", ahead in the queue, keeps'] += 1
+    named = [f"{owner} {count}" for owner, count in owners.most_common(_RUNS_NAMED)]
+    if len(owners) > _RUNS_NAMED:
+        named.append(f"and {counted(len(owners) - _RUNS_NAMED, 'more run')}")
+    return ", ".join(named)
+
+
+def _next_step(blocked: Blocked, *, waits: bool) -> str:
+    if blocked.verdict is Verdict.RELEASING:
+        return "It starts as soon as the jobs that are stopping, or the new instances, are done."
+    if not blocked.fleets:
+        step = "Create a fleet, or start the server with --local."
+    elif blocked.verdict is Verdict.NEVER:
+        step = "Ask for less, or add a fleet that has what it needs."
+    elif waits or blocked.is_queued:
+        step = f"It starts by itself when there is room. {_way_to_make_room(blocked.fleets[0])}"
+    else:
+        step = "To wait for room, add `retry: {on_events: [no-capacity]}` to the run."
+    for report in blocked.fleets:
+        if report.bar is Bar.BY_NAME_ONLY and report.jobs_with_room_if_empty == blocked.jobs:
+            step += f" It would fit on this machine with --fleet {report.fleet.name}."
+    return step
+
+
+def _way_to_make_room(report: FleetReport) -> str:
+    for obstacle in report.obstacles:
+        for claim in _short_claims(obstacle):
+            holders = (obstacle.host.holders.get(block) for block in _blocks(obstacle.host, claim))
+            for holder in holders:
+                if holder and not holder.is_stopping:
+                    return f"To make room, stop a run: moorage stop {holder.run_name}"
+    if any(obstacle.fits for obstacle in report.obstacles):
+        return "To go first, raise its `priority`."
+    return f"To see what is wrong with the instances: moorage fleet get {report.fleet.name}"

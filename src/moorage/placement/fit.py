@@ -1,0 +1,177 @@
+"""Whether one job suits one kind of machine, and how many blocks of it the job takes."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+from moorage.model.fleet import Listing
+from moorage.model.hardware import GIB, GpuModel
+from moorage.model.shape import Shape, Share
+from moorage.model.units import cards, gigabytes
+from moorage.placement.request import Filters
+from moorage.spec import gpus as catalog
+from moorage.spec.ranges import Range
+from moorage.spec.resources import Gpu, Resources
+
+_DEFAULTS = Resources()
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    """So many blocks, from any of these kinds of a shape."""
+
+    kinds: tuple[int, ...]
+    count: int
+    unit: str
+
+    def found(self, available: Sequence[int]) -> int:
+        return sum(available[kind] for kind in self.kinds)
+
+
+@dataclass(frozen=True, slots=True)
+class Fits:
+    claims: tuple[Claim, ...]
+
+    def within(self, available: Sequence[int]) -> bool:
+        return all(claim.found(available) >= claim.count for claim in self.claims)
+
+
+@dataclass(frozen=True, slots=True)
+class Mismatch:
+    field: str
+    wanted: str
+    found: str
+
+
+@dataclass(frozen=True, slots=True)
+class Misfits:
+    mismatches: tuple[Mismatch, ...]
+
+
+@lru_cache(maxsize=4096)
+def fit(shape: Shape, resources: Resources, *, whole: bool) -> Fits | Misfits:
+    """The fewest blocks that satisfy the job, or with `whole`, all of them."""
+    if shape.per_device:
+        return _fit_per_device(shape, resources)
+    total = len(shape.blocks)
+    nearest: tuple[Mismatch, ...] | None = None
+    for count in range(total if whole else 1, total + 1):
+        mismatches = tuple(_share_mismatches(shape, shape.share(range(count)), resources))
+        if not mismatches:
+            return Fits((Claim((0,), count, "block"),))
+        if nearest is None or len(mismatches) <= len(nearest):
+            nearest = mismatches
+    assert nearest is not None
+    return Misfits(nearest)
+
+
+def filtered_out(listing: Listing, filters: Filters) -> Misfits | None:
+    mismatches = [
+        Mismatch(field, ", ".join(accepted) or "none", names[0] or "none")
+        for field, accepted, names in (
+            # The stock client knows no `local`, so it asks for this machine as `remote`.
+            ("backends", filters.backends, _backend_names(listing.backend)),
+            ("regions", filters.regions, [listing.region]),
+            ("availability_zones", filters.availability_zones, [""]),
+            ("instance_types", filters.instance_types, [listing.instance_type]),
+        )
+        if accepted is not None and not {n.lower() for n in accepted} & {n.lower() for n in names}
+    ]
+    if filters.spot_only:
+        mismatches.append(Mismatch("spot_policy", "spot", "on-demand"))
+    price = listing.price_microdollars / 1e6
+    if filters.max_price is not None and price > filters.max_price:
+        mismatches.append(Mismatch("max_price", f"${filters.max_price:g}", f"${price:g}"))
+    return Misfits(tuple(mismatches)) if mismatches else None
+
+
+def _backend_names(backend: str) -> list[str]:
+    return [backend, "remote"] if backend == "local" else [backend]
+
+
+def _share_mismatches(shape: Shape, share: Share, resources: Resources) -> Iterator[Mismatch]:
+    yield from _arch_mismatch(shape, resources)
+    if share.cpus not in resources.cpu.count:
+        yield Mismatch("cpu", str(resources.cpu.count), str(share.cpus))
+    if share.memory_bytes / GIB not in resources.memory:
+        yield Mismatch("memory", str(resources.memory), gigabytes(share.memory_bytes))
+    if resources.disk and share.disk_bytes / GIB not in resources.disk.size:
+        yield Mismatch("disk", str(resources.disk.size), gigabytes(share.disk_bytes))
+    if resources.gpu and not _gpus_satisfy(share.gpus, resources.gpu):
+        yield _gpu_mismatch(shape, share.gpus, resources.gpu)
+
+
+def _fit_per_device(shape: Shape, resources: Resources) -> Fits | Misfits:
+    """A job is given just what it asks for here, so only the lower ends can rule it out."""
+    whole = shape.share(shape.blocks)
+    cpus = _stated_minimum(resources.cpu.count, _DEFAULTS.cpu.count)
+    memory_bytes = _stated_minimum(resources.memory, _DEFAULTS.memory) * GIB
+    mismatches = list(_arch_mismatch(shape, resources))
+    if cpus > whole.cpus:
+        mismatches.append(Mismatch("cpu", str(resources.cpu.count), str(whole.cpus)))
+    if memory_bytes > whole.memory_bytes:
+        mismatches.append(Mismatch("memory", str(resources.memory), gigabytes(whole.memory_bytes)))
+    if resources.disk != _DEFAULTS.disk and resources.disk:
+        size = resources.disk.size
+        if (size.min or 0) * GIB > whole.disk_bytes:
+            mismatches.append(Mismatch("disk", str(size), gigabytes(whole.disk_bytes)))
+
+    cores = max(1, int(cpus), math.ceil(memory_bytes / shape.kinds[0].memory_bytes))
+    claims = [Claim((0,), cores, "core")]
+    if resources.gpu:
+        gpus = _claim_gpus(shape, resources.gpu)
+        if gpus is None:
+            mismatches.append(_gpu_mismatch(shape, whole.gpus, resources.gpu))
+        elif gpus.count:
+            claims.append(gpus)
+    return Misfits(tuple(mismatches)) if mismatches else Fits(tuple(claims))
+
+
+def _stated_minimum(asked: Range[int] | Range[float], default: Range[int] | Range[float]) -> float:
+    """The format's defaults describe a cloud machine, and are no wish of the user's."""
+    return 0 if asked == default else asked.min or 0
+
+
+def _claim_gpus(shape: Shape, wanted: Gpu) -> Claim | None:
+    kinds = {
+        index: kind
+        for index, kind in enumerate(shape.kinds)
+        if kind.gpus and _model_matches(kind.gpus[0], wanted)
+    }
+    # Smallest first, so that `total_memory` holds whichever of the cards are free.
+    models = [kind.gpus[0] for kind in kinds.values() for _ in kind.numbers]
+    models.sort(key=lambda model: model.memory_bytes)
+    for count in range(len(models) + 1):
+        if _gpus_satisfy(models[:count], wanted):
+            return Claim(tuple(kinds), count, "GPU")
+    return None
+
+
+def _gpus_satisfy(models: Sequence[GpuModel], wanted: Gpu) -> bool:
+    total_gb = sum(model.memory_bytes for model in models) / GIB
+    return (
+        len(models) in wanted.count
+        and all(_model_matches(model, wanted) for model in models)
+        and (wanted.total_memory is None or total_gb in wanted.total_memory)
+    )
+
+
+def _model_matches(model: GpuModel, wanted: Gpu) -> bool:
+    capability = catalog.compute_capability(model.name) or (0, 0)
+    return (
+        wanted.vendor in (None, model.vendor)
+        and (not wanted.name or model.name.lower() in (name.lower() for name in wanted.name))
+        and (wanted.memory is None or model.memory_bytes / GIB in wanted.memory)
+        and (wanted.compute_capability is None or capability >= wanted.compute_capability)
+    )
+
+
+def _arch_mismatch(shape: Shape, resources: Resources) -> Iterator[Mismatch]:
+    if resources.cpu.arch not in (None, shape.arch):
+        yield Mismatch("cpu", str(resources.cpu.arch), shape.arch)
+
+
+def _gpu_mismatch(shape: Shape, models: Sequence[GpuModel], wanted: Gpu) -> Mismatch:
+    found = f"unknown GPUs ({shape.gpu_fault})" if shape.gpu_fault else cards(models) or "no GPU"
+    return Mismatch("gpu", str(wanted), found)

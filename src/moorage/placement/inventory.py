@@ -1,0 +1,164 @@
+"""The fleets and their instances, indexed so that like instances are considered once."""
+
+from bisect import bisect_left, insort
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from enum import IntEnum, StrEnum
+
+from moorage.model.fleet import Fleet, Instance, InstanceStatus, Listing
+from moorage.model.shape import Shape
+
+
+class Condition(StrEnum):
+    READY = "ready"
+    STARTING = "starting"
+    UNREACHABLE = "unreachable"
+    LEAVING = "leaving"
+
+
+class Horizon(IntEnum):
+    """Which blocks count as available."""
+
+    NOW = 0
+    SOON = 1
+    """Also those of jobs that are already stopping."""
+    EMPTY = 2
+    """All of them."""
+
+
+@dataclass(frozen=True, slots=True)
+class Holder:
+    run_name: str
+    is_stopping: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Standing:
+    """All that placement can tell about an instance. Equal standings are interchangeable."""
+
+    listing: Listing
+    shape: Shape | None
+    condition: Condition
+    available: tuple[tuple[int, ...], ...]
+    """A count of blocks by horizon, then by kind."""
+
+
+@dataclass(frozen=True, slots=True)
+class Host:
+    """An instance, and whose its blocks are."""
+
+    instance: Instance
+    holders: Mapping[int, Holder] = field(default_factory=dict)
+    promised: Mapping[int, str] = field(default_factory=dict)
+    """Blocks kept for a run further up the queue, by that run's name."""
+
+    @property
+    def condition(self) -> Condition:
+        if self.instance.status in (InstanceStatus.TERMINATING, InstanceStatus.TERMINATED):
+            return Condition.LEAVING
+        if self.instance.fault:
+            return Condition.UNREACHABLE
+        return Condition.READY if self.instance.hardware else Condition.STARTING
+
+    def available(self, blocks: range, horizon: Horizon) -> list[int]:
+        """Those of `blocks` that a run could have by then, free ones first."""
+        if horizon is Horizon.EMPTY:
+            return list(blocks)
+        unpromised = [block for block in blocks if block not in self.promised]
+        found = [block for block in unpromised if block not in self.holders]
+        if horizon is Horizon.SOON:
+            found += [b for b in unpromised if b in self.holders and self.holders[b].is_stopping]
+        return found
+
+    def standing(self) -> Standing:
+        shape = self.instance.shape
+        kinds = shape.kinds if shape else ()
+        available = tuple(
+            tuple(len(self.available(kind.numbers, horizon)) for kind in kinds)
+            for horizon in Horizon
+        )
+        return Standing(self.instance.listing, shape, self.condition, available)
+
+
+class Pool:
+    """One fleet's hosts, grouped by standing."""
+
+    def __init__(self, fleet: Fleet) -> None:
+        self.fleet = fleet
+        self.hosts: dict[int, Host] = {}
+        self._groups: dict[Standing, list[int]] = {}
+
+    @property
+    def groups(self) -> Mapping[Standing, Sequence[int]]:
+        """The instance numbers of each standing, ascending."""
+        return self._groups
+
+    def put(self, host: Host) -> None:
+        self.remove(host.instance.num)
+        self.hosts[host.instance.num] = host
+        insort(self._groups.setdefault(host.standing(), []), host.instance.num)
+
+    def remove(self, num: int) -> None:
+        if host := self.hosts.pop(num, None):
+            standing = host.standing()
+            nums = self._groups[standing]
+            del nums[bisect_left(nums, num)]
+            if not nums:
+                del self._groups[standing]
+
+
+class Inventory:
+    def __init__(self) -> None:
+        self._pools: dict[str, Pool] = {}
+
+    def pools(self, project_id: str) -> list[Pool]:
+        pools = (pool for pool in self._pools.values() if pool.fleet.project_id == project_id)
+        return sorted(pools, key=lambda pool: pool.fleet.name)
+
+    def pool(self, fleet_id: str) -> Pool:
+        return self._pools[fleet_id]
+
+    def put_fleet(self, fleet: Fleet) -> None:
+        self._pools.setdefault(fleet.id, Pool(fleet)).fleet = fleet
+
+    def remove_fleet(self, fleet_id: str) -> None:
+        self._pools.pop(fleet_id, None)
+
+    def put(self, host: Host) -> None:
+        self._pools[host.instance.fleet_id].put(host)
+
+    def remove(self, instance: Instance) -> None:
+        if pool := self._pools.get(instance.fleet_id):
+            pool.remove(instance.num)
+
+    @contextmanager
+    def draft(self) -> Iterator["Draft"]:
+        """Give blocks away on paper. All is as it was afterwards."""
+        draft = Draft(self)
+        try:
+            yield draft
+        finally:
+            for host in draft.originals.values():
+                self.put(host)
+
+
+class Draft:
+    def __init__(self, inventory: Inventory) -> None:
+        self._inventory = inventory
+        self.originals: dict[str, Host] = {}
+
+    def give(self, instance: Instance, blocks: Sequence[int], run_name: str) -> None:
+        host = self._host(instance)
+        holders = {**host.holders, **dict.fromkeys(blocks, Holder(run_name))}
+        self._inventory.put(replace(host, holders=holders))
+
+    def promise(self, instance: Instance, blocks: Sequence[int], run_name: str) -> None:
+        host = self._host(instance)
+        promised = {**host.promised, **dict.fromkeys(blocks, run_name)}
+        self._inventory.put(replace(host, promised=promised))
+
+    def _host(self, instance: Instance) -> Host:
+        host = self._inventory.pool(instance.fleet_id).hosts[instance.num]
+        self.originals.setdefault(instance.id, host)
+        return host

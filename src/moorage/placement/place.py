@@ -1,0 +1,151 @@
+"""The one decision: where a whole run goes, or why it goes nowhere."""
+
+from collections import Counter
+from dataclasses import dataclass
+from enum import Enum, IntEnum, auto
+from itertools import islice
+
+from moorage.model.fleet import Fleet, FleetStatus
+from moorage.placement.fit import Fits, Misfits
+from moorage.placement.inventory import Condition, Horizon, Host, Inventory, Pool
+from moorage.placement.request import Request
+from moorage.placement.survey import Pick, Survey
+
+_HOSTS_NAMED = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Placed:
+    fleet: Fleet
+    picks: tuple[Pick, ...]
+    """One for each job, by job number."""
+
+
+class Verdict(IntEnum):
+    NEVER = 0
+    BUSY = 1
+    RELEASING = 2
+
+
+class Bar(Enum):
+    """Why a fleet is closed to a run, whatever it holds."""
+
+    ADMINS_ONLY = auto()
+    BY_NAME_ONLY = auto()
+    NOT_A_CLUSTER = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Obstacle:
+    """A host that is no help now. `fits` is None if that is not for lack of room."""
+
+    host: Host
+    fits: Fits | None
+
+
+@dataclass(frozen=True, slots=True)
+class FleetReport:
+    fleet: Fleet
+    verdict: Verdict
+    bar: Bar | None
+    hosts: int
+    jobs_with_room: int
+    jobs_with_room_if_empty: int
+    misfits: tuple[tuple[Misfits, int], ...]
+    """Hosts that suit no job of the run, counted by cause."""
+    obstacles: tuple[Obstacle, ...]
+    """The first few of `obstacle_count`."""
+    obstacle_count: int
+    awaited: tuple[Pick, ...]
+    """Blocks that the run would take, and that are free or about to be."""
+
+
+@dataclass(frozen=True, slots=True)
+class Blocked:
+    jobs: int
+    fleets: tuple[FleetReport, ...]
+    """The most promising first."""
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.fleets[0].verdict if self.fleets else Verdict.NEVER
+
+    @property
+    def is_queued(self) -> bool:
+        return self.verdict is Verdict.BUSY and self.fleets[0].fleet.has_queue
+
+
+def place(inventory: Inventory, request: Request) -> Placed | Blocked:
+    """Give every job of the run its blocks, all in one fleet, or give it nothing."""
+    surveys = [(Survey(pool, request), bar) for pool, bar in candidates(inventory, request)]
+    options = []
+    for survey, bar in surveys:
+        if bar is None and all(assigned := survey.assign(Horizon.NOW)):
+            rank = max(group.rank(Horizon.NOW) for group in assigned if group)
+            options.append((rank, survey, assigned))
+    if options:
+        _, survey, assigned = min(options, key=lambda option: option[0])
+        return Placed(survey.pool.fleet, survey.picks(assigned, Horizon.NOW))
+
+    reports = [_report(survey, bar) for survey, bar in surveys]
+    reports.sort(key=lambda report: (-report.verdict, not report.fleet.has_queue))
+    return Blocked(len(request.jobs), tuple(reports))
+
+
+def candidates(inventory: Inventory, request: Request) -> list[tuple[Pool, Bar | None]]:
+    """The fleets that the run names, or else all, and what bars it from each."""
+    pools = inventory.pools(request.project_id)
+    pools = [pool for pool in pools if pool.fleet.status is FleetStatus.ACTIVE]
+    return [
+        (pool, _bar(pool.fleet, request, is_only_fleet=len(pools) == 1))
+        for pool in pools
+        if request.fleets is None or pool.fleet.name in request.fleets
+    ]
+
+
+def _bar(fleet: Fleet, request: Request, *, is_only_fleet: bool) -> Bar | None:
+    if fleet.built_in and not request.by_admin:
+        return Bar.ADMINS_ONLY
+    if request.is_gang and fleet.configuration.placement != "cluster":
+        return Bar.NOT_A_CLUSTER
+    if fleet.built_in and request.fleets is None and not is_only_fleet:
+        return Bar.BY_NAME_ONLY
+    return None
+
+
+def _report(survey: Survey, bar: Bar | None) -> FleetReport:
+    now, soon, empty = (survey.assign(horizon) for horizon in Horizon)
+    awaited: tuple[Pick, ...]
+    if bar or not all(empty):
+        verdict, awaited = Verdict.NEVER, ()
+    elif all(soon):
+        verdict, awaited = Verdict.RELEASING, survey.picks(soon, Horizon.SOON)
+    else:
+        verdict, awaited = Verdict.BUSY, survey.picks(empty, Horizon.SOON)
+
+    misfits: Counter[Misfits] = Counter()
+    obstacles: list[Obstacle] = []
+    obstacle_count = 0
+    for group in survey.groups:
+        if group.outcomes and not group.fits:
+            for outcome in dict.fromkeys(group.outcomes):
+                assert isinstance(outcome, Misfits)
+                misfits[outcome] += len(group.nums)
+        elif not any(group.holds(kind, Horizon.NOW) for kind in range(len(survey.kinds))):
+            fits = group.fits if group.standing.condition is Condition.READY else None
+            named = islice(survey.hosts(group), _HOSTS_NAMED - len(obstacles))
+            obstacles += [Obstacle(host, fits) for host in named]
+            obstacle_count += len(group.nums)
+
+    return FleetReport(
+        fleet=survey.pool.fleet,
+        verdict=verdict,
+        bar=bar,
+        hosts=sum(len(group.nums) for group in survey.groups),
+        jobs_with_room=sum(group is not None for group in now),
+        jobs_with_room_if_empty=sum(group is not None for group in empty),
+        misfits=tuple(misfits.most_common()),
+        obstacles=tuple(obstacles),
+        obstacle_count=obstacle_count,
+        awaited=awaited,
+    )

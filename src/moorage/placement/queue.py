@@ -1,0 +1,116 @@
+"""The waiting runs, and the cycle that goes through them in order."""
+
+import heapq
+from bisect import bisect_left, insort
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from moorage.placement.inventory import Inventory
+from moorage.placement.place import Blocked, Placed, Verdict, place
+from moorage.placement.request import Request
+
+
+@dataclass(frozen=True, slots=True)
+class Ticket:
+    run_id: str
+    run_name: str
+    priority: int
+    submitted_at: datetime
+    request: Request
+
+    def turn(self) -> tuple[int, datetime, str]:
+        return (-self.priority, self.submitted_at, self.run_id)
+
+
+class Queue:
+    """Tickets in lines of equal requests: when the first can't be placed, the rest can't."""
+
+    def __init__(self) -> None:
+        self._tickets: dict[str, Ticket] = {}
+        self._lines: dict[Request, list[Ticket]] = {}
+
+    @property
+    def lines(self) -> Mapping[Request, Sequence[Ticket]]:
+        return self._lines
+
+    def get(self, run_id: str) -> Ticket | None:
+        return self._tickets.get(run_id)
+
+    def add(self, ticket: Ticket) -> None:
+        self._tickets[ticket.run_id] = ticket
+        insort(self._lines.setdefault(ticket.request, []), ticket, key=Ticket.turn)
+
+    def discard(self, run_id: str) -> None:
+        if ticket := self._tickets.pop(run_id, None):
+            line = self._lines[ticket.request]
+            del line[bisect_left(line, ticket.turn(), key=Ticket.turn)]
+            if not line:
+                del self._lines[ticket.request]
+
+    def count_ahead(self, ticket: Ticket) -> int:
+        """How many waiting runs of the same project come first."""
+        return sum(
+            bisect_left(line, ticket.turn(), key=Ticket.turn)
+            for request, line in self._lines.items()
+            if request.project_id == ticket.request.project_id
+        )
+
+
+@dataclass(slots=True)
+class Cycle:
+    """What one pass through the queue decided."""
+
+    placed: dict[str, Placed] = field(default_factory=dict)
+    refused: dict[str, Blocked] = field(default_factory=dict)
+    """Runs that found no room and may not wait, by id."""
+    waiting: dict[str, Blocked] = field(default_factory=dict)
+    lines: dict[Request, Blocked] = field(default_factory=dict)
+    """What holds up those behind the last run that was looked at in each line."""
+
+    def holdup(self, ticket: Ticket) -> Blocked | None:
+        return self.waiting.get(ticket.run_id) or self.lines.get(ticket.request)
+
+
+def schedule(inventory: Inventory, queue: Queue) -> Cycle:
+    """Place each run in turn, against the inventory less what went to those before it."""
+    cycle = Cycle()
+    reserved_fleets: set[str] = set()
+    heads = [(line[0].turn(), 0, line) for line in queue.lines.values()]
+    heapq.heapify(heads)
+    with inventory.draft() as draft:
+        while heads:
+            _, index, line = heapq.heappop(heads)
+            ticket = line[index]
+            outcome = place(inventory, ticket.request)
+
+            if isinstance(outcome, Placed):
+                cycle.placed[ticket.run_id] = outcome
+                for pick in outcome.picks:
+                    draft.give(pick.instance, pick.blocks, ticket.run_name)
+            elif not _may_wait(ticket.request, outcome):
+                cycle.refused[ticket.run_id] = outcome
+            else:
+                cycle.waiting[ticket.run_id] = outcome
+                if not _keeps_its_room(outcome, reserved_fleets):
+                    cycle.lines[ticket.request] = outcome
+                    continue
+                for pick in outcome.fleets[0].awaited:
+                    draft.promise(pick.instance, pick.blocks, ticket.run_name)
+                if outcome.is_queued:
+                    reserved_fleets.add(outcome.fleets[0].fleet.id)
+
+            if index + 1 < len(line):
+                heapq.heappush(heads, (line[index + 1].turn(), index + 1, line))
+    return cycle
+
+
+def _may_wait(request: Request, blocked: Blocked) -> bool:
+    return request.waits or blocked.is_queued or blocked.verdict is Verdict.RELEASING
+
+
+def _keeps_its_room(blocked: Blocked, reserved_fleets: set[str]) -> bool:
+    """The first run in a fleet's queue does, so that a stream of small runs can't starve it."""
+    if blocked.is_queued:
+        return blocked.fleets[0].fleet.id not in reserved_fleets
+    return blocked.verdict is Verdict.RELEASING

@@ -1,0 +1,22 @@
+"""The REST API."""
+
+from fastapi import FastAPI
+
+from moorage import __version__
+from moorage.control.control import Control
+from moorage.server.api import about, events, fleets, logs, runs, uploads
+from moorage.server.api.context import Activity
+from moorage.server.api.gate import Gate
+from moorage.server.api.refusals import handle_refusals
+
+
+def create_app(control: Control, activity: Activity) -> FastAPI:
+    # FastAPI's documentation pages load their scripts from other sites.
+    app = FastAPI(title="Moorage", version=__version__, docs_url=None, redoc_url=None)
+    app.state.control = control
+    app.state.activity = activity
+    app.add_middleware(Gate, state=control.state, activity=activity)
+    handle_refusals(app)
+    for routes in (runs, logs, fleets, uploads, events, about):
+        app.include_router(routes.router)
+    return app

@@ -1,0 +1,196 @@
+"""Routes for runs."""
+
+import asyncio
+from contextlib import suppress
+from typing import Annotated, Self
+from uuid import UUID
+
+from fastapi import APIRouter, Response
+from fastapi import Body as OptionalBody
+from pydantic import Field, model_validator
+
+from moorage.control import runs
+from moorage.control.admission import admit, admit_listing, effective
+from moorage.control.control import Control
+from moorage.control.plan import plan_offers, plan_run
+from moorage.control.runs import Caller
+from moorage.control.why import why
+from moorage.model.run_spec import RunSpec
+from moorage.placement.offers import View
+from moorage.server.api.context import (
+    CLOSING,
+    Body,
+    TheActivity,
+    TheCaller,
+    TheControl,
+    TheUser,
+    Time,
+    projects_of,
+    reply,
+)
+from moorage.server.views.plans import plan_view
+from moorage.server.views.runs import run_view, why_view
+from moorage.store import queries
+from moorage.store.queries import Page, RunRecord
+from moorage.wire import runs as wire
+
+router = APIRouter()
+
+Names = Annotated[list[str], Field(max_length=1000)]
+
+
+class ListRuns(Body):
+    project_name: str | None = None
+    repo_id: str | None = None
+    username: str | None = None
+    only_active: bool = False
+    include_jobs: bool = True
+    job_submissions_limit: Annotated[int, Field(ge=0, le=10)] | None = None
+    limit: Annotated[int, Field(ge=0, le=1000)] = 100
+    ascending: bool = False
+    prev_submitted_at: Time | None = None
+    prev_run_id: UUID | None = None
+
+
+class GetRun(Body):
+    run_name: str | None = None
+    id: UUID | None = None
+
+    @model_validator(mode="after")
+    def _names_one(self) -> Self:
+        if (self.run_name is None) == (self.id is None):
+            raise ValueError('give either "run_name" or "id"')
+        return self
+
+    async def find(self, control: Control, caller: Caller) -> RunRecord:
+        run_id = str(self.id) if self.id else None
+        return await control.find_run(caller, name=self.run_name, run_id=run_id)
+
+
+class WatchRun(GetRun):
+    last_processed_at: Time
+    timeout: Annotated[float, Field(ge=0, le=60)] = 30
+
+
+class GetPlan(Body):
+    run_spec: RunSpec
+    max_offers: Annotated[int, Field(ge=1, le=10_000)] | None = None
+    reverse_offers: bool = False
+    full_offers: bool = False
+    unallocated_resources: bool = False
+    for_offers_only: bool = False
+
+
+class SeenRun(Body):
+    run_spec: RunSpec
+
+
+class AcceptedPlan(Body):
+    run_spec: RunSpec
+    current_resource: SeenRun | None = None
+
+
+class ApplyPlan(Body):
+    plan: AcceptedPlan
+    force: bool
+
+
+class DeleteRuns(Body):
+    runs_names: Names
+
+
+class StopRuns(DeleteRuns):
+    abort: bool
+
+
+@router.post("/api/runs/list", response_model=list[wire.Run])
+async def list_runs(
+    control: TheControl,
+    user: TheUser,
+    body: Annotated[ListRuns, OptionalBody(default_factory=ListRuns)],
+) -> Response:
+    projects = projects_of(user, control, only=body.project_name)
+    after_id = str(body.prev_run_id) if body.prev_run_id else None
+    records = await control.store.database.read(
+        queries.list_runs,
+        [project.id for project in projects],
+        Page(body.limit, body.ascending, body.prev_submitted_at, after_id),
+        user_name=body.username,
+        repo_id=body.repo_id,
+        only_active=body.only_active,
+        tries=body.job_submissions_limit,
+    )
+    views = [run_view(record, control.state) for record in records]
+    return reply(views if body.include_jobs else [view | {"jobs": []} for view in views])
+
+
+@router.post("/api/project/{project}/runs/get", response_model=wire.Run)
+async def get_run(body: GetRun, control: TheControl, caller: TheCaller) -> Response:
+    return reply(run_view(await body.find(control, caller), control.state))
+
+
+@router.post("/api/project/{project}/runs/watch", response_model=wire.Run)
+async def watch_run(
+    body: WatchRun, control: TheControl, caller: TheCaller, activity: TheActivity
+) -> Response:
+    """Answer once the run has changed since `last_processed_at`, or after `timeout` seconds."""
+    run_id = str(body.id) if body.id else (await body.find(control, caller)).run.id
+    with control.writer.bell.listen(run_id, CLOSING) as changes, suppress(TimeoutError):
+        async with asyncio.timeout(body.timeout):
+            while (run := control.state.runs.get(run_id)) and not activity.is_closing:
+                if run.project_id != caller.project.id or run.updated_at > body.last_processed_at:
+                    break
+                await changes.wait()
+    return reply(run_view(await control.find_run(caller, run_id=run_id), control.state))
+
+
+@router.post("/api/project/{project}/runs/why", response_model=wire.Why)
+async def explain_run(body: GetRun, control: TheControl, caller: TheCaller) -> Response:
+    record = await body.find(control, caller)
+    answer = why(record, control.state, control.writer.cycle, control.writer.clock.now())
+    return reply(why_view(record.run, answer, control.store.logs))
+
+
+@router.post("/api/project/{project}/runs/get_plan", response_model=wire.RunPlan)
+async def get_plan(body: GetPlan, control: TheControl, caller: TheCaller) -> Response:
+    spec = effective(body.run_spec)
+    view = View(
+        limit=body.max_offers or View().limit,
+        dearest_first=body.reverse_offers,
+        whole=body.full_offers,
+        unallocated=body.unallocated_resources,
+        for_listing=body.for_offers_only,
+    )
+    current = None
+    if body.for_offers_only:
+        admit_listing(control.state, caller, spec)
+        plan = plan_offers(control.state, caller, spec, view)
+    else:
+        if spec.run_name:
+            read = control.store.database.read
+            current = await read(queries.find_run, caller.project.id, name=spec.run_name)
+        admit(control.state, control.store.uploads, caller, spec, planning=True)
+        with control.writer.rehearsal() as tx:
+            plan = plan_run(tx, caller, spec, view)
+    current_view = run_view(current, control.state) if current else None
+    return reply(plan_view(plan, caller, body.run_spec, spec, current_view))
+
+
+@router.post("/api/project/{project}/runs/apply", response_model=wire.Run)
+async def apply_plan(body: ApplyPlan, control: TheControl, caller: TheCaller) -> Response:
+    spec, seen = effective(body.plan.run_spec), body.plan.current_resource
+    admit(control.state, control.store.uploads, caller, spec, planning=False)
+    run = await control.writer.write(
+        runs.apply, caller, spec, seen=seen.run_spec if seen else None, force=body.force
+    )
+    return reply(run_view(await control.find_run(caller, run_id=run.id), control.state))
+
+
+@router.post("/api/project/{project}/runs/stop")
+async def stop_runs(body: StopRuns, control: TheControl, caller: TheCaller) -> None:
+    await control.writer.write(runs.stop, caller, body.runs_names, abort=body.abort)
+
+
+@router.post("/api/project/{project}/runs/delete")
+async def delete_runs(body: DeleteRuns, control: TheControl, caller: TheCaller) -> None:
+    await control.delete_runs(caller, body.runs_names)

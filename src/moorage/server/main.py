@@ -1,0 +1,116 @@
+"""A server from start to finish."""
+
+import asyncio
+import json
+import logging
+import os
+import secrets
+import signal
+import socket
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from time import monotonic
+
+import uvloop
+
+from moorage.backends.hosts.local import connect_local
+from moorage.control.bootstrap import bootstrap
+from moorage.control.clock import Clock
+from moorage.control.control import Control
+from moorage.server.api.app import create_app
+from moorage.server.api.context import CLOSING, Activity
+from moorage.server.http import HttpServer, listen, url_of
+from moorage.server.settings import Settings, StartupError
+from moorage.store.errors import StoreError
+from moorage.store.files import write_durably
+from moorage.store.store import Store
+from moorage.wire.home import Address, Home
+
+_LOCAL_FLEET_WAIT_SECONDS = 5
+
+
+def serve(settings: Settings, on_ready: Callable[[str], None] = lambda url: None) -> None:
+    """Serve until SIGINT or SIGTERM. Running jobs go on after that."""
+    logging.getLogger("uvicorn").setLevel(logging.ERROR)
+    logging.getLogger("alembic").setLevel(logging.WARNING)
+    home = settings.home
+    try:
+        home.create()
+        with (
+            _only_server(home),
+            listen(settings.host, settings.port) as listener,
+            closing(Store(home.data)) as store,
+        ):
+            uvloop.run(_run(settings, store, listener, on_ready))
+    except* (OSError, StoreError) as errors:
+        raise StartupError(f"The server cannot use {home.server}: {errors.exceptions[0]}") from None
+
+
+@contextmanager
+def _only_server(home: Home) -> Iterator[None]:
+    with home.server_lock.open("ab") as lock:
+        try:
+            os.lockf(lock.fileno(), os.F_TLOCK, 0)
+        except (BlockingIOError, PermissionError):
+            raise StartupError(
+                f"A server is already using {home.path}. End it with: moorage server stop"
+            ) from None
+        home.address.unlink(missing_ok=True)
+        yield
+
+
+async def _run(
+    settings: Settings, store: Store, listener: socket.socket, on_ready: Callable[[str], None]
+) -> None:
+    home, closing, activity = settings.home, asyncio.Event(), Activity()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, closing.set)
+    control = await Control.load(store, Clock())
+
+    async with asyncio.TaskGroup() as tasks:
+        background = [tasks.create_task(control.run(lambda _: connect_local(home.local_fleet)))]
+        hostname = socket.gethostname() if settings.has_local_fleet else None
+        await control.writer.write(bootstrap, _admin_token(settings), local_hostname=hostname)
+        http = HttpServer(create_app(control, activity), closing)
+        await _local_fleet_is_known(control)
+        tasks.create_task(http.serve([listener])).add_done_callback(
+            lambda _: [task.cancel() for task in background]
+        )
+        if settings.idle_exit_seconds is not None:
+            watch = _close_when_idle(control, activity, closing, settings.idle_exit_seconds)
+            background.append(tasks.create_task(watch))
+
+        address = Address(url_of(listener), os.getpid(), settings.idle_exit_seconds is not None)
+        write_durably(home.address, json.dumps(address._asdict()).encode())
+        on_ready(address.url)
+        await closing.wait()
+        home.address.unlink(missing_ok=True)
+        activity.is_closing = True
+        control.writer.bell.ring(CLOSING)
+
+
+def _admin_token(settings: Settings) -> str:
+    file = settings.home.token
+    kept = file.read_text().strip() if file.exists() else None
+    token = settings.token or kept or secrets.token_urlsafe(32)
+    if token != kept:
+        write_durably(file, token.encode())
+    return token
+
+
+async def _local_fleet_is_known(control: Control) -> None:
+    """The first plan should see this machine's hardware, not wait for it."""
+    state = control.state
+    for fleet in [fleet for fleet in state.fleets.values() if fleet.built_in]:
+        for host in state.hosts_of(fleet.id):
+            if host.instance.hardware is None:
+                with control.writer.bell.listen(host.instance.id) as changes:
+                    await changes.wait(_LOCAL_FLEET_WAIT_SECONDS)
+
+
+async def _close_when_idle(
+    control: Control, activity: Activity, closing: asyncio.Event, idle_seconds: float
+) -> None:
+    while (left := activity.last_request_at + idle_seconds - monotonic()) > 0 or control.state.runs:
+        await asyncio.sleep(left if left > 0 else idle_seconds)
+    closing.set()

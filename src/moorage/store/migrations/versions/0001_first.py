@@ -1,0 +1,144 @@
+"""The first schema."""
+
+from typing import Any
+
+from alembic import op
+from sqlalchemy import Boolean, Column, DateTime, ForeignKey, Integer, String, Text, text
+
+revision = "0001"
+down_revision = None
+
+
+def _id() -> Column[str]:
+    return Column("id", String, primary_key=True)
+
+
+def _required(name: str, kind: Any, *, unique: bool = False) -> Column[Any]:
+    return Column(name, kind, nullable=False, unique=unique)
+
+
+def _refers(name: str, table: str, *, nullable: bool = False, key: bool = False) -> Column[str]:
+    target = ForeignKey(f"{table}.id", deferrable=True, initially="DEFERRED")
+    return Column(name, String, target, nullable=nullable, primary_key=key)
+
+
+def upgrade() -> None:
+    op.create_table(
+        "users",
+        _id(),
+        _required("name", String, unique=True),
+        _required("token_hash", String, unique=True),
+        _required("is_admin", Boolean),
+        _required("created_at", DateTime),
+    )
+    op.create_table(
+        "projects",
+        _id(),
+        _required("name", String, unique=True),
+        _refers("owner_id", "users"),
+        _required("created_at", DateTime),
+    )
+    op.create_table(
+        "repos",
+        _refers("project_id", "projects", key=True),
+        _refers("user_id", "users", key=True),
+        Column("repo_id", String, primary_key=True),
+        _required("repo_type", String),
+        _required("name", String),
+        Column("sealed_access", Text),
+    )
+    op.create_table(
+        "fleets",
+        _id(),
+        _refers("project_id", "projects"),
+        _required("name", String),
+        _required("configuration", Text),
+        _required("created_at", DateTime),
+        _required("built_in", Boolean),
+        _required("status", String),
+    )
+    op.create_table(
+        "instances",
+        _id(),
+        _refers("fleet_id", "fleets"),
+        _required("num", Integer),
+        _required("name", String),
+        _required("listing", Text),
+        _required("hostname", String),
+        _required("division", Text),
+        _required("created_at", DateTime),
+        _required("status", String),
+        Column("hardware", Text),
+        Column("fault", Text),
+        Column("finished_at", DateTime),
+    )
+    op.create_table(
+        "runs",
+        _id(),
+        _refers("project_id", "projects"),
+        _refers("user_id", "users"),
+        _required("name", String),
+        _required("spec", Text),
+        _required("submitted_at", DateTime),
+        _required("updated_at", DateTime),
+        _required("status", String),
+        _required("tries", Integer),
+        _required("failures", Integer),
+        Column("due_at", DateTime),
+        _refers("fleet_id", "fleets", nullable=True),
+        Column("reason", String),
+        Column("finished_at", DateTime),
+        _required("deleted", Boolean),
+    )
+    op.create_table(
+        "attempts",
+        _id(),
+        _refers("run_id", "runs"),
+        _required("replica_num", Integer),
+        _required("job_num", Integer),
+        _required("try_num", Integer),
+        _required("submitted_at", DateTime),
+        _required("status", String),
+        Column("seat", Text),
+        Column("started_at", DateTime),
+        Column("working_dir", Text),
+        Column("finished_at", DateTime),
+        Column("reason", String),
+        Column("message", Text),
+        Column("exit_status", Integer),
+    )
+    op.create_table(
+        "allocations",
+        _refers("instance_id", "instances", key=True),
+        Column("block", Integer, primary_key=True),
+        _refers("attempt_id", "attempts"),
+    )
+    op.create_table(
+        "events",
+        _id(),
+        _refers("project_id", "projects"),
+        _required("recorded_at", DateTime),
+        _required("message", Text),
+        _required("target_type", String),
+        _required("target_id", String),
+        _required("target_name", String),
+        Column("run_id", String),
+        Column("fleet_id", String),
+        _refers("actor_id", "users", nullable=True),
+    )
+
+    unfinished = text("finished_at IS NULL")
+    op.create_index("runs_by_time", "runs", ["submitted_at", "id"])
+    op.create_index("runs_by_name", "runs", ["project_id", "name", "submitted_at"])
+    op.create_index(
+        "unfinished_runs",
+        "runs",
+        ["project_id", "name"],
+        unique=True,
+        sqlite_where=unfinished,
+        postgresql_where=unfinished,
+    )
+    attempt_key = ["run_id", "try_num", "replica_num", "job_num"]
+    op.create_index("attempts_by_run", "attempts", attempt_key, unique=True)
+    op.create_index("events_by_time", "events", ["recorded_at", "id"])
+    op.create_index("events_by_run", "events", ["run_id"])

@@ -1,0 +1,173 @@
+"""Reads. Each is a function of a connection, to be given to `Database.read`."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, TypeVar
+
+from sqlalchemy import (
+    JSON,
+    Column,
+    ColumnElement,
+    Connection,
+    Select,
+    literal,
+    select,
+    tuple_,
+    type_coerce,
+)
+
+from moorage.model.account import Project, User
+from moorage.model.attempt import Attempt, first_failure
+from moorage.model.change import Row
+from moorage.model.event import Event
+from moorage.model.fleet import Allocation, Fleet, FleetStatus, Instance
+from moorage.model.repo import Repo
+from moorage.model.run import Run
+from moorage.store.tables import TABLE_OF, attempts, events, fleets, instances, runs, users
+
+R = TypeVar("R", bound=Row)
+
+
+@dataclass(frozen=True, slots=True)
+class Page:
+    """Newest first unless `ascending`, starting after the row that the cursor names."""
+
+    limit: int = 100
+    ascending: bool = False
+    after_time: datetime | None = None
+    after_id: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class RunRecord:
+    run: Run
+    attempts: tuple[Attempt, ...]
+    """Oldest try first, then by replica and job."""
+    fleet_name: str | None
+
+    @property
+    def current(self) -> tuple[Attempt, ...]:
+        return tuple(attempt for attempt in self.attempts if attempt.try_num == self.run.tries - 1)
+
+    @property
+    def culprit(self) -> Attempt | None:
+        return first_failure(self.current)
+
+
+def live_rows(connection: Connection) -> list[Row]:
+    """All that control keeps in memory, each row after those that it refers to."""
+    current_attempts = (
+        select(attempts)
+        .join(runs)
+        .where(runs.c.finished_at.is_(None), attempts.c.try_num == runs.c.tries - 1)
+    )
+    return [
+        *_all(connection, User),
+        *_all(connection, Project),
+        *_all(connection, Repo),
+        *_all(connection, Fleet, fleets.c.status != FleetStatus.TERMINATED),
+        *_all(connection, Instance, instances.c.finished_at.is_(None)),
+        *_all(connection, Run, runs.c.finished_at.is_(None)),
+        *_load(connection, Attempt, current_attempts),
+        *_all(connection, Allocation),
+    ]
+
+
+def list_runs(
+    connection: Connection,
+    project_ids: Collection[str],
+    page: Page,
+    *,
+    user_name: str | None = None,
+    repo_id: str | None = None,
+    only_active: bool = False,
+    tries: int | None = None,
+) -> list[RunRecord]:
+    query = select(runs).where(runs.c.project_id.in_(project_ids), ~runs.c.deleted)
+    if user_name is not None:
+        query = query.join(users).where(users.c.name == user_name)
+    if repo_id is not None:
+        query = query.where(type_coerce(runs.c.spec, JSON)["repo_id"].as_string() == repo_id)
+    if only_active:
+        query = query.where(runs.c.finished_at.is_(None))
+    return _records(connection, _paged(query, runs.c.submitted_at, page), tries)
+
+
+def find_run(
+    connection: Connection, project_id: str, *, name: str | None = None, run_id: str | None = None
+) -> RunRecord | None:
+    """By id, or else the latest of that name."""
+    chosen = runs.c.id == run_id if run_id else runs.c.name == name
+    query = select(runs).where(runs.c.project_id == project_id, ~runs.c.deleted, chosen)
+    found = _records(connection, query.order_by(runs.c.submitted_at.desc()).limit(1), tries=None)
+    return found[0] if found else None
+
+
+def runs_named(connection: Connection, project_id: str, names: Collection[str]) -> list[RunRecord]:
+    """Every run that has had one of these names."""
+    named = select(runs).where(runs.c.project_id == project_id, runs.c.name.in_(names))
+    return _records(connection, named.where(~runs.c.deleted), tries=None)
+
+
+def recent_run_names(connection: Connection, project_id: str) -> list[str]:
+    names = select(runs.c.name).where(runs.c.project_id == project_id, ~runs.c.deleted)
+    return list(connection.scalars(names.order_by(runs.c.submitted_at.desc()).limit(200)))
+
+
+def find_attempt(connection: Connection, project_id: str, attempt_id: str) -> Attempt | None:
+    query = select(attempts).join(runs).where(attempts.c.id == attempt_id)
+    found = _load(
+        connection, Attempt, query.where(runs.c.project_id == project_id, ~runs.c.deleted)
+    )
+    return found[0] if found else None
+
+
+def list_events(
+    connection: Connection, page: Page, filters: Sequence[tuple[str, Collection[str | None]]]
+) -> list[Event]:
+    """`filters` names fields of an event, each with the values that it may have."""
+    query = select(events)
+    for field, values in filters:
+        accepted: ColumnElement[bool] = events.c[field].in_([v for v in values if v is not None])
+        query = query.where(accepted | events.c[field].is_(None) if None in values else accepted)
+    return _load(connection, Event, _paged(query, events.c.recorded_at, page))
+
+
+def _records(connection: Connection, query: Select[Any], tries: int | None) -> list[RunRecord]:
+    found = _load(connection, Run, query)
+    if not found:
+        return []
+    ids = [run.id for run in found]
+    theirs = select(attempts).join(runs).where(runs.c.id.in_(ids))
+    if tries is not None:
+        theirs = theirs.where(attempts.c.try_num >= runs.c.tries - tries)
+    theirs = theirs.order_by(attempts.c.try_num, attempts.c.replica_num, attempts.c.job_num)
+    by_run: dict[str, list[Attempt]] = defaultdict(list)
+    for attempt in _load(connection, Attempt, theirs):
+        by_run[attempt.run_id].append(attempt)
+    fleet_of = select(runs.c.id, fleets.c.name).join(fleets).where(runs.c.id.in_(ids))
+    fleet_names = {run_id: name for run_id, name in connection.execute(fleet_of)}  # noqa: C416
+    return [RunRecord(run, tuple(by_run[run.id]), fleet_names.get(run.id)) for run in found]
+
+
+def _paged(query: Select[Any], time: Column[Any], page: Page) -> Select[Any]:
+    key = (time, time.table.c.id)
+    if page.after_time is not None:
+        position: ColumnElement[Any] = time
+        cursor: ColumnElement[Any] = literal(page.after_time, time.type)
+        if page.after_id is not None:
+            position, cursor = tuple_(*key), tuple_(cursor, literal(page.after_id))
+        query = query.where(position > cursor if page.ascending else position < cursor)
+    order = (column.asc() if page.ascending else column.desc() for column in key)
+    return query.order_by(*order).limit(page.limit)
+
+
+def _all(connection: Connection, kind: type[R], *conditions: ColumnElement[bool]) -> list[R]:
+    return _load(connection, kind, select(TABLE_OF[kind]).where(*conditions))
+
+
+def _load(connection: Connection, kind: type[R], query: Select[Any]) -> list[R]:
+    build: Any = kind
+    return [build(**row) for row in connection.execute(query).mappings()]

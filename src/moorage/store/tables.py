@@ -1,0 +1,194 @@
+"""The schema. Each table has the fields of one class of the model, under the same names."""
+
+from typing import Any
+
+from sqlalchemy import (
+    Boolean,
+    Column,
+    ForeignKey,
+    Index,
+    Integer,
+    MetaData,
+    String,
+    Table,
+    Text,
+    text,
+)
+
+from moorage.model.account import Project, User
+from moorage.model.attempt import Attempt, AttemptReason, AttemptStatus, Seat
+from moorage.model.event import Event
+from moorage.model.fleet import Allocation, Fleet, FleetStatus, Instance, InstanceStatus, Listing
+from moorage.model.hardware import Hardware
+from moorage.model.repo import Repo
+from moorage.model.run import Run, RunReason, RunStatus
+from moorage.model.run_spec import RunSpec
+from moorage.model.shape import Division
+from moorage.spec.fleet import Fleet as FleetConfiguration
+from moorage.store.columns import Json, Moment, Word
+
+metadata = MetaData()
+
+
+def _id() -> Column[str]:
+    return Column("id", String, primary_key=True)
+
+
+def _required(name: str, kind: Any) -> Column[Any]:
+    return Column(name, kind, nullable=False)
+
+
+def _refers(name: str, table: str, *, nullable: bool = False, key: bool = False) -> Column[str]:
+    # Deferred, so that the order of a commit's statements doesn't matter.
+    target = ForeignKey(f"{table}.id", deferrable=True, initially="DEFERRED")
+    return Column(name, String, target, nullable=nullable, primary_key=key)
+
+
+users = Table(
+    "users",
+    metadata,
+    _id(),
+    Column("name", String, nullable=False, unique=True),
+    Column("token_hash", String, nullable=False, unique=True),
+    _required("is_admin", Boolean),
+    _required("created_at", Moment),
+)
+
+projects = Table(
+    "projects",
+    metadata,
+    _id(),
+    Column("name", String, nullable=False, unique=True),
+    _refers("owner_id", "users"),
+    _required("created_at", Moment),
+)
+
+repos = Table(
+    "repos",
+    metadata,
+    _refers("project_id", "projects", key=True),
+    _refers("user_id", "users", key=True),
+    Column("repo_id", String, primary_key=True),
+    _required("repo_type", String),
+    _required("name", String),
+    Column("sealed_access", Text),
+)
+
+fleets = Table(
+    "fleets",
+    metadata,
+    _id(),
+    _refers("project_id", "projects"),
+    _required("name", String),
+    _required("configuration", Json(FleetConfiguration)),
+    _required("created_at", Moment),
+    _required("built_in", Boolean),
+    _required("status", Word(FleetStatus)),
+)
+
+instances = Table(
+    "instances",
+    metadata,
+    _id(),
+    _refers("fleet_id", "fleets"),
+    _required("num", Integer),
+    _required("name", String),
+    _required("listing", Json(Listing)),
+    _required("hostname", String),
+    _required("division", Json(Division)),
+    _required("created_at", Moment),
+    _required("status", Word(InstanceStatus)),
+    Column("hardware", Json(Hardware)),
+    Column("fault", Text),
+    Column("finished_at", Moment),
+)
+
+_UNFINISHED = text("finished_at IS NULL")
+
+runs = Table(
+    "runs",
+    metadata,
+    _id(),
+    _refers("project_id", "projects"),
+    _refers("user_id", "users"),
+    _required("name", String),
+    _required("spec", Json(RunSpec)),
+    _required("submitted_at", Moment),
+    _required("updated_at", Moment),
+    _required("status", Word(RunStatus)),
+    _required("tries", Integer),
+    _required("failures", Integer),
+    Column("due_at", Moment),
+    _refers("fleet_id", "fleets", nullable=True),
+    Column("reason", Word(RunReason)),
+    Column("finished_at", Moment),
+    _required("deleted", Boolean),
+    Index("runs_by_time", "submitted_at", "id"),
+    Index("runs_by_name", "project_id", "name", "submitted_at"),
+    Index(
+        "unfinished_runs",
+        "project_id",
+        "name",
+        unique=True,
+        sqlite_where=_UNFINISHED,
+        postgresql_where=_UNFINISHED,
+    ),
+)
+
+attempts = Table(
+    "attempts",
+    metadata,
+    _id(),
+    _refers("run_id", "runs"),
+    _required("replica_num", Integer),
+    _required("job_num", Integer),
+    _required("try_num", Integer),
+    _required("submitted_at", Moment),
+    _required("status", Word(AttemptStatus)),
+    Column("seat", Json(Seat)),
+    Column("started_at", Moment),
+    Column("working_dir", Text),
+    Column("finished_at", Moment),
+    Column("reason", Word(AttemptReason)),
+    Column("message", Text),
+    Column("exit_status", Integer),
+    Index("attempts_by_run", "run_id", "try_num", "replica_num", "job_num", unique=True),
+)
+
+# The primary key is what makes booking a block twice impossible.
+allocations = Table(
+    "allocations",
+    metadata,
+    _refers("instance_id", "instances", key=True),
+    Column("block", Integer, primary_key=True),
+    _refers("attempt_id", "attempts"),
+)
+
+events = Table(
+    "events",
+    metadata,
+    _id(),
+    _refers("project_id", "projects"),
+    _required("recorded_at", Moment),
+    _required("message", Text),
+    _required("target_type", String),
+    _required("target_id", String),
+    _required("target_name", String),
+    Column("run_id", String),
+    Column("fleet_id", String),
+    _refers("actor_id", "users", nullable=True),
+    Index("events_by_time", "recorded_at", "id"),
+    Index("events_by_run", "run_id"),
+)
+
+TABLE_OF: dict[type, Table] = {
+    User: users,
+    Project: projects,
+    Repo: repos,
+    Fleet: fleets,
+    Instance: instances,
+    Run: runs,
+    Attempt: attempts,
+    Allocation: allocations,
+    Event: events,
+}

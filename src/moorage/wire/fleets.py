@@ -1,0 +1,50 @@
+"""Fleets and their instances."""
+
+from typing import Any
+
+from typing_extensions import TypedDict
+
+from moorage.wire.offers import InstanceType
+
+FleetSpec = dict[str, Any]
+
+
+class GpuDriver(TypedDict):
+    vendor: str
+    version: str
+
+
+class Instance(TypedDict):
+    id: str
+    project_name: str
+    name: str
+    instance_num: int
+    fleet_id: str
+    fleet_name: str
+    status: str
+    status_message: str | None
+    """Ours: why it takes no jobs, if it takes none."""
+    created: str
+    backend: str
+    region: str
+    price: float
+    hostname: str
+    instance_type: InstanceType | None
+    gpu_driver: GpuDriver | None
+    unreachable: bool
+    health_status: str
+    total_blocks: int | None
+    busy_blocks: int
+    runs: list[str]
+    """Ours: the runs that hold blocks."""
+
+
+class Fleet(TypedDict):
+    id: str
+    name: str
+    project_name: str
+    spec: FleetSpec
+    created_at: str
+    status: str
+    status_message: str | None
+    instances: list[Instance]

@@ -1,0 +1,159 @@
+"""Runs, their jobs, and plans for them."""
+
+from typing import Any, Literal
+
+from typing_extensions import TypedDict
+
+from moorage.wire.offers import InstanceType, Offer
+
+FINISHED = frozenset({"done", "failed", "terminated", "aborted"})
+"""The final statuses of runs and of job submissions."""
+
+NO_CAPACITY = "failed_to_start_due_to_no_capacity"
+
+RunSpec = dict[str, Any]
+
+
+class Requirements(TypedDict):
+    resources: dict[str, Any]
+    max_price: float | None
+    spot: bool | None
+    multinode: bool
+
+
+class Retry(TypedDict):
+    on_events: list[str]
+    duration: int
+
+
+class JobSpec(TypedDict):
+    job_num: int
+    job_name: str
+    replica_num: int
+    jobs_per_replica: int
+    commands: list[str]
+    env: dict[str, str]
+    image_name: str
+    requirements: Requirements
+    max_duration: int | None
+    stop_duration: int | None
+    retry: Retry | None
+    working_dir: str | None
+
+
+class ProvisioningData(TypedDict):
+    backend: str
+    instance_type: InstanceType
+    instance_id: str
+    hostname: str
+    internal_ip: str | None
+    region: str
+    price: float
+    username: str
+    dockerized: bool
+
+
+class RuntimeData(TypedDict):
+    network_mode: str
+    offer: Offer
+    working_dir: str | None
+
+
+class JobSubmission(TypedDict):
+    id: str
+    submission_num: int
+    deployment_num: int
+    submitted_at: str
+    last_processed_at: str
+    started_at: str | None
+    """Ours."""
+    finished_at: str | None
+    status: str
+    status_message: str
+    termination_reason: str | None
+    termination_reason_message: str | None
+    exit_status: int | None
+    error: str | None
+    instance_name: str | None
+    """Ours."""
+    job_provisioning_data: ProvisioningData | None
+    job_runtime_data: RuntimeData | None
+
+
+class Job(TypedDict):
+    job_spec: JobSpec
+    job_submissions: list[JobSubmission]
+
+
+class RunFleet(TypedDict):
+    id: str
+    name: str
+
+
+class Run(TypedDict):
+    id: str
+    project_name: str
+    user: str
+    fleet: RunFleet | None
+    submitted_at: str
+    last_processed_at: str
+    status: str
+    status_message: str
+    termination_reason: str | None
+    error: str | None
+    run_spec: RunSpec
+    jobs: list[Job]
+    latest_job_submission: JobSubmission | None
+    cost: float
+    service: None
+    deployment_num: int
+    deleted: bool
+    next_triggered_at: str | None
+
+
+class JobPlan(TypedDict):
+    job_spec: JobSpec
+    offers: list[Offer]
+    total_offers: int
+    max_price: float | None
+
+
+class Decision(TypedDict):
+    """Ours: what applying the plan would do at this moment."""
+
+    outcome: Literal["starts", "waits", "fails"]
+    verdict: Literal["releasing", "busy", "never"] | None
+    fleet: str | None
+    instances: list[str]
+    summary: str
+    details: list[str]
+    next_step: str | None
+
+
+class RunPlan(TypedDict):
+    project_name: str
+    user: str
+    run_spec: RunSpec
+    effective_run_spec: RunSpec
+    job_plans: list[JobPlan]
+    current_resource: Run | None
+    action: Literal["create", "update"]
+    decision: Decision | None
+    """Ours. Null for a listing of offers, and for an update in place."""
+    changes: list[str]
+    """Ours: the fields that differ from the unfinished run of the same name."""
+
+
+class Why(TypedDict):
+    """Ours: why a run is where it is."""
+
+    run_name: str
+    status: str
+    summary: str
+    details: list[str]
+    next_step: str | None
+    verdict: Literal["releasing", "busy", "never"] | None
+    position: int | None
+    """Its place among the project's waiting runs, from 1."""
+    exit_status: int | None
+    last_output: list[str]
