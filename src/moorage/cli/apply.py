@@ -1,5 +1,6 @@
 """`moorage apply`."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,14 +9,15 @@ from typing import Any
 import click
 
 from moorage.cli import options, overrides
-from moorage.cli.apply_run import apply_run
+from moorage.cli.apply_run import apply_run, with_run_flags
 from moorage.cli.offer import listing_options
 from moorage.cli.validate import file_option, warn
 from moorage.client.api import Api
 from moorage.client.errors import Refused
+from moorage.spec.base import Model
 from moorage.spec.configuration import parse_configuration
 from moorage.spec.document import Document, read_document
-from moorage.spec.errors import Problem, SpecError
+from moorage.spec.errors import Problem
 from moorage.spec.runs import BaseRun
 from moorage.spec.submission import warnings
 
@@ -47,7 +49,7 @@ from moorage.spec.submission import warnings
 @options.project
 @click.argument("arguments", nargs=-1, metavar="[-- ARGS]")
 def apply(path: str, project: str | None, **flags: Any) -> None:
-    """Show the plan for a configuration, submit it, and stream its output.
+    """Plan a configuration, submit it and stream its output.
 
     ARGS replace ${{ run.args }} in its commands. Exits with 0 if the run ends done, else with 1.
     """
@@ -57,24 +59,30 @@ def apply(path: str, project: str | None, **flags: Any) -> None:
     configuration = parse_configuration(document)
     warn(document, warnings(configuration))
     folder = Path.cwd() if path == "-" else Path(path).absolute().parent
-    with _blaming(document):
-        if not isinstance(configuration, BaseRun):
-            message = f'"{configuration.type}" is not supported yet; only tasks run'
-            raise SpecError([Problem(("type",), message)])
-        apply_run(Api.from_settings(project), configuration, path, folder, flags)
+    if not isinstance(configuration, BaseRun):
+        message = f'"{configuration.type}" is not supported yet; only tasks run'
+        raise document.error([Problem(("type",), message)])
+    final = with_run_flags(configuration, flags)
+    profile = overrides.profile_of(flags)
+    with _blaming(document, configuration, final):
+        apply_run(Api.from_settings(project), final, profile, path, folder, flags)
 
 
 @contextmanager
-def _blaming(document: Document) -> Iterator[None]:
-    """Give problems with fields their lines, whether we or the server found them."""
+def _blaming(document: Document, written: Model, final: Model) -> Iterator[None]:
+    """Say where each field that is refused was set, whether we or the server refused it."""
     try:
         yield
-    except SpecError as error:
-        if error.source or not all(problem.path for problem in error.problems):
-            raise
-        raise document.error(error.problems) from None
     except Refused as error:
         if not error.problems:
             raise
-        problems = (Problem(tuple(found["path"]), found["message"]) for found in error.problems)
-        raise document.error(problems) from None
+        problems = [Problem(tuple(found["path"]), found["message"]) for found in error.problems]
+        overridden = {field for field, value in final if value != getattr(written, field)}
+        in_file = [
+            p for p in problems if not p.path or p.path[0] in document.data.keys() - overridden
+        ]
+        lines = [
+            *str(document.error(in_file)).splitlines(),
+            *(p.describe("flags or profile") for p in problems if p not in in_file),
+        ]
+        sys.exit("\n".join(lines))

@@ -16,18 +16,23 @@ from moorage.client.follow import wait_until_finished
 from moorage.client.submission import GitLogin, prepare_run
 from moorage.spec.env import FromEnvironment
 from moorage.spec.mounts import Repo
+from moorage.spec.profiles import Profile
 from moorage.spec.runs import BaseRun
 from moorage.wire.runs import FINISHED, Run, RunPlan
 
 
-def apply_run(api: Api, configuration: BaseRun, path: str, folder: Path, flags: Flags) -> None:
+def with_run_flags(configuration: BaseRun, flags: Flags) -> BaseRun:
     own = {
         "name": flags["name"] or configuration.name,
         "env": configuration.env | _env(flags["env"]),
         "repos": _repos(configuration, flags),
     }
-    configuration = overrides.with_overrides(configuration, flags).model_copy(update=own)
-    profile = overrides.profile_of(flags)
+    return overrides.with_overrides(configuration, flags).model_copy(update=own)
+
+
+def apply_run(
+    api: Api, configuration: BaseRun, profile: Profile | None, path: str, folder: Path, flags: Flags
+) -> None:
     spec = prepare_run(
         api, configuration, folder=folder, arguments=flags["arguments"], git_login=_login(flags)
     )

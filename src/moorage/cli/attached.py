@@ -39,7 +39,8 @@ class _Display:
     def __init__(self, api: Api, follower: Follower) -> None:
         self._api = api
         self._follower = follower
-        self._shown: object = None
+        self._seen: str | None = None
+        self._shown: str | None = None
         self._line_is_open = False
 
     def show_to_end(self) -> bool:
@@ -53,7 +54,9 @@ class _Display:
 
     def _show_status(self, run: Run) -> None:
         status, latest = run["status"], run["latest_job_submission"]
-        if status == "terminating":
+        is_new, self._seen = self._seen != run["last_processed_at"], run["last_processed_at"]
+        # Most setups are over in a blink, and deserve no line.
+        if status == "terminating" or (status == "provisioning" and is_new):
             return
         if status in ("provisioning", "running") and latest:
             verb = "Setting up" if status == "provisioning" else "Running"

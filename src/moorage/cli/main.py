@@ -8,7 +8,7 @@ import click
 
 from moorage import __version__
 from moorage.client.errors import ClientError
-from moorage.spec.errors import SpecError
+from moorage.spec.errors import SpecError, did_you_mean, show
 
 # Each module is loaded only when its command runs, which is what keeps `ps` fast.
 _MODULES = {
@@ -41,6 +41,13 @@ class _LazyGroup(click.Group):
             return None
         command: click.Command = getattr(import_module(f"moorage.cli.{_MODULES[name]}"), name)
         return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if not ctx.resilient_parsing and args[0] not in _MODULES | _ALIASES:
+            ctx.fail(f"No such command {show(args[0])}.{did_you_mean(args[0], _MODULES)}")
+        return super().resolve_command(ctx, args)
 
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})

@@ -33,7 +33,7 @@ def warn(document: Document, doubts: Iterable[Problem]) -> None:
 @file_option
 @click.option("--json", "as_json", is_flag=True, help="Print JSON instead of YAML.")
 def validate(path: str, as_json: bool) -> None:
-    """Check a configuration and print it with every shorthand expanded."""
+    """Check a configuration, and print it in its expanded form."""
     document = read_document(path)
     configuration = parse_configuration(document)
     warn(document, [*submission_problems(configuration), *warnings(configuration)])

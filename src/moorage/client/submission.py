@@ -11,13 +11,14 @@ from typing import Any
 
 from moorage.client.api import Api
 from moorage.client.archives import pack
-from moorage.client.errors import NotFound
+from moorage.client.errors import NotFound, Refused
 from moorage.client.git import Snapshot, snapshot
 from moorage.spec.env import FromEnvironment
 from moorage.spec.errors import Problem, SpecError
 from moorage.spec.interpolation import interpolate
 from moorage.spec.mounts import Repo
 from moorage.spec.runs import BaseRun
+from moorage.wire.errors import FieldProblem
 from moorage.wire.runs import RunSpec
 
 
@@ -39,7 +40,7 @@ def prepare_run(
 ) -> RunSpec:
     """Fill in what only this machine knows, and upload the files and local changes.
 
-    Relative paths start at `folder`. Raises `SpecError`, before any upload, with all that is wrong.
+    Relative paths start at `folder`. Raises `Refused`, before any upload, with all that is wrong.
     """
     problems = _Problems()
     data = configuration.model_dump(mode="json")
@@ -53,7 +54,7 @@ def prepare_run(
         with problems.blaming("repos", 0):
             checkout = _snapshot(repo, folder)
     if problems:
-        raise SpecError(problems)
+        raise _refusal(api, data, problems)
 
     spec: RunSpec = {"run_name": configuration.name, "configuration": data}
     spec["file_archives"] = [
@@ -74,6 +75,17 @@ class _Problems(list[Problem]):
             self.append(Problem(path, str(error)))
         except OSError as error:
             self.append(Problem(path, f"{error.filename}: {(error.strerror or '').lower()}"))
+
+
+def _refusal(api: Api, data: dict[str, Any], problems: Sequence[Problem]) -> Refused:
+    """With the server's objections too, so that one round of edits is enough."""
+    found = [FieldProblem(path=list(p.path), message=p.message) for p in problems]
+    message = str(SpecError(problems))
+    try:
+        api.get_plan({"configuration": data | {"files": [], "repos": []}})
+    except Refused as error:
+        return Refused(f"{message}\n{error}", [*found, *error.problems])
+    return Refused(message, found)
 
 
 def _resolve_env(env: Mapping[str, str | FromEnvironment], problems: _Problems) -> dict[str, str]:

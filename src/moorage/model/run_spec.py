@@ -12,7 +12,7 @@ Sha256 = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
 
 
 class Envelope(BaseModel):
-    """Clients of other versions send fields of their own around the configuration."""
+    """What surrounds a configuration. Clients of other versions add fields of their own."""
 
     model_config = ConfigDict(frozen=True, extra="ignore", defer_build=True)
 

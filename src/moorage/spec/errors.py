@@ -44,7 +44,7 @@ class SpecError(Exception):
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """Return a sentence to append to a message, or nothing if no choice is close."""
     by_lower_case = {choice.lower(): choice for choice in choices}
-    closest = get_close_matches(word[:_LONGEST_QUOTE].lower(), by_lower_case, n=1, cutoff=0.7)
+    closest = get_close_matches(word[:_LONGEST_QUOTE].lower(), by_lower_case, n=1, cutoff=0.66)
     return f' Did you mean "{by_lower_case[closest[0]]}"?' if closest else ""
 
 

@@ -1,15 +1,13 @@
 """Output as pages of lines."""
 
-import re
+from collections.abc import Iterator
 from datetime import datetime
+from itertools import islice
 
 from moorage.store.logs import Logs
 
 _LONGEST_ENTRY_BYTES = 64 * 1024
 _LARGEST_PAGE_BYTES = 1024**2
-_ENTRY = re.compile(
-    rb"[^\n]{0,%d}\n|[^\n]{1,%d}" % (_LONGEST_ENTRY_BYTES - 1, _LONGEST_ENTRY_BYTES)
-)
 
 
 def read_page(
@@ -38,16 +36,32 @@ def read_page(
 
     size = min(end - first, _LARGEST_PAGE_BYTES)
     base = end - size if descending else first
-    entries = _ENTRY.finditer(logs.read(attempt_id, base, size))
-    found = list(entries)[::-1] if descending else list(entries)
-    if size < end - first:
-        del found[-1:]  # The edge of what was read may have cut this line.
-    found = found[:limit]
-    lines = [(timeline.time_at(base + entry.start()), entry[0]) for entry in found]
-    if not found:
-        return [], None
-    reached = base + (found[-1].start() if descending else found[-1].end())
+    data = logs.read(attempt_id, base, size)
+    spans = list(islice(_lines_backwards(data) if descending else _lines(data), limit))
+    if size < end - first and sum(stop - start for start, stop in spans) == size:
+        spans.pop()  # The edge of what was read may have cut this line.
+    lines = [(timeline.time_at(base + start), data[start:stop]) for start, stop in spans]
+    taken = sum(len(line) for _, line in lines)
+    reached = end - taken if descending else first + taken
     return lines, reached if first < reached < end else None
+
+
+def _lines(data: bytes) -> Iterator[tuple[int, int]]:
+    start = 0
+    while start < len(data):
+        furthest = min(start + _LONGEST_ENTRY_BYTES, len(data))
+        stop = data.find(b"\n", start, furthest) + 1 or furthest
+        yield start, stop
+        start = stop
+
+
+def _lines_backwards(data: bytes) -> Iterator[tuple[int, int]]:
+    stop = len(data)
+    while stop > 0:
+        furthest = max(stop - _LONGEST_ENTRY_BYTES, 0)
+        start = data.rfind(b"\n", furthest, stop - 1) + 1 or furthest
+        yield start, stop
+        stop = start
 
 
 def last_lines(logs: Logs, attempt_id: str, count: int) -> list[str]:

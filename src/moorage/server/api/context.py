@@ -6,14 +6,17 @@ from time import monotonic
 from typing import Annotated
 
 from fastapi import Depends, Request, Response
-from pydantic import AfterValidator, BaseModel, ConfigDict
+from pydantic import AfterValidator, model_validator
 from pydantic_core import to_json
 
 from moorage.control.control import Control
 from moorage.control.errors import NotFound
 from moorage.control.runs import Caller
 from moorage.model.account import Project, User
+from moorage.model.run_spec import Envelope
 from moorage.spec.errors import show
+from moorage.spec.limits import limit_problems
+from moorage.spec.validation import refuse
 
 CLOSING = "closing"
 """The bell's topic for the server's shutdown."""
@@ -26,10 +29,15 @@ class Activity:
     """Streams and watches end now, so that their clients turn to the next server."""
 
 
-class Body(BaseModel):
-    """Clients of other versions send fields that we don't know."""
+class Body(Envelope):
+    """A whole request, held to the same limits as a file."""
 
-    model_config = ConfigDict(frozen=True, extra="ignore")
+    @model_validator(mode="before")
+    @classmethod
+    def _within_limits(cls, value: object) -> object:
+        if problems := list(limit_problems(value)):
+            refuse(problems)
+        return value
 
 
 def _in_utc(time: datetime) -> datetime:

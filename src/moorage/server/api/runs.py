@@ -15,7 +15,7 @@ from moorage.control.control import Control
 from moorage.control.plan import plan_offers, plan_run
 from moorage.control.runs import Caller
 from moorage.control.why import why
-from moorage.model.run_spec import RunSpec
+from moorage.model.run_spec import Envelope, RunSpec
 from moorage.placement.offers import View
 from moorage.server.api.context import (
     CLOSING,
@@ -81,11 +81,11 @@ class GetPlan(Body):
     for_offers_only: bool = False
 
 
-class SeenRun(Body):
+class SeenRun(Envelope):
     run_spec: RunSpec
 
 
-class AcceptedPlan(Body):
+class AcceptedPlan(Envelope):
     run_spec: RunSpec
     current_resource: SeenRun | None = None
 

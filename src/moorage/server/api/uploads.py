@@ -11,6 +11,7 @@ from moorage.control.control import Control
 from moorage.control.errors import NotFound, Refused
 from moorage.model.account import User
 from moorage.model.repo import Repo, RepoAccess
+from moorage.model.run_spec import Envelope
 from moorage.server.api.context import Body, TheCaller, TheControl, TheUser, reply
 from moorage.spec.errors import show
 from moorage.store.uploads import upload_id
@@ -22,12 +23,12 @@ router = APIRouter()
 RepoId = Annotated[str, Field(min_length=1, max_length=200)]
 
 
-class RepoInfo(Body):
+class RepoInfo(Envelope):
     repo_type: Literal["remote", "virtual"]
     repo_name: str = ""
 
 
-class RepoCreds(Body):
+class RepoCreds(Envelope):
     clone_url: str
     private_key: str | None = None
     oauth_token: str | None = None

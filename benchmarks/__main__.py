@@ -1,0 +1,16 @@
+"""`make bench`, or `make bench ARGS=NAME` for one group. Exits with 1 if a target is missed."""
+
+import sys
+from importlib import import_module
+
+from moorage.cli.text import table
+
+GROUPS = ("local",)
+
+figures = []
+for group in sys.argv[1:] or GROUPS:
+    print(f"Measuring: {group}", file=sys.stderr)
+    figures += import_module(f"benchmarks.{group}").measure()
+rows = [figure.row() for figure in figures]
+print(table(["WHAT", "MOORAGE", "BESIDE IT", "TARGET", ""], rows))
+sys.exit(not all(figure.is_met for figure in figures))

@@ -1,0 +1,74 @@
+import re
+
+import pytest
+
+from moorage.client.git import snapshot
+from tests.backends.launches import commit, create_repo, git
+
+
+@pytest.fixture
+def code(tmp_path):
+    """A clone whose origin has one commit."""
+    commit(create_repo(tmp_path / "origin"), {"a": b"1\n", ".gitignore": b"*.log\n"})
+    git(tmp_path, "clone", "--quiet", "origin", "code")
+    return tmp_path / "code"
+
+
+def summary(found):
+    return (
+        found.branch,
+        found.commit,
+        re.findall(r"^diff --git a/(\S+)", found.patch.decode(), re.M),
+    )
+
+
+def pushed(code):
+    return git(code, "rev-parse", "origin/main").decode().strip()
+
+
+def test_a_clean_checkout_needs_no_patch(code):
+    (code / "ignored.log").touch()
+    create_repo(code / "nested")
+    found = snapshot(code)
+    assert (found.url, summary(found)) == (str(code.parent / "origin"), ("main", pushed(code), []))
+
+
+@pytest.mark.parametrize("move", [("switch", "-qc", "new"), ("switch", "-q", "--detach")])
+def test_work_off_any_pushed_branch_starts_from_the_latest_pushed_commit(code, move):
+    git(code, *move)
+    commit(code, {"b": b"2\n"})
+    (code / "*").touch()
+    assert summary(snapshot(code)) == ("main", pushed(code), ["*", "b"])
+
+
+def test_another_branch_is_sent_as_it_is_committed(code):
+    git(code, "switch", "-qc", "other")
+    commit(code, {"b": b"2\n"})
+    git(code, "switch", "-q", "main")
+    (code / "edited").touch()
+    assert summary(snapshot(code, "other")) == ("main", pushed(code), ["b"])
+    assert summary(snapshot(code, "main")) == ("main", pushed(code), ["edited"])
+
+
+def test_the_users_diff_settings_do_not_reach_the_patch(code):
+    for setting in ("diff.noprefix true", "color.ui always", "diff.external false"):
+        git(code, "config", *setting.split())
+    (code / "a").write_text("2\n")
+    assert summary(snapshot(code))[2] == ["a"]
+
+
+def test_a_repo_without_commits_is_sent_whole(tmp_path):
+    (create_repo(tmp_path / "new") / "a").touch()
+    found = snapshot(tmp_path / "new")
+    assert (found.url, summary(found)) == (None, (None, None, ["a"]))
+
+
+def test_a_folder_inside_a_checkout_is_refused(code):
+    (code / "inner").mkdir()
+    with pytest.raises(ValueError, match="is inside the checkout"):
+        snapshot(code / "inner")
+
+
+def test_an_unknown_branch_is_refused(code):
+    with pytest.raises(ValueError, match='has no branch or commit "--all"'):
+        snapshot(code, "--all")

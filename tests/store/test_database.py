@@ -1,0 +1,34 @@
+import sqlite3
+from contextlib import closing
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from moorage.store.database import Database
+from moorage.store.errors import StoreError
+from moorage.store.tables import metadata
+from moorage.store.vault import Vault
+
+
+async def test_the_migrations_build_the_tables(tmp_path):
+    with closing(Database(tmp_path / "odd %name?.db")) as database:
+        differences = await database.read(
+            lambda connection: compare_metadata(MigrationContext.configure(connection), metadata)
+        )
+    assert differences == []
+
+
+def test_a_database_from_a_later_version_is_refused(tmp_path):
+    Database(tmp_path / "db").close()
+    with closing(sqlite3.connect(tmp_path / "db")) as raw, raw:
+        raw.execute("UPDATE alembic_version SET version_num = '9999'")
+    with pytest.raises(StoreError, match=r"has format 9999.*Upgrade Moorage"):
+        Database(tmp_path / "db")
+
+
+def test_only_the_same_key_opens_what_was_sealed(tmp_path):
+    sealed = Vault(tmp_path / "key").seal("sécret")
+    assert Vault(tmp_path / "key").open(sealed) == "sécret"
+    with pytest.raises(StoreError, match="another key"):
+        Vault(tmp_path / "other").open(sealed)
