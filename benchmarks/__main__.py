@@ -3,6 +3,8 @@
 import sys
 from importlib import import_module
 
+import click
+
 from moorage.cli.text import table
 
 GROUPS = ("local",)
@@ -12,5 +14,5 @@ for group in sys.argv[1:] or GROUPS:
     print(f"Measuring: {group}", file=sys.stderr)
     figures += import_module(f"benchmarks.{group}").measure()
 rows = [figure.row() for figure in figures]
-print(table(["WHAT", "MOORAGE", "BESIDE IT", "TARGET", ""], rows))
+click.echo(table(["WHAT", "MOORAGE", "BESIDE IT", "TARGET", ""], rows))
 sys.exit(not all(figure.is_met for figure in figures))

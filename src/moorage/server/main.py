@@ -32,7 +32,6 @@ _LOCAL_FLEET_WAIT_SECONDS = 5
 def serve(settings: Settings, on_ready: Callable[[str], None] = lambda url: None) -> None:
     """Serve until SIGINT or SIGTERM. Running jobs go on after that."""
     logging.getLogger("uvicorn").setLevel(logging.ERROR)
-    logging.getLogger("alembic").setLevel(logging.WARNING)
     home = settings.home
     try:
         home.create()

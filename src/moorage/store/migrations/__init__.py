@@ -2,31 +2,37 @@
 
 from pathlib import Path
 
-from sqlalchemy import Connection, inspect, text
+from sqlalchemy import Column, Connection, MetaData, String, Table, inspect
 
 from moorage.store.errors import StoreError
+from moorage.store.tables import metadata
 
 FOLDER = Path(__file__).parent
 REVISIONS = sorted(path.name.split("_")[0] for path in FOLDER.glob("versions/[0-9]*.py"))
 
+_version = Table("alembic_version", MetaData(), Column("version_num", String, primary_key=True))
+
 
 def migrate(connection: Connection) -> None:
-    found = None
-    if inspect(connection).has_table("alembic_version"):
-        found = connection.scalar(text("SELECT version_num FROM alembic_version"))
-    if found == REVISIONS[-1]:
-        return
-    if found is not None and found not in REVISIONS:
+    if not inspect(connection).has_table(_version.name):
+        # The same result as all the migrations, as a test checks, without the cost of Alembic.
+        metadata.create_all(connection)
+        _version.create(connection)
+        connection.execute(_version.insert().values(version_num=REVISIONS[-1]))
+    found = connection.scalar(_version.select())
+    if found not in REVISIONS:
         raise StoreError(
             f"the database has format {found}, and this Moorage knows formats up to"
             f" {REVISIONS[-1]}. Upgrade Moorage."
         )
+    if found != REVISIONS[-1]:
+        run_migrations(connection)
 
-    # Most starts have nothing to migrate, and are spared this import.
+
+def run_migrations(connection: Connection) -> None:
     from alembic import command
     from alembic.config import Config
 
-    location = str(FOLDER).replace("%", "%%")
     config = Config(attributes={"connection": connection})
-    config.set_main_option("script_location", location)
+    config.set_main_option("script_location", str(FOLDER).replace("%", "%%"))
     command.upgrade(config, "head")
