@@ -23,6 +23,7 @@ docs: .venv/installed-dev
 	@$(BIN)/python scripts/configuration_reference.py
 
 labs: .peer/installed
+	@tests/lab/hosts.sh install
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -1,9 +1,34 @@
 import os
+import re
 from contextlib import closing
 
 import pytest
 
+from tests.lab.hosts import open_lab
 from tests.support.shell import Shell
+
+
+@pytest.hookimpl(tryfirst=True)  # Both `-m` and xdist read the markers in this same hook.
+def pytest_collection_modifyitems(config, items):
+    wanted = os.environ.get("LABS") == "1" or re.search(r"\bhosts\b", config.option.markexpr)
+    for item in items:
+        if item.get_closest_marker("hosts") or _uses_lab(item):
+            item.add_marker("hosts")
+            item.add_marker(pytest.mark.xdist_group("hosts"))
+            if not wanted:
+                reason = "needs the lab of SSH hosts: run `make test LABS=1` as root"
+                item.add_marker(pytest.mark.skip(reason=reason))
+
+
+def _uses_lab(item):
+    names = list(item.fixturenames)
+    if "request" in names and hasattr(item, "callspec"):
+        # A parameter may name a fixture, for `request.getfixturevalue`.
+        names += [value for value in item.callspec.params.values() if isinstance(value, str)]
+    for name in names:
+        for fixture in item.session._fixturemanager.getfixturedefs(name, item) or ():
+            names += [needed for needed in fixture.argnames if needed not in names]
+    return "lab" in names
 
 
 @pytest.hookimpl(wrapper=True)
@@ -35,3 +60,17 @@ def moorage(lasting_shell, tmp_path):
     lasting_shell.folder = tmp_path
     yield lasting_shell
     lasting_shell.abort_runs()
+
+
+@pytest.fixture(scope="session")
+def lab():
+    """Whatever connects to it must depend on this fixture, so that it stops before the lab does."""
+    with open_lab() as lab:
+        yield lab
+
+
+@pytest.fixture
+def rough_lab(lab):
+    """The lab, for a test that cuts, turns off or alters hosts. They are mended afterwards."""
+    yield lab
+    lab.mend()
