@@ -9,12 +9,15 @@ import sys
 from pathlib import Path
 from typing import Iterator
 
+from .addresses import list_addresses
+from .containers.discovery import find_fault
 from .gpus import list_cards
+from .identity import fingerprint
 from .protocol import Machine
 
 
 def describe(folder: Path, root: Path = Path("/")) -> Machine:
-    """`folder` picks the disk, and `root` holds `proc` and `sys`."""
+    """`folder` picks the disk, and `root` holds `proc`, `sys`, `etc` and the engines' sockets."""
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     memory_bytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     cards, gpu_fault = list_cards(root)
@@ -25,6 +28,9 @@ def describe(folder: Path, root: Path = Path("/")) -> Machine:
         "disk_bytes": shutil.disk_usage(folder).total,
         "cards": cards,
         "gpu_fault": gpu_fault,
+        "engine_fault": find_fault(root),
+        "addresses": list_addresses(),
+        "fingerprint": fingerprint(root),
     }
 
 

@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 
 from .forking import ChildFailed, in_child
+from .identity import fingerprint
 from .operations import Operations
 from .protocol import GREETING, MAX_FRAME_BYTES, Frame, encode_frame, read_frame
 from .spool import StateFolder
@@ -19,7 +20,14 @@ from .sweep import sweep
 _SWEEP_INTERVAL_SECONDS = 3600
 
 
-def main(folder: str, uv: str = "uv") -> None:
+def main(folder: str, *options: str) -> None:
+    """The options are `--per-machine` and `--uv=PATH`."""
+    settings = dict(option.partition("=")[::2] for option in options)
+    uv = settings.get("--uv", "uv")
+    if "--per-machine" in settings:  # Hosts often share a home folder.
+        os.makedirs(folder, mode=0o700, exist_ok=True)
+        folder = os.path.join(folder, fingerprint())
+        os.makedirs(folder, mode=0o700, exist_ok=True)
     os.chdir(folder)
     state = StateFolder(Path.cwd())
     state.create()

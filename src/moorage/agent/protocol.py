@@ -93,6 +93,9 @@ class Machine(TypedDict):
     disk_bytes: int
     cards: list[Card]
     gpu_fault: str | None
+    engine_fault: str | None
+    addresses: list[str]
+    fingerprint: str
 
 
 class Frame(NamedTuple):

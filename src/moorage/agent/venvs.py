@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 from pathlib import Path
 from typing import Mapping
@@ -12,7 +13,8 @@ _PIP_THROUGH_UV = '#!/bin/sh\nexec "${0%/*}/uv" pip "$@"\n'
 
 
 def create_venv(venv: Path, version: str, uv_name: str, env: Mapping[str, str]) -> None:
-    uv = shutil.which(uv_name)
+    # Its installer puts it where only a login shell looks.
+    uv = shutil.which(uv_name) or shutil.which(os.path.expanduser("~/.local/bin/uv"))
     if not uv:
         raise SetupFailed("python: uv is not installed on this host.")
 

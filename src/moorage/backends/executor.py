@@ -14,6 +14,20 @@ class Unreachable(Exception):
     """The connection could not be made, or broke. The message is for users."""
 
 
+class HostKeyChanged(Unreachable):
+    """A host showed another key than the one that was pinned."""
+
+
+@dataclass(frozen=True, slots=True)
+class SshLogin:
+    hostname: str
+    port: int
+    user: str
+    private_key: str = field(repr=False)
+    host_key: str | None = None
+    """The only key to accept, as a line of `authorized_keys` has it. None accepts any."""
+
+
 @dataclass(frozen=True, slots=True)
 class Archive:
     """A tar of one file or folder, which appears at `destination`."""
@@ -51,15 +65,54 @@ class Peer:
 
 
 @dataclass(frozen=True, slots=True)
+class Mount:
+    host_path: str
+    path: str
+
+
+@dataclass(frozen=True, slots=True)
+class RegistryLogin:
+    username: str = field(repr=False)
+    password: str = field(repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class KeyPair:
+    """In OpenSSH's formats."""
+
+    public: str
+    private: str = field(repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Container:
+    image: str
+    registry_login: RegistryLogin | None = None
+    user: str | None = None
+    privileged: bool = False
+    mounts: tuple[Mount, ...] = ()
+    cpu_millis: int | None = None
+    memory_bytes: int | None = None
+    shm_bytes: int | None = None
+    host_network: bool = True
+    peer_key: KeyPair | None = None
+    """Lets `ssh ADDRESS` reach each peer's container, where the image has OpenSSH."""
+
+
+@dataclass(frozen=True, slots=True)
 class Launch:
     """All that it takes to run one attempt. Relative paths start at the working directory."""
 
     attempt_id: str
     command: tuple[str, ...]
+    """It replaces an image's entrypoint and arguments. Empty, it leaves them as they are."""
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
     working_dir: str | None = None
-    """None is the attempt's own scratch folder."""
+    """None is the image's, or without one the attempt's own scratch folder."""
+    container: Container | None = None
+    """None runs a plain process."""
     python: str | None = None
+    """For a plain process only."""
     gpus: tuple[Gpu, ...] = ()
     peers: tuple[Peer, ...] = ()
     checkout: Checkout | None = None
@@ -69,6 +122,15 @@ class Launch:
     """The grace that follows `max_duration_seconds`. None waits for ever."""
     gated: bool = False
     """Prepare everything, report `Ready`, and hold the command until `release`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Pulling:
+    """The image is being fetched. Of these, a follower may be given only the latest."""
+
+    done_bytes: int = 0
+    total_bytes: int = 0
+    """0 while it is unknown."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,7 +153,12 @@ class Ending(StrEnum):
     EXITED = "exited"
     STOPPED = "stopped"
     TIMED_OUT = "timed_out"
+    OUT_OF_MEMORY = "out_of_memory"
     SETUP_FAILED = "setup_failed"
+    """The run is to blame, and would fail elsewhere too."""
+    PULL_FAILED = "pull_failed"
+    REFUSED = "refused"
+    """The host is to blame, and the command never ran. Another host may do."""
     LOST = "lost"
 
 
@@ -106,7 +173,31 @@ class Ended:
     message: str | None = None
 
 
-Fact = Ready | Started | Output | Ended
+Fact = Pulling | Ready | Started | Output | Ended
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    cpu_seconds: float
+    """Since the attempt began."""
+    memory_bytes: int
+    """Its working set, without caches that could be dropped."""
+
+
+@dataclass(frozen=True, slots=True)
+class GpuUsage:
+    """None is what the card doesn't report."""
+
+    busy_percent: int | None
+    memory_bytes: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class Measurement:
+    """What could not be measured is left out."""
+
+    attempts: Mapping[str, Usage]
+    gpus: Mapping[str, GpuUsage]
 
 
 class Executor(Protocol):
@@ -116,7 +207,14 @@ class Executor(Protocol):
     one, to no further effect, and raises `Unreachable` once the connection has broken.
     """
 
+    @property
+    def host_keys(self) -> tuple[str, ...]:
+        """The key that each `SshLogin` on the way here showed."""
+
     async def describe(self) -> Hardware: ...
+
+    async def measure(self) -> Measurement:
+        """What the running attempts use, and the GPUs by id."""
 
     async def list_attempts(self) -> frozenset[str]:
         """The ids of this installation's attempts that have not been forgotten."""

@@ -35,3 +35,9 @@ class Hardware:
     gpu_driver: str | None = None
     gpu_fault: str | None = None
     """Why the GPUs could not be listed. `gpus` is then unknown, not empty."""
+    engine_fault: str | None = None
+    """Why it can't run containers, if it can't: a clause such as "Docker is not running"."""
+    addresses: tuple[str, ...] = ()
+    """Its own IP addresses, without loopback and containers' bridges, in the kernel's order."""
+    fingerprint: str = ""
+    """The same through every name, user and reboot of a machine, and another for its clones."""

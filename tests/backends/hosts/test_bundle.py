@@ -33,8 +33,10 @@ def test_imports_only_the_standard_library():
         for node in ast.walk(ast.parse(source, name, feature_version=(3, 8))):
             if isinstance(node, ast.Import):
                 imported |= {alias.name.partition(".")[0] for alias in node.names}
-            elif isinstance(node, ast.ImportFrom) and node.level != 1:
-                imported.add((node.module or "..").partition(".")[0])
+            elif isinstance(node, ast.ImportFrom) and node.level > name.count("/"):
+                imported.add("..")
+            elif isinstance(node, ast.ImportFrom) and not node.level:
+                imported.add(node.module.partition(".")[0])
     assert imported - sys.stdlib_module_names == {"moorage_agent"}
 
 

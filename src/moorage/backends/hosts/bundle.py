@@ -6,7 +6,9 @@ import importlib.util
 import io
 import marshal
 import zipfile
+from collections.abc import Iterator
 from dataclasses import dataclass
+from importlib.resources.abc import Traversable
 from typing import Self
 
 # Blind to the user's packages and PYTHON* variables, and in UTF-8 whatever the locale.
@@ -19,17 +21,13 @@ _UNCHECKED_HASH_FLAGS = (1).to_bytes(4, "little")
 
 @dataclass(frozen=True, slots=True)
 class Bundle:
-    """A zipapp whose arguments are the state folder and, optionally, the path of uv."""
+    """A zipapp whose arguments are the state folder, then `--per-machine` or `--uv=PATH`."""
 
     sources: tuple[tuple[str, bytes], ...]
 
     @classmethod
     def of_agent(cls) -> Self:
-        modules = sorted(
-            (f"{_PACKAGE}/{module.name}", module.read_bytes())
-            for module in importlib.resources.files("moorage.agent").iterdir()
-            if module.name.endswith(".py")
-        )
+        modules = sorted(_read_modules(importlib.resources.files("moorage.agent"), _PACKAGE))
         return cls((("__main__.py", _ENTRY_POINT), *modules))
 
     @property
@@ -45,6 +43,14 @@ class Bundle:
                 archive.writestr(zipfile.ZipInfo(name), source)
                 archive.writestr(zipfile.ZipInfo(f"{name}c"), _compile(name, source))
         return packed.getvalue()
+
+
+def _read_modules(package: Traversable, name: str) -> Iterator[tuple[str, bytes]]:
+    for entry in package.iterdir():
+        if entry.name.endswith(".py"):
+            yield f"{name}/{entry.name}", entry.read_bytes()
+        elif entry.joinpath("__init__.py").is_file():
+            yield from _read_modules(entry, f"{name}/{entry.name}")
 
 
 def _compile(name: str, source: bytes) -> bytes:

@@ -25,10 +25,15 @@ from moorage.spec.gpus import identify
 
 
 class HostExecutor:
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, host_keys: tuple[str, ...] = ()) -> None:
         self._connection = connection
+        self._host_keys = host_keys
         # A host that can't begin an attempt, as on a full disk, can't record why either.
         self._failed_starts: dict[str, Ended] = {}
+
+    @property
+    def host_keys(self) -> tuple[str, ...]:
+        return self._host_keys
 
     async def describe(self) -> Hardware:
         machine, _ = await self._call("describe")
@@ -187,4 +192,7 @@ def _to_hardware(machine: protocol.Machine) -> Hardware:
         gpus=tuple(gpus),
         gpu_driver=next((card["driver"] for card in machine["cards"]), None),
         gpu_fault=machine["gpu_fault"],
+        engine_fault=machine["engine_fault"],
+        addresses=tuple(machine["addresses"]),
+        fingerprint=machine["fingerprint"],
     )

@@ -26,7 +26,8 @@ async def connect_local(folder: Path) -> AsyncIterator[Executor]:
     try:
         zipapp = await asyncio.to_thread(_install_agent, folder)
         agent = await asyncio.create_subprocess_exec(
-            *(sys.executable, *PYTHON_OPTIONS, str(zipapp), str(folder), uv.find_uv_bin()),
+            *(sys.executable, *PYTHON_OPTIONS, str(zipapp), str(folder)),
+            f"--uv={uv.find_uv_bin()}",
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             limit=MAX_FRAME_BYTES,

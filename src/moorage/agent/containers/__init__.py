@@ -1,0 +1,1 @@
+"""Runs a job in a container, through the HTTP API of Docker or Podman."""
