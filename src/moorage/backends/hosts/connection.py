@@ -65,8 +65,11 @@ class Connection:
 
     def break_off(self, what_happened: str) -> Unreachable:
         """Fail every call, present and future. The first cause is the one that is kept."""
+        return self._break(f"The agent on {self._host} {what_happened}.")
+
+    def _break(self, cause: str) -> Unreachable:
         if not self._broken.is_set():
-            self._cause = f"The agent on {self._host} {what_happened}."
+            self._cause = cause
             self._broken.set()
             for request_id in self._waiting:
                 self._deliver(request_id, None)
@@ -77,6 +80,8 @@ class Connection:
             while True:
                 reply = await read_frame(reader)
                 self._deliver(reply.header["id"], reply)
+        except Unreachable as error:  # The transport knows better than we what happened.
+            self._break(str(error))
         except (EOFError, OSError):
             self.break_off("went away")
         except Exception as error:
