@@ -1,13 +1,16 @@
 import functools
+import uuid
 
 import pytest
 
 from moorage.agent.spool import Spool
 from moorage.backends.hosts.local import connect_local
+from moorage.backends.hosts.ssh import connect_ssh
 from tests.backends.launches import end_all
+from tests.simulation.machine import Machine, hardware
 
 
-@pytest.fixture(params=["local"])
+@pytest.fixture(params=["local", "ssh", "simulated"])
 def connect(request):
     """Opens a new connection to one place. Each parameter names the fixture of a backend."""
     return request.getfixturevalue(request.param)
@@ -31,3 +34,21 @@ async def local(state_folder):
     if not all(any(fact["kind"] == "ended" for fact in each.read_facts()) for each in spools):
         async with connect_local(state_folder) as executor:
             await end_all(executor)
+
+
+@pytest.fixture
+def installation_id():
+    return str(uuid.uuid4())
+
+
+@pytest.fixture
+async def ssh(lab, installation_id):
+    connect = functools.partial(connect_ssh, [lab.login(3)], installation_id)
+    yield connect
+    async with connect() as executor:
+        await end_all(executor)
+
+
+@pytest.fixture
+def simulated():
+    return Machine(hardware()).connect

@@ -1,4 +1,7 @@
-"""What every Executor promises. Jobs here share no files with the tests, and need only `sh`."""
+"""What every Executor promises. Jobs here share no files with the tests, and need only `sh`.
+
+The simulated machine has no shell, files or Git, so it is spared the tests `on_real_hosts`.
+"""
 
 import asyncio
 import random
@@ -42,6 +45,8 @@ STUBBORN = f"trap 'echo no' TERM; echo hello; {IDLE}"
 DEAF = f"trap '' TERM; echo hello; {IDLE}"
 FAR_PAST_THE_END = 2**62
 
+on_real_hosts = pytest.mark.parametrize("connect", ["local", "ssh"], indirect=True)
+
 
 def unworded(story):
     """Each backend has its own words for a failure, but must have some."""
@@ -57,6 +62,15 @@ async def test_describes_the_hardware(executor):
 COMMANDS = {
     "succeeds in silence": ("true", Story()),
     "exits 7": ("echo oops; exit 7", Story(b"oops\n", exit_status=7)),
+}
+
+
+@pytest.mark.parametrize(("text", "expected"), COMMANDS.values(), ids=list(COMMANDS))
+async def test_a_command_that(executor, text, expected):
+    assert await run(executor, script(text)) == expected
+
+
+PROCESSES = {
     "is killed by signal 9": ("kill -9 $$", Story(exit_status=137)),
     "writes to both streams": ("echo 1; echo 2 >&2; echo 3", Story(b"1\n2\n3\n")),
     "prints what is not text": (r"printf '\377\376\000\r\n\r'", Story(b"\xff\xfe\x00\r\n\r")),
@@ -69,20 +83,28 @@ COMMANDS = {
 }
 
 
-@pytest.mark.parametrize(("text", "expected"), COMMANDS.values(), ids=list(COMMANDS))
-async def test_a_command_that(executor, text, expected):
+@on_real_hosts
+@pytest.mark.parametrize(("text", "expected"), PROCESSES.values(), ids=list(PROCESSES))
+async def test_a_process_that(executor, text, expected):
     assert await run(executor, script(text)) == expected
 
 
 async def test_facts_come_in_order(executor):
-    await executor.start(script('printf %s "$(pwd -P)"', working_dir="inner"))
+    await executor.start(script("echo hello"))
     started, *output, ended = await follow_to_end(executor)
     assert [type(started), {*map(type, output)}, type(ended)] == [Started, {Output}, Ended]
-    assert b"".join(each.data for each in output).decode() == started.working_dir
-    assert started.working_dir.endswith("/inner")
     assert started.at.astimezone(UTC) <= ended.at
 
 
+@on_real_hosts
+async def test_the_start_names_the_working_directory(executor):
+    await executor.start(script('printf %s "$(pwd -P)"', working_dir="inner"))
+    started, *output, _ = await follow_to_end(executor)
+    assert b"".join(each.data for each in output).decode() == started.working_dir
+    assert started.working_dir.endswith("/inner")
+
+
+@on_real_hosts
 async def test_variables_and_arguments_arrive_unchanged(executor):
     values = ["a  b ", "a=b=c", '"it\'s"', "$HOME $(HOME)", "`echo ran`", "1\n2\\n", "é☃", ""]
     env = {f"V{number}": value for number, value in enumerate(values)}
@@ -91,6 +113,7 @@ async def test_variables_and_arguments_arrive_unchanged(executor):
     assert await run(executor, launch) == Story("".join(f"{v}\0" for v in values * 2).encode())
 
 
+@on_real_hosts
 async def test_a_command_that_cannot_run_fails_its_setup(executor):
     story = await run(executor, Launch("job", ("/no/such/program",)))
     assert unworded(story) == never_ran(Ending.SETUP_FAILED)
@@ -265,6 +288,7 @@ async def test_every_call_on_a_closed_connection_is_unreachable(connect):
     assert [type(outcome) for outcome in outcomes] == [Unreachable] * 8
 
 
+@on_real_hosts
 async def test_archives_appear_at_their_destinations(executor, tmp_path):
     weights = random.Random(0).randbytes(700_000)
     tars = {
@@ -287,12 +311,14 @@ async def test_archives_appear_at_their_destinations(executor, tmp_path):
     assert await run(executor, launch) == Story(b"ran\nA\nC\n" + weights)
 
 
+@on_real_hosts
 async def test_an_archive_that_is_not_one_fails_the_setup(executor, tmp_path):
     (tmp_path / "tar").write_bytes(b"not a tar")
     story = await run(executor, script("true", archives=(Archive(tmp_path / "tar", "x"),)))
     assert unworded(story) == never_ran(Ending.SETUP_FAILED)
 
 
+@on_real_hosts
 async def test_a_checkout_without_a_remote_comes_whole_from_its_patch(executor, tmp_path):
     files = {"model.bin": random.Random(0).randbytes(48_000), "docs/café": b"caf\xe9 \r\n"}
     repo = create_repo(tmp_path / "repo")

@@ -53,15 +53,19 @@ class Lab:
         """Run as root without the network, and return the output. The command must succeed."""
         return self._run("exec", n, *command, stdin=stdin)
 
+    def on_mend(self, n, *command):
+        """Have `mend` run a command that undoes an `exec`."""
+        self._repairs.callback(self.exec, n, *command)
+
     def put(self, n, path, text):
         """Write an executable file, in a place where the host has none."""
         self.exec(n, "sh", "-c", 'cat >"$0" && chmod 755 "$0"', path, stdin=text)
-        self._repairs.callback(self.exec, n, "rm", "-f", path)
+        self.on_mend(n, "rm", "-f", path)
 
     def add_user(self, n, name, shell="/bin/bash"):
         """An ordinary user, who accepts `key_file` and has the home /home/NAME."""
         self.exec(n, "useradd", "--password=*", f"--shell={shell}", "--no-log-init", name)
-        self._repairs.callback(self.exec, n, "userdel", "--force", "--remove", name)
+        self.on_mend(n, "userdel", "--force", "--remove", name)
         setup = 'mkdir -p "/home/$0/.ssh" && cp /root/.ssh/authorized_keys "/home/$0/.ssh"'
         self.exec(n, "sh", "-c", f'{setup} && chown -R "$0:" "/home/$0"', name)
         return self.login(n, name)
@@ -76,7 +80,7 @@ class Lab:
 
     def podman(self, n):
         self._run("podman", n)
-        self._repairs.callback(self.exec, n, "rm", "-f", "/usr/local/bin/podman")
+        self.on_mend(n, "rm", "-f", "/usr/local/bin/podman")
 
     def rekey(self, n):
         """New connections see new host keys; open ones go on."""
