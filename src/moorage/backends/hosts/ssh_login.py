@@ -11,6 +11,7 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
 from moorage.backends.executor import HostKeyChanged, SshLogin, Unreachable
+from moorage.backends.hosts.ssh_acks import PromptAcks
 from moorage.backends.hosts.ssh_library import asyncssh
 
 _TIMEOUT_SECONDS = 10
@@ -146,7 +147,7 @@ async def _connect(
     return await asyncssh.connect(
         login.hostname,
         login.port,
-        tunnel=via.connection if via else None,
+        tunnel=via.connection if via else PromptAcks(),
         username=login.user,
         client_factory=lambda: witness,
         client_keys=[private_key],
