@@ -7,7 +7,7 @@ import subprocess
 import tarfile
 from dataclasses import dataclass
 
-from moorage.backends.executor import Ended, Ending, Launch, Output
+from moorage.backends.executor import Ended, Ending, Launch, Output, Pulling
 
 PATIENCE_SECONDS = 30
 
@@ -17,7 +17,7 @@ IDLE = "while :; do sleep 0.05; done 2>/dev/null"
 
 @dataclass(frozen=True)
 class Story:
-    """All the facts of an attempt. `facts` names those that are not output."""
+    """All the facts of an attempt. `facts` names those that are neither output nor progress."""
 
     output: bytes = b""
     ending: Ending = Ending.EXITED
@@ -48,7 +48,9 @@ async def story_of(executor, attempt_id="job", offset=0):
         ending=ended.ending,
         exit_status=ended.exit_status,
         message=ended.message,
-        facts=tuple(type(fact).__name__ for fact in facts if not isinstance(fact, Output)),
+        facts=tuple(
+            type(fact).__name__ for fact in facts if not isinstance(fact, Output | Pulling)
+        ),
     )
 
 
@@ -59,7 +61,8 @@ async def run(executor, launch):
 
 async def first_fact(executor, attempt_id="job"):
     async with asyncio.timeout(PATIENCE_SECONDS):
-        return await anext(executor.follow(attempt_id, 0))
+        facts = executor.follow(attempt_id, 0)
+        return await anext(fact async for fact in facts if not isinstance(fact, Pulling))
 
 
 async def output_until(executor, marker, attempt_id="job"):

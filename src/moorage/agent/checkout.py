@@ -39,12 +39,8 @@ def check_out(
     env: Mapping[str, str],
 ) -> None:
     if destination.exists() and (not destination.is_dir() or any(destination.iterdir())):
-        if checkout["skip_if_exists"]:
-            return
-        raise SetupFailed(
-            f"repos: {destination} already exists and is not empty."
-            " Choose another path, or set if_exists: skip."
-        )
+        refuse_occupied(checkout, str(destination))
+        return
     destination.mkdir(parents=True, exist_ok=True)
     git = _Git(destination, env)
     if checkout["url"] is None:
@@ -69,6 +65,15 @@ def check_out(
             git.run(f"set {name}", "config", "--", name, value)
     if patch and os.fstat(patch.fileno()).st_size:
         git.run("apply your local changes", "apply", stdin=patch)
+
+
+def refuse_occupied(checkout: Checkout, destination: str) -> None:
+    """Fail the job, unless it asked to do without its checkout in this case."""
+    if not checkout["skip_if_exists"]:
+        raise SetupFailed(
+            f"repos: {destination} already exists and is not empty."
+            " Choose another path, or set if_exists: skip."
+        )
 
 
 def _clone(git: _Git, url: str, checkout: Checkout) -> None:

@@ -27,6 +27,15 @@ def inherited(environment: Mapping[str, str]) -> dict[str, str]:
     }
 
 
+def job_variables(working_dir: str, repo_dir: str, hostfile: str) -> dict[str, str]:
+    return {
+        "DSTACK_WORKING_DIR": working_dir,
+        "DSTACK_REPO_DIR": repo_dir,
+        "DSTACK_MPI_HOSTFILE": hostfile,
+        "PYTHONUNBUFFERED": "1",
+    }
+
+
 def gpu_visibility(ids_by_vendor: Mapping[str, Sequence[str]]) -> dict[str, str]:
     nvidia = ",".join(ids_by_vendor.get("nvidia", ()))
     amd = ",".join(ids_by_vendor.get("amd", ()))

@@ -10,7 +10,7 @@ import subprocess
 from pathlib import Path
 from typing import Any, Callable
 
-from .protocol import Card
+from .protocol import Card, CardUsage
 
 _NVIDIA_QUERY = (
     "nvidia-smi",
@@ -18,13 +18,25 @@ _NVIDIA_QUERY = (
     "--format=csv,noheader,nounits",
 )
 _AMD_QUERY = ("amd-smi", "static", "--json", "--asic", "--vram", "--bus", "--driver")
+_NVIDIA_USAGE_QUERY = (
+    "nvidia-smi",
+    "--query-gpu=uuid,utilization.gpu,memory.used",
+    "--format=csv,noheader,nounits",
+)
+_AMD_USAGE_QUERY = ("amd-smi", "metric", "--json", "--usage", "--mem-usage")
+_TIMEOUT_SECONDS = 20
+_USAGE_TIMEOUT_SECONDS = 5
+_MIB = 1024**2
+_UNKNOWN_FORM = (ValueError, LookupError, TypeError, AttributeError)
 
 
 class _Fault(Exception):
     pass
 
 
-def list_cards(root: Path, timeout_seconds: float = 20) -> tuple[list[Card], str | None]:
+def list_cards(
+    root: Path, timeout_seconds: float = _TIMEOUT_SECONDS
+) -> tuple[list[Card], str | None]:
     """The cards found, and why there may be others. A missing tool means that there are none."""
     parsers: dict[tuple[str, ...], Callable[[str], list[Card]]] = {
         _NVIDIA_QUERY: _parse_nvidia,
@@ -38,9 +50,45 @@ def list_cards(root: Path, timeout_seconds: float = 20) -> tuple[list[Card], str
             cards += [] if answer is None else parse(answer)
         except _Fault as fault:
             faults.append(f"{query[0]} {fault}.")
-        except (ValueError, LookupError, TypeError, AttributeError):
+        except _UNKNOWN_FORM:
             faults.append(f"{query[0]} answered in a form that Moorage does not know.")
     return cards, " ".join(faults) or None
+
+
+def measure_cards(root: Path) -> dict[str, CardUsage]:
+    """By id. The cards of a vendor whose tool fails are left out."""
+    usage = {}
+    with contextlib.suppress(_Fault, *_UNKNOWN_FORM):
+        for line in (_ask(_NVIDIA_USAGE_QUERY, _USAGE_TIMEOUT_SECONDS) or "").strip().splitlines():
+            uuid, busy, memory = (field.strip() for field in line.split(","))
+            usage[uuid] = _card_usage(busy, memory)
+    with contextlib.suppress(_Fault, *_UNKNOWN_FORM):
+        listing = _list_amd(_ask(_AMD_QUERY, _USAGE_TIMEOUT_SECONDS), root)
+        ids = {entry["gpu"]: card_id for card_id, entry in listing.items()}
+        answer = _ask(_AMD_USAGE_QUERY, _USAGE_TIMEOUT_SECONDS) if ids else None
+        for entry in _amd_entries(answer):
+            if entry["gpu"] in ids:
+                busy = _amd_amount(entry, "usage", "gfx_activity")
+                memory = _amd_amount(entry, "mem_usage", "used_vram")
+                usage[ids[entry["gpu"]]] = _card_usage(busy, memory)
+    return usage
+
+
+def locate_amd_cards(root: Path) -> dict[str, str]:
+    """The bus address of each id. The slow tool is asked only if the kernel knows no ids."""
+    known = {_amd_id(n): address for address, n in _amd_ids_by_bus_address(root).items() if n}
+    if not known:
+        with contextlib.suppress(_Fault, *_UNKNOWN_FORM):
+            listing = _list_amd(_ask(_AMD_QUERY, _TIMEOUT_SECONDS), root)
+            return {card_id: entry["bus"]["bdf"].lower() for card_id, entry in listing.items()}
+    return known
+
+
+def _card_usage(busy_percent: str, memory_mib: str) -> CardUsage:
+    return {
+        "busy_percent": int(busy_percent) if busy_percent.isdigit() else None,
+        "memory_bytes": int(memory_mib) * _MIB if memory_mib.isdigit() else None,
+    }
 
 
 def _ask(query: tuple[str, ...], timeout_seconds: float) -> str | None:
@@ -84,24 +132,46 @@ def _parse_nvidia(answer: str) -> list[Card]:
 
 
 def _parse_amd(answer: str, root: Path) -> list[Card]:
-    listing = json.loads(answer)
-    kernel_ids = _amd_ids_by_bus_address(root)
     cards = []
-    for entry in listing["gpu_data"] if isinstance(listing, dict) else listing:
+    for card_id, entry in _list_amd(answer, root).items():
+        driver = entry.get("driver")
+        version = driver.get("version") if isinstance(driver, dict) else None
+        card = Card(
+            id=card_id,
+            vendor="amd",
+            product=entry["asic"]["market_name"],
+            memory_mib=int(entry["vram"]["size"]["value"]),
+            driver=None if version == "N/A" else version,
+        )
+        cards.append(card)
+    return cards
+
+
+def _list_amd(answer: str | None, root: Path) -> dict[str, Any]:
+    kernel_ids = _amd_ids_by_bus_address(root)
+    entries = {}
+    for entry in _amd_entries(answer):
         unique_id = kernel_ids.get(entry["bus"]["bdf"].lower()) or _amd_serial(entry)
         # A card without one, such as a laptop's built-in graphics, can't be given to one job.
         if unique_id:
-            driver = entry.get("driver")
-            version = driver.get("version") if isinstance(driver, dict) else None
-            card = Card(
-                id=f"GPU-{unique_id:016x}",
-                vendor="amd",
-                product=entry["asic"]["market_name"],
-                memory_mib=int(entry["vram"]["size"]["value"]),
-                driver=None if version == "N/A" else version,
-            )
-            cards.append(card)
-    return cards
+            entries[_amd_id(unique_id)] = entry
+    return entries
+
+
+def _amd_entries(answer: str | None) -> Any:
+    listing = [] if answer is None else json.loads(answer)
+    return listing["gpu_data"] if isinstance(listing, dict) else listing
+
+
+def _amd_id(unique_id: int) -> str:
+    return f"GPU-{unique_id:016x}"
+
+
+def _amd_amount(entry: Any, section: str, name: str) -> str:
+    """Any level may read "N/A"."""
+    with contextlib.suppress(LookupError, TypeError):
+        return str(entry[section][name]["value"])
+    return "N/A"
 
 
 def _amd_ids_by_bus_address(root: Path) -> dict[str, int]:

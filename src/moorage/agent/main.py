@@ -4,20 +4,24 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import functools
 import os
 import signal
 import sys
 import time
 from pathlib import Path
 
+from .containers.leftovers import Note, remove_leftovers
+from .doorbell import call_supervisor
 from .forking import ChildFailed, in_child
 from .identity import fingerprint
 from .operations import Operations
 from .protocol import GREETING, MAX_FRAME_BYTES, Frame, encode_frame, read_frame
-from .spool import StateFolder
+from .spool import Spool, StateFolder
 from .sweep import sweep
 
 _SWEEP_INTERVAL_SECONDS = 3600
+_CLEARING_INTERVAL_SECONDS = 60
 
 
 def main(folder: str, *options: str) -> None:
@@ -60,7 +64,7 @@ async def _serve(state: StateFolder, operations: Operations) -> None:
         in_progress[request_id] = loop.create_task(answer(request))
         in_progress[request_id].add_done_callback(lambda _: in_progress.pop(request_id))
 
-    sweeper = loop.create_task(_sweep_regularly(state))
+    sweepers = [loop.create_task(each(state)) for each in (_sweep_regularly, _clear_containers)]
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
             request = await read_frame(requests)
@@ -69,7 +73,8 @@ async def _serve(state: StateFolder, operations: Operations) -> None:
                 begin(request_id, request)
             elif request_id in in_progress:
                 in_progress[request_id].cancel()
-    sweeper.cancel()
+    for sweeper in sweepers:
+        sweeper.cancel()
 
 
 async def _perform(operations: Operations, request: Frame) -> bytes:
@@ -89,3 +94,20 @@ async def _sweep_regularly(state: StateFolder) -> None:
         except (ChildFailed, OSError) as error:
             print(f"The agent could not sweep {state.path}: {error}", file=sys.stderr)
         await asyncio.sleep(_SWEEP_INTERVAL_SECONDS)
+
+
+async def _clear_containers(state: StateFolder) -> None:
+    """Remove those whose supervisor is gone, as when the engine is slow to follow a reboot."""
+    while True:
+        with contextlib.suppress(ChildFailed, OSError, ValueError):
+            for attempt_id in os.listdir(state.containers):
+                if not await _is_supervised(state.find_spool(attempt_id)):
+                    await in_child(functools.partial(remove_leftovers, Note(state, attempt_id)))
+        await asyncio.sleep(_CLEARING_INTERVAL_SECONDS)
+
+
+async def _is_supervised(spool: Spool | None) -> bool:
+    if not spool:
+        return False
+    async with call_supervisor(spool) as line:
+        return line is not None

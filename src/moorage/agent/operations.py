@@ -8,7 +8,8 @@ import tempfile
 import time
 from typing import IO, Any, NamedTuple
 
-from . import hardware, processes
+from . import hardware, processes, usage
+from .containers.leftovers import Note, remove_leftovers
 from .doorbell import call_supervisor, send_order
 from .forking import ask_child, in_child, read_to_end
 from .preparation import Job
@@ -33,6 +34,9 @@ class Operations:
 
     async def describe(self) -> Reply:
         return Reply(await in_child(lambda: hardware.describe(self._folder.path)))
+
+    async def measure(self) -> Reply:
+        return Reply(await in_child(lambda: usage.measure(self._folder)))
 
     async def list_attempts(self) -> Reply:
         return Reply(self._folder.list_attempts())
@@ -79,10 +83,12 @@ class Operations:
     async def stop(self, attempt_id: str, grace_seconds: int | None) -> Reply:
         spool = self._find_or_bury(attempt_id)
         if spool and not await send_order(spool, {"order": "stop", "grace_seconds": grace_seconds}):
-            await _settle(spool)
+            await self._settle(attempt_id, spool)
         return Reply()
 
-    async def read(self, attempt_id: str, offset: int, facts_seen: int) -> Reply:
+    async def read(
+        self, attempt_id: str, offset: int, facts_seen: int, pulling_seen: list[int] | None
+    ) -> Reply:
         """Wait until there is news of an attempt. The result is None if it is unknown."""
         spool = self._find_or_bury(attempt_id)
         while spool:
@@ -90,13 +96,17 @@ class Operations:
                 # In this order, output comes with the facts before it, and an ending after it all.
                 output = spool.read_output(offset, CHUNK_BYTES)
                 facts = [fact for fact in spool.read_facts() if fact["kind"] != "ended"]
+                pulling = None if facts_seen else spool.read_pulling()
+                if pulling and list(pulling) == pulling_seen:
+                    pulling = None
                 if not line and len(output) < CHUNK_BYTES:
-                    facts.append(await _settle(spool))
+                    facts.append(await self._settle(attempt_id, spool))
                     facts_seen = min(facts_seen, len(facts) - 1)
-                if line and not output and len(facts) <= facts_seen:
+                if line and not output and not pulling and len(facts) <= facts_seen:
                     await read_to_end(line)
                     continue
-                return Reply(News(facts=facts[facts_seen:], now=time.time()), output)
+                news = News(pulling=pulling, facts=facts[facts_seen:], now=time.time())
+                return Reply(news, output)
         return Reply()
 
     async def forget(self, attempt_id: str) -> Reply:
@@ -105,7 +115,7 @@ class Operations:
             async with call_supervisor(spool) as line:
                 if line:
                     return Reply()
-            await _settle(spool)
+            await self._settle(attempt_id, spool)
         await in_child(lambda: self._folder.forget(attempt_id))
         return Reply()
 
@@ -115,17 +125,17 @@ class Operations:
             self._folder.claim(attempt_id, None)
         return self._folder.find_spool(attempt_id)
 
-
-async def _settle(spool: Spool) -> Fact:
-    """The ending of an attempt whose supervisor is gone, once none of its processes is left."""
-    for fact in spool.read_facts():
-        if fact["kind"] == "ended":
-            return fact
-    await in_child(lambda: processes.kill_marked(spool.mark))
-    return {
-        "kind": "ended",
-        "at": time.time(),
-        "ending": "lost",
-        "exit_status": None,
-        "message": "The job's supervisor was killed, or the host restarted.",
-    }
+    async def _settle(self, attempt_id: str, spool: Spool) -> Fact:
+        """The ending of an attempt whose supervisor is gone, once none of its processes is left."""
+        for fact in spool.read_facts():
+            if fact["kind"] == "ended":
+                return fact
+        await in_child(lambda: processes.kill_marked(spool.mark))
+        await in_child(lambda: remove_leftovers(Note(self._folder, attempt_id)))
+        return {
+            "kind": "ended",
+            "at": time.time(),
+            "ending": "lost",
+            "exit_status": None,
+            "message": "The job's supervisor was killed, or the host restarted.",
+        }

@@ -8,7 +8,7 @@ from typing import IO, Mapping, NamedTuple
 
 from .archives import unpack
 from .checkout import check_out
-from .environment import gpu_visibility, inherited, mpi_hostfile
+from .environment import gpu_visibility, inherited, job_variables, mpi_hostfile
 from .failures import blaming
 from .protocol import Launch
 from .spool import Spool
@@ -62,10 +62,7 @@ def prepare(job: Job) -> tuple[Path, dict[str, str]]:
 
     environment = {
         **host_environment,
-        "DSTACK_WORKING_DIR": str(working_dir),
-        "DSTACK_REPO_DIR": str(repo_dir),
-        "DSTACK_MPI_HOSTFILE": str(hostfile),
-        "PYTHONUNBUFFERED": "1",
+        **job_variables(str(working_dir), str(repo_dir), str(hostfile)),
         **gpu_visibility(launch["gpu_ids_by_vendor"]),
         **launch["env"],
     }

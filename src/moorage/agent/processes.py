@@ -51,7 +51,12 @@ def terminate_descendants() -> None:
 
 
 def kill_descendants() -> None:
-    _signal((process.pid for process in _descendants()), signal.SIGKILL)
+    _signal(list_descendants(os.getpid()), signal.SIGKILL)
+
+
+def list_descendants(ancestor: int) -> list[int]:
+    """Parents come before their children."""
+    return [process.pid for process in _descendants(ancestor)]
 
 
 def kill_marked(mark: int) -> None:
@@ -78,7 +83,7 @@ def _freeze_descendants() -> list[int]:
     were_still = False
     deadline = time.monotonic() + _FREEZE_SECONDS
     while True:
-        descendants = _descendants()
+        descendants = _descendants(os.getpid())
         newcomers = [process.pid for process in descendants if process.pid not in frozen]
         _signal(newcomers, signal.SIGSTOP)
         frozen.update(dict.fromkeys(newcomers))
@@ -87,11 +92,11 @@ def _freeze_descendants() -> list[int]:
         were_still = not newcomers and all(process.state != "R" for process in descendants)
 
 
-def _descendants() -> list[_Process]:
+def _descendants(ancestor: int) -> list[_Process]:
     children: dict[int, list[_Process]] = {}
     for process in _list_processes():
         children.setdefault(process.parent, []).append(process)
-    found = children.pop(os.getpid(), [])
+    found = children.pop(ancestor, [])
     for process in found:
         found.extend(children.pop(process.pid, []))
     return found

@@ -14,7 +14,7 @@ from __future__ import annotations
 import json
 import re
 import struct
-from typing import Any, Literal, NamedTuple, Protocol, TypedDict
+from typing import Any, Literal, NamedTuple, Protocol, Tuple, TypedDict
 
 GREETING = b"moorage agent ready\n"
 MAX_FRAME_BYTES = 4 * 1024**2
@@ -23,7 +23,18 @@ CHUNK_BYTES = 256 * 1024
 _LENGTHS = struct.Struct("!II")
 _ATTEMPT_ID = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
-Ending = Literal["exited", "stopped", "timed_out", "setup_failed", "lost"]
+Ending = Literal[
+    "exited",
+    "stopped",
+    "timed_out",
+    "out_of_memory",
+    "setup_failed",
+    "pull_failed",
+    "refused",
+    "lost",
+]
+Progress = Tuple[int, int]
+"""The bytes of an image that have been fetched, and of how many; 0 while that is unknown."""
 
 
 class Archive(TypedDict):
@@ -46,10 +57,27 @@ class Checkout(TypedDict):
     private_key: str | None
 
 
+class Container(TypedDict):
+    image: str
+    registry_login: tuple[str, str] | None
+    """The user's name, and their password."""
+    user: str | None
+    privileged: bool
+    mounts: list[tuple[str, str]]
+    """A path on the host, and where it appears."""
+    cpu_millis: int | None
+    memory_bytes: int | None
+    shm_bytes: int | None
+    host_network: bool
+    peer_key: tuple[str, str] | None
+    """The public half, and the private one."""
+
+
 class Launch(TypedDict):
     command: list[str]
     env: dict[str, str]
     working_dir: str | None
+    container: Container | None
     python: str | None
     gpu_ids_by_vendor: dict[str, list[str]]
     peers: list[tuple[str, int]]
@@ -72,6 +100,8 @@ class Fact(TypedDict, total=False):
 class News(TypedDict):
     """The answer to `read`. Its output belongs after `ready` and `started`, and before `ended`."""
 
+    pulling: Progress | None
+    """It belongs before every fact."""
     facts: list[Fact]
     now: float
     """The host's clock, on which the facts were dated."""
@@ -96,6 +126,21 @@ class Machine(TypedDict):
     engine_fault: str | None
     addresses: list[str]
     fingerprint: str
+
+
+class Usage(TypedDict):
+    cpu_seconds: float
+    memory_bytes: int
+
+
+class CardUsage(TypedDict):
+    busy_percent: int | None
+    memory_bytes: int | None
+
+
+class Measurement(TypedDict):
+    attempts: dict[str, Usage]
+    gpus: dict[str, CardUsage]
 
 
 class Frame(NamedTuple):

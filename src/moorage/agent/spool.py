@@ -8,7 +8,9 @@ Supervisors outlive upgrades, so every later agent must read this format and giv
         output            the job's bytes
         socket            accepts connections as long as the supervisor lives (see `doorbell`)
         key               the repo's private key, while Git needs it
-    jobs/ID/              work/ (the scratch folder), venv/ and hostfile
+        pulling           JSON (`protocol.Progress`), once an image has had to be fetched
+    containers/ID         the engine may have containers of this attempt (see `leftovers`)
+    jobs/ID/              work/ (the scratch folder), venv/ and hostfile; or a container's stage/
     trash/                spools being deleted
 
 A claim is made by one exclusive system call and never removed, so an id is used once, however
@@ -24,7 +26,7 @@ import shutil
 import stat
 from pathlib import Path
 
-from .protocol import Fact, check_attempt_id
+from .protocol import Fact, Progress, check_attempt_id
 
 _FORMAT_SUFFIX = ".v1"
 _FACTS_RESERVED_BYTES = 8192
@@ -38,6 +40,7 @@ class Spool:
         self.facts = path / "facts"
         self.output = path / "output"
         self.key = path / "key"
+        self.pulling = path / "pulling"
 
     @property
     def mark(self) -> int:
@@ -54,6 +57,12 @@ class Spool:
             for line in self.facts.read_bytes().split(b"\n")[:-1]:
                 facts.append(json.loads(line))
         return facts
+
+    def read_pulling(self) -> Progress | None:
+        with contextlib.suppress(FileNotFoundError, ValueError):
+            done_bytes, total_bytes = json.loads(self.pulling.read_bytes())
+            return done_bytes, total_bytes
+        return None
 
     def read_output(self, offset: int, limit_bytes: int) -> bytes:
         with contextlib.suppress(FileNotFoundError), self.output.open("rb", buffering=0) as output:
@@ -79,8 +88,14 @@ class SpoolWriter:
 
     def sync_output(self) -> None:
         os.fsync(self._output.fileno())
-        _sync_folder(self._spool.path)
-        _sync_folder(self._spool.path.parent)
+        sync_folder(self._spool.path)
+        sync_folder(self._spool.path.parent)
+
+    def record_pulling(self, progress: Progress) -> None:
+        draft = self._spool.pulling.with_suffix(".draft")
+        with contextlib.suppress(OSError):  # On a full disk the pull has its own story to tell.
+            draft.write_text(json.dumps(progress))
+            draft.replace(self._spool.pulling)
 
     def record(self, fact: Fact) -> None:
         self._facts.write(json.dumps(fact).encode() + b"\n")
@@ -93,11 +108,12 @@ class StateFolder:
         self.path = path
         self.claims = path / "claims"
         self.spools = path / "spools"
+        self.containers = path / "containers"
         self.jobs = path / "jobs"
         self.trash = path / "trash"
 
     def create(self) -> None:
-        for folder in (self.claims, self.spools, self.jobs, self.trash):
+        for folder in (self.claims, self.spools, self.containers, self.jobs, self.trash):
             folder.mkdir(mode=0o700, exist_ok=True)
 
     def name_spool(self, attempt_id: str) -> Spool:
@@ -112,7 +128,7 @@ class StateFolder:
             os.symlink(target, self._claim_path(attempt_id))
         except FileExistsError:
             return False
-        _sync_folder(self.claims)
+        sync_folder(self.claims)
         return True
 
     def is_claimed(self, attempt_id: str) -> bool:
@@ -158,7 +174,7 @@ def _make_writable(folder: str) -> None:
             os.chmod(folder, stat.S_IRWXU)
 
 
-def _sync_folder(path: Path) -> None:
+def sync_folder(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

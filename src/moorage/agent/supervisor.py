@@ -11,6 +11,9 @@ import time
 
 from . import processes
 from .command import Command
+from .containers.discovery import Access
+from .containers.keeper import ContainerCommand
+from .containers.leftovers import Note
 from .doorbell import Doorbell
 from .failures import SetupFailed
 from .forking import Answer
@@ -29,7 +32,6 @@ def supervise(folder: StateFolder, job: Job, answer: Answer) -> None:
     """Claim the attempt, answer, and then run it if the claim was ours."""
     claimed = False
     try:
-        processes.adopt_descendants(job.spool.mark)
         writer = SpoolWriter(job.spool)
         doorbell = Doorbell(job.spool)
         claimed = folder.claim(job.attempt_id, job.spool)
@@ -38,40 +40,55 @@ def supervise(folder: StateFolder, job: Job, answer: Answer) -> None:
             remove_tree(job.spool.path)
     answer(None)
     if claimed:
-        _Supervisor(job, writer, doorbell).run()
+        access = Access() if job.launch["container"] else None
+        processes.adopt_descendants(job.spool.mark)
+        child_signals = _watch_child_signals()
+        note = Note(folder, job.attempt_id)
+        command = ContainerCommand(job, access, note) if access else Command(job)
+        _Supervisor(job, writer, doorbell, command, child_signals).run()
 
 
 class _Supervisor:
-    def __init__(self, job: Job, writer: SpoolWriter, doorbell: Doorbell) -> None:
+    def __init__(
+        self,
+        job: Job,
+        writer: SpoolWriter,
+        doorbell: Doorbell,
+        command: Command,
+        child_signals: int,
+    ) -> None:
         self._launch = job.launch
         self._key_file = job.spool.key
         self._writer = writer
         self._doorbell = doorbell
-        self._child_signals = _watch_child_signals()
-        self._command = Command(job)
+        self._child_signals = child_signals
+        self._command = command
         self._released = False
         self._stopping = False
         self._kill_at = math.inf
         self._copying_output = False
         self._output_error: OSError | None = None
-        self._exit_status: int | None = None
         self._has_children = True
+
+    @property
+    def _exit_status(self) -> int | None:
+        return self._command.report.get("exit_status")
 
     def run(self) -> None:
         try:
             ending = self._run_command() if self._start_command() else None
         except SetupFailed as failure:
-            self._finish("setup_failed", message=str(failure))
+            self._finish(failure.ending, message=str(failure))
         else:
             self._finish(ending or "stopped", has_run=ending is not None)
 
     def _start_command(self) -> bool:
         """False if a stop came first."""
-        while not self._stopping and self._command.reports not in self._wait(for_report=True):
-            pass
+        while not self._stopping and not self._command.is_prepared():
+            self._wait()
         if self._stopping:
             return False
-        working_dir = self._command.read_working_dir()
+        working_dir = self._command.report["working_dir"]
         if self._launch["gated"]:
             self._record({"kind": "ready"})
             while not self._released and not self._stopping and self._exit_status is None:
@@ -92,7 +109,7 @@ class _Supervisor:
         elif ending != "stopped":
             self._kill_within(_SHORT_GRACE_SECONDS)
         if self._has_children and time.monotonic() < self._kill_at:
-            processes.terminate_descendants()
+            self._command.terminate()
             self._wait_for_descendants(math.inf)
         return ending
 
@@ -115,8 +132,11 @@ class _Supervisor:
     def _finish(self, ending: Ending, *, has_run: bool = False, message: str | None = None) -> None:
         pauses = processes.growing_pauses()
         while self._has_children:
-            processes.kill_descendants()
+            self._command.kill()
             self._wait(until=time.monotonic() + next(pauses))
+        self._command.clean_up()
+        if ending == "exited":
+            ending, message = self._command.report.get("verdict", (ending, message))
         self._key_file.unlink(missing_ok=True)  # A clone that was killed leaves it behind.
         while self._copying_output and self._copy_output():
             pass
@@ -132,11 +152,11 @@ class _Supervisor:
         )
         self._doorbell.close()
 
-    def _wait(self, until: float = math.inf, *, for_report: bool = False) -> list[int]:
-        """Sleep until something happens, deal with it, and return the readable descriptors."""
+    def _wait(self, until: float = math.inf) -> None:
+        """Sleep until something happens, and deal with it."""
         callers = self._doorbell.descriptors()
         watched = [self._child_signals, *callers]
-        if for_report:
+        if self._command.is_reporting:
             watched.append(self._command.reports)
         if self._copying_output:
             watched.append(self._command.output)
@@ -144,11 +164,19 @@ class _Supervisor:
         readable, _, _ = select.select(watched, [], [], timeout)
         if self._command.output in readable:
             self._copy_output()
+        if self._command.reports in readable:
+            self._take_reports()
         if self._child_signals in readable:
             self._reap_children()
         if any(descriptor in readable for descriptor in callers):
             self._obey_orders()
-        return readable
+
+    def _take_reports(self) -> None:
+        self._command.take_reports()
+        progress = self._command.report.pop("pulling", None)
+        if progress:
+            self._writer.record_pulling(progress)
+            self._doorbell.announce_change()
 
     def _copy_output(self) -> bool:
         """False if there was none."""
@@ -173,8 +201,8 @@ class _Supervisor:
                 pid, status = os.waitpid(-1, os.WNOHANG)
                 if not pid:
                     return
-                if pid == self._command.pid and self._exit_status is None:
-                    self._exit_status = _as_shell_status(status)
+                if pid == self._command.pid:
+                    self._command.note_exit(_as_shell_status(status))
         # Orphans come to us, so no children means no descendants.
         self._has_children = False
 

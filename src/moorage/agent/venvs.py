@@ -16,7 +16,7 @@ def create_venv(venv: Path, version: str, uv_name: str, env: Mapping[str, str]) 
     # Its installer puts it where only a login shell looks.
     uv = shutil.which(uv_name) or shutil.which(os.path.expanduser("~/.local/bin/uv"))
     if not uv:
-        raise SetupFailed("python: uv is not installed on this host.")
+        raise SetupFailed("python: uv is not installed on this host.", "refused")
 
     def run_uv(*arguments: str) -> None:
         failure = f"python: could not set up Python {version}"

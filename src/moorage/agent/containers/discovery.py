@@ -7,18 +7,38 @@ import shutil
 from pathlib import Path
 
 from .engine import Engine, EngineDown
+from .podman import PodmanService
+
+
+class Access:
+    """A way to the engine, for this process and for children that keep `descriptors`."""
+
+    def __init__(self) -> None:
+        self._found: Engine | PodmanService | EngineDown
+        try:
+            self._found = _find_listening(Path("/")) or PodmanService()
+        except EngineDown as fault:
+            self._found = fault
+        except OSError as error:
+            self._found = EngineDown(f"Podman failed to start: {error}")
+        self.descriptors = self._found.descriptors if isinstance(self._found, PodmanService) else ()
+
+    def connect(self) -> Engine:
+        if isinstance(self._found, EngineDown):
+            raise self._found
+        return self._found if isinstance(self._found, Engine) else self._found.connect()
 
 
 def find_fault(root: Path) -> str | None:
     """Why containers can't run here. This starts nothing."""
     try:
-        find_listening(root)
+        _find_listening(root)
     except EngineDown as fault:
         return str(fault)
     return None
 
 
-def find_listening(root: Path) -> Engine | None:
+def _find_listening(root: Path) -> Engine | None:
     """None means Podman, which has no daemon and is not serving its API just now."""
     chosen = os.environ.get("DOCKER_HOST")
     if chosen:
@@ -36,8 +56,8 @@ def find_listening(root: Path) -> Engine | None:
             except EngineDown as fault:
                 docker_fault = docker_fault or (fault if name == "Docker" else None)
     # While Docker restarts, its jobs must not move to another engine with other images.
-    if docker_fault or (shutil.which("dockerd") and not forbidden):
-        raise docker_fault or EngineDown("Docker is not running")
+    if docker_fault:
+        raise docker_fault
     if shutil.which("podman"):
         return None
     if forbidden:

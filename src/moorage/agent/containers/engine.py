@@ -35,6 +35,7 @@ class Engine:
         self.name = name
         self._address = address
         self._prefix = ""
+        self._unanswered: list[socket.socket] = []
         try:
             with self.open("GET", "/_ping", timeout_seconds=_GREETING_TIMEOUT_SECONDS) as answer:
                 self.name = "Podman" if "Libpod-Api-Version" in answer.headers else "Docker"
@@ -75,14 +76,18 @@ class Engine:
                 _check(answer)
                 yield answer
 
+    def send(self, method: str, path: str, **query: str) -> None:
+        """Make a request without waiting for its answer. Hanging up could cancel it."""
+        with self._watching():
+            line = self._connect(_TIMEOUT_SECONDS)
+            self._unanswered.append(line)
+            line.sendall(self._format_head(method, path, query, "Connection: close"))
+
     def upgrade(self, path: str, **query: str) -> socket.socket:
         """Turn a request into a stream that runs both ways."""
-        request = (
-            f"POST {self._locate(path, query)} HTTP/1.1\r\nHost: engine\r\n"
-            "Connection: Upgrade\r\nUpgrade: tcp\r\nContent-Length: 0\r\n\r\n"
-        )
+        head = self._format_head("POST", path, query, "Connection: Upgrade", "Upgrade: tcp")
         with self._watching(), self._connect(_TIMEOUT_SECONDS) as stream:
-            stream.sendall(request.encode())
+            stream.sendall(head)
             with http.client.HTTPResponse(stream) as answer:
                 # A buffer would swallow the first bytes of the stream along with the headers.
                 answer.fp.close()
@@ -90,6 +95,10 @@ class Engine:
                 answer.begin()
                 _check(answer)
             return stream.dup()
+
+    def _format_head(self, method: str, path: str, query: Mapping[str, str], *more: str) -> bytes:
+        first = f"{method} {self._locate(path, query)} HTTP/1.1"
+        return "\r\n".join((first, "Host: engine", "Content-Length: 0", *more, "", "")).encode()
 
     def _locate(self, path: str, query: Mapping[str, str] | None) -> str:
         # Podman's own routes are versioned by its releases.

@@ -10,14 +10,19 @@ from typing import Any
 from moorage.agent import protocol
 from moorage.backends.executor import (
     Checkout,
+    Container,
     Ended,
     Ending,
     Fact,
+    GpuUsage,
     Launch,
+    Measurement,
     Output,
+    Pulling,
     Ready,
     Started,
     Unreachable,
+    Usage,
 )
 from moorage.backends.hosts.connection import Connection, Refused
 from moorage.model.hardware import MIB, Gpu, GpuModel, Hardware
@@ -39,6 +44,14 @@ class HostExecutor:
         machine, _ = await self._call("describe")
         return _to_hardware(machine)
 
+    async def measure(self) -> Measurement:
+        measured: protocol.Measurement
+        measured, _ = await self._call("measure")
+        return Measurement(
+            attempts={name: Usage(**usage) for name, usage in measured["attempts"].items()},
+            gpus={name: GpuUsage(**usage) for name, usage in measured["gpus"].items()},
+        )
+
     async def list_attempts(self) -> frozenset[str]:
         attempt_ids, _ = await self._call("list_attempts")
         return frozenset(attempt_ids)
@@ -54,8 +67,9 @@ class HostExecutor:
                 "start", attempt_id=attempt_id, launch=encoded, uploads=list(uploads)
             )
         except (Refused, OSError, protocol.FrameTooLarge) as error:
+            ending = Ending.REFUSED if isinstance(error, Refused) else Ending.SETUP_FAILED
             message = f"The job could not be handed to its host: {error}."
-            self._failed_starts[attempt_id] = Ended(_now(), Ending.SETUP_FAILED, message=message)
+            self._failed_starts[attempt_id] = Ended(_now(), ending, message=message)
         finally:
             if uploads:
                 self._connection.notify("discard", uploads=list(uploads))
@@ -68,17 +82,21 @@ class HostExecutor:
 
     async def follow(self, attempt_id: str, offset: int) -> AsyncIterator[Fact]:
         facts_seen = 0
+        pulling = None
         latest = datetime.min.replace(tzinfo=UTC)
         while True:
             news: protocol.News | None
             news, output = await self._call_about(
-                attempt_id, "read", offset=offset, facts_seen=facts_seen
+                attempt_id, "read", offset=offset, facts_seen=facts_seen, pulling_seen=pulling
             )
             received = _now()
             if news is None:
                 unknown = Ended(received, Ending.LOST, message="The host does not know this job.")
                 yield self._failed_starts.get(attempt_id, unknown)
                 return
+            if news["pulling"]:
+                pulling = news["pulling"]
+                yield Pulling(*pulling)
             ended = None
             for fact in news["facts"]:
                 # Only a fact's age is taken from the host, whose clock may be wrong.
@@ -138,6 +156,7 @@ def _encode_launch(launch: Launch, uploads: dict[str, Path]) -> protocol.Launch:
         "command": list(launch.command),
         "env": dict(launch.env),
         "working_dir": launch.working_dir,
+        "container": _encode_container(launch.container) if launch.container else None,
         "python": launch.python,
         "gpu_ids_by_vendor": gpu_ids_by_vendor,
         "peers": [(peer.address, peer.gpus) for peer in launch.peers],
@@ -153,6 +172,22 @@ def _encode_launch(launch: Launch, uploads: dict[str, Path]) -> protocol.Launch:
         "max_duration_seconds": launch.max_duration_seconds,
         "stop_duration_seconds": launch.stop_duration_seconds,
         "gated": launch.gated,
+    }
+
+
+def _encode_container(container: Container) -> protocol.Container:
+    login, key = container.registry_login, container.peer_key
+    return {
+        "image": container.image,
+        "registry_login": (login.username, login.password) if login else None,
+        "user": container.user,
+        "privileged": container.privileged,
+        "mounts": [(mount.host_path, mount.path) for mount in container.mounts],
+        "cpu_millis": container.cpu_millis,
+        "memory_bytes": container.memory_bytes,
+        "shm_bytes": container.shm_bytes,
+        "host_network": container.host_network,
+        "peer_key": (key.public, key.private) if key else None,
     }
 
 

@@ -1,0 +1,34 @@
+"""Works out whom `user` means in an image, as its engine will."""
+
+from __future__ import annotations
+
+from ..failures import SetupFailed
+from .filesystem import Account
+
+
+def is_root(user: str) -> bool:
+    return all(part in ("", "0", "root") for part in user.split(":"))
+
+
+def find_account(user: str, passwd: bytes, groups: bytes) -> Account:
+    """`user` is `USER[:GROUP]`, by name or number, and the others are the image's two tables."""
+    name, _, group = user.partition(":")
+    row = _find_row(passwd, name or "0", columns=7)
+    if row:
+        account = Account(int(row[2]), int(row[3]), row[0], row[5] or "/")
+    elif name.isdigit() or not name:
+        account = Account(int(name or 0), 0, None, "/")
+    else:
+        raise SetupFailed(f'user: the image has no user "{name}".')
+    if not group:
+        return account
+    row = _find_row(groups, group, columns=4)
+    if not row and not group.isdigit():
+        raise SetupFailed(f'user: the image has no group "{group}".')
+    return account._replace(gid=int(row[2] if row else group))
+
+
+def _find_row(table: bytes, name_or_number: str, columns: int) -> list[str] | None:
+    rows = (line.split(":") for line in table.decode(errors="replace").splitlines())
+    whole = (row for row in rows if len(row) == columns and row[2].isdigit())
+    return next((row for row in whole if name_or_number in (row[0], row[2])), None)
