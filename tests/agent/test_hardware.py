@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from moorage.agent.gpus import list_cards
+from moorage.agent.gpus import list_cards, measure_cards
 from moorage.agent.hardware import describe
 from moorage.agent.protocol import Card
 
@@ -17,6 +17,7 @@ SLEEP = shutil.which("sleep")
 def tools(tmp_path, monkeypatch):
     """Installs scripts as the only programs on the PATH."""
     monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.delenv("DOCKER_HOST", raising=False)
 
     def install(scripts):
         for name, text in scripts.items():
@@ -116,6 +117,54 @@ def test_the_kernels_id_of_an_amd_card_beats_its_serial(tools, tmp_path):
     }
     write(tmp_path / "sys/class/kfd/kfd/topology/nodes", nodes)
     assert list_cards(tmp_path) == ([MI300X | {"id": "GPU-00000000000000cd"}], None)
+
+
+def amd_metric(index, busy, used_mib):
+    return {"gpu": index, "usage": {"gfx_activity": busy}, "mem_usage": {"used_vram": used_mib}}
+
+
+AMD_USAGE = f"""case $1 in
+    static) {prints([amd() | {"gpu": 0}, amd("0xCD") | {"gpu": 1}, amd("N/A") | {"gpu": 2}])} ;;
+    metric) {prints([amd_metric(n, {"value": 7} if n else "N/A", {"value": 2}) for n in range(3)])}
+esac"""
+USAGES = {
+    "no tools": ({}, {}),
+    "NVIDIA, with a card that does not say": (
+        {"nvidia-smi": "echo 'GPU-a, 93, 3\nGPU-b, [N/A], [N/A]'"},
+        {"GPU-a": (93, 3 * 2**20), "GPU-b": (None, None)},
+    ),
+    "AMD, whatever becomes of the other tool": (
+        {"nvidia-smi": "exit 9", "amd-smi": AMD_USAGE},
+        {"GPU-00000000000000ab": (None, 2 * 2**20), "GPU-00000000000000cd": (7, 2 * 2**20)},
+    ),
+    "nonsense": ({"nvidia-smi": "echo hello", "amd-smi": "echo '[1]'"}, {}),
+}
+
+
+@pytest.mark.parametrize(("scripts", "expected"), USAGES.values(), ids=list(USAGES))
+def test_usage(tools, tmp_path, scripts, expected):
+    tools(scripts)
+    usages = measure_cards(tmp_path).items()
+    assert {card: (it["busy_percent"], it["memory_bytes"]) for card, it in usages} == expected
+
+
+ENGINES = {
+    "none": ({}, None, "neither Docker nor Podman is installed"),
+    "Docker's client alone": ({"docker": ""}, None, "Docker is not running"),
+    "Podman, which needs no daemon": ({"docker": "", "podman": ""}, None, None),
+    "a dead socket of Docker's beside Podman": (
+        {"podman": ""},
+        "var/run/docker.sock",
+        "Docker is not running",
+    ),
+}
+
+
+@pytest.mark.parametrize(("scripts", "socket", "fault"), ENGINES.values(), ids=list(ENGINES))
+def test_engine(tools, tmp_path, scripts, socket, fault):
+    tools(scripts)
+    write(tmp_path, {socket: ""} if socket else {})
+    assert describe(tmp_path, root=tmp_path)["engine_fault"] == fault
 
 
 CORES = len(os.sched_getaffinity(0))

@@ -5,12 +5,15 @@ import contextlib
 import resource
 import signal
 import socket
+import sys
 
 import psutil
 import pytest
 
 from moorage.backends.executor import Checkout, Ending, Unreachable
+from moorage.model.hardware import MIB
 from tests.backends.launches import (
+    BURN,
     IDLE,
     PATIENCE_SECONDS,
     Story,
@@ -183,3 +186,24 @@ async def test_a_running_attempt_is_not_forgotten(executor):
     await executor.start(script(IDLE))
     await executor.forget("job")
     assert await executor.list_attempts() == {"job"}
+
+
+FORKS_WITH_BALLAST = f"""
+import os, signal
+ballast = b"x" * {40 * MIB}
+if os.fork() and os.fork():
+    print("hello")
+signal.pause()
+"""
+
+
+async def test_a_measurement_counts_ended_children_and_shared_memory_once(executor):
+    env = {"BURN": BURN, "PYTHON": sys.executable, "CODE": FORKS_WITH_BALLAST}
+    await executor.start(script('sh -c "$BURN"; "$PYTHON" -c "$CODE"', env=env))
+    await executor.start(script("true", "waiting", gated=True))
+    await run(executor, script("true", "ended"))
+    await output_until(executor, b"hello")
+    attempts = (await executor.measure()).attempts
+    assert list(attempts) == ["job"]
+    assert attempts["job"].cpu_seconds >= 0.2
+    assert 40 * MIB <= attempts["job"].memory_bytes < 80 * MIB

@@ -39,6 +39,17 @@ def measure_groups(member: int, container_id: str, root: Path = Path("/")) -> Us
     return {"cpu_seconds": cpu_seconds, "memory_bytes": max(used_bytes - idle_bytes, 0)}
 
 
+def count_memory_kills(container_id: str, root: Path = Path("/")) -> int:
+    """Only while it has a process. Some engines never record them, and others do too late."""
+    for member in list_members([container_id], root).get(container_id, ()):
+        with contextlib.suppress(OSError, LookupError, ValueError):
+            groups = dict(_find_groups(member, container_id, root))
+            if "memory" in groups:
+                return _read_counters(groups["memory"] / "memory.oom_control")["oom_kill"]
+            return _read_counters(groups[""] / "memory.events")["oom_kill"]
+    return 0
+
+
 def _find_groups(member: int, container_id: str, root: Path) -> Iterator[tuple[str, Path]]:
     """By controller, which is "" in version 2. The member may be in a group further down."""
     for line in (root / f"proc/{member}/cgroup").read_text().splitlines():

@@ -19,6 +19,7 @@ from ..failures import SetupFailed
 from ..preparation import Job
 from . import interruption
 from .attachment import Attachment
+from .cgroups import count_memory_kills
 from .discovery import Access
 from .engine import EngineDown, EngineError
 from .leftovers import Note, remove_leftovers
@@ -89,6 +90,7 @@ class _Keeper:
         self._has_init = setup.definition.has_init
         self._route = f"/containers/{setup.container_id}"
         self._was_killed = False
+        self._memory_kills = 0
 
     def run(self) -> None:
         send_report(self._line, {"working_dir": self._setup.definition.working_dir})
@@ -126,8 +128,7 @@ class _Keeper:
         while True:
             if not has_exited and reports.get("exited", "").isdigit():
                 has_exited = True
-                send_report(self._line, {"exit_status": int(reports["exited"])})
-                self._attachment.order("leave-if-alone")
+                self._note_exit(int(reports["exited"]))
             if not self._attachment.is_open:
                 return
             lines = [] if self._was_killed else [self._line]
@@ -136,6 +137,12 @@ class _Keeper:
                 self._attachment.order("leave-if-alone")
             elif self._line in readable:
                 self._obey(self._line.recv(1))
+
+    def _note_exit(self, status: int) -> None:
+        send_report(self._line, {"exit_status": status})
+        if status and self._setup.container_id:
+            self._memory_kills = count_memory_kills(self._setup.container_id)
+        self._attachment.order("leave-if-alone")
 
     def _obey(self, order: bytes) -> None:
         self._was_killed = order != _TERMINATE
@@ -157,7 +164,7 @@ class _Keeper:
         state = self._await_exit()
         reported = self._attachment.reports.get("exited", "")
         status = int(reported) if reported.isdigit() else state["ExitCode"]
-        if status and state["OOMKilled"]:
+        if status and (state["OOMKilled"] or self._memory_kills):
             message = _explain_memory(self._setup.definition.memory_bytes)
             return {"exit_status": status, "verdict": ("out_of_memory", message)}
         if self._has_init and not reported and not self._was_killed:

@@ -50,7 +50,7 @@ class PodmanService:
 
 
 def _serve(listener: int, lifeline: int, log: int) -> None:
-    service = subprocess.Popen(["/bin/sh", "-c", _SERVE], stdout=listener, stderr=log, cwd="/")
+    service = subprocess.Popen(["/bin/sh", "-c", _SERVE], stdout=listener, stderr=log)
     os.close(listener)
     os.read(lifeline, 1)
     service.terminate()

@@ -10,9 +10,9 @@ from .definition import Definition
 _NO_PROGRAM = r"(exec: |exec |executable file )\W*{}\W.*(not found|no such file|permission denied)"
 _RUNS_FAULTS = {
     "commands, env": r"argument list too long",
-    "working_dir": r"cannot mkdir|chdir|working ?dir",
+    "working_dir": r"cannot mkdir|chdir|work(ing)? ?dir|^lstat .*: not a directory",
     "volumes": r"invalid (mount|volume|bind)|duplicate mount|error mounting|: mount ",
-    "resources.memory": r"minimum memory limit|memory limit (is )?too low|init was oom-killed",
+    "resources.memory": r"minimum memory limit|set memory limit|limit (is )?too low|oom-killed",
 }
 
 
@@ -33,9 +33,9 @@ def explain(reason: str, definition: Definition, engine: str) -> SetupFailed:
     user, _, group = definition.user.partition(":")
     if is_about_a_full_disk(reason):
         return SetupFailed(f"The host has no room for the container: {reason}.", "refused")
-    if _says(r"unable to find user|no matching entries in passwd", reason):
+    if user and _says(r"unable to find user|no matching entries in passwd", reason):
         return SetupFailed(f'user: the image has no user "{user}".')
-    if _says(r"unable to find group|no matching entries in group", reason):
+    if group and _says(r"unable to find group|no matching entries in group", reason):
         return SetupFailed(f'user: the image has no group "{group}".')
     if definition.nvidia_ids and _says(r"device driver|nvidia|\bCDI\b", reason):
         advice = ", and list the cards with `nvidia-ctk cdi generate`" if engine == "Podman" else ""
@@ -56,7 +56,8 @@ def explain(reason: str, definition: Definition, engine: str) -> SetupFailed:
 def _innermost(reason: str) -> str:
     """Without the layers of the runtime that it came up through."""
     reason = re.sub(r".*(container init|container process|create failed): ", "", reason)
-    return re.sub(r": unknown$", "", reason)
+    reason = re.sub(r"^.* /\S+/merged(?=/)", "", reason)
+    return re.sub(r": (unknown|OCI runtime error)(?=:|$)", "", reason)
 
 
 def _says(pattern: str, reason: str) -> bool:
