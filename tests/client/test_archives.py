@@ -39,6 +39,7 @@ CASES = {
         {".git/HEAD": "", ".gitignore": "top/", "top/y": ""},
         ["top", "top/y"],
     ),
+    "a line that Git would pass over": ({"top/.gitignore": "!\n.*", "top/a": ""}, ["top", "top/a"]),
     "Git's own folder stays behind": ({"top/.git/HEAD": ""}, ["top"]),
 }
 

@@ -28,7 +28,6 @@ def pushed(code):
 
 def test_a_clean_checkout_needs_no_patch(code):
     (code / "ignored.log").touch()
-    create_repo(code / "nested")
     found = snapshot(code)
     assert (found.url, summary(found)) == (str(code.parent / "origin"), ("main", pushed(code), []))
 
@@ -72,3 +71,27 @@ def test_a_folder_inside_a_checkout_is_refused(code):
 def test_an_unknown_branch_is_refused(code):
     with pytest.raises(ValueError, match='has no branch or commit "--all"'):
         snapshot(code, "--all")
+
+
+def test_a_login_in_the_remotes_url_is_not_sent(code):
+    git(code, "remote", "set-url", "origin", "https://me:hunter2@git.example/a@b.git")
+    assert snapshot(code).url == "https://git.example/a@b.git"
+
+
+def test_a_checkout_inside_is_refused_and_not_dropped(code):
+    create_repo(code / "nested")
+    with pytest.raises(ValueError, match="nested/ is a checkout of its own"):
+        snapshot(code)
+
+
+@pytest.mark.parametrize("change", ["edited", "moved on"])
+def test_a_changed_submodule_is_refused_and_not_dropped(code, change):
+    commit(create_repo(code / "lib"), {"a": b"1"})
+    commit(code, {})
+    git(code, "update-ref", "refs/remotes/origin/main", "HEAD")
+    assert snapshot(code).patch == b""
+    (code / "lib/a").write_text("2")
+    if change == "moved on":
+        commit(code / "lib", {})
+    with pytest.raises(ValueError, match="the submodule lib differs"):
+        snapshot(code)

@@ -34,18 +34,22 @@ ACCEPTED = {
     "schedule": {"cron": "0 0 * * *"},
 }
 REFUSED = {
-    "image": {"image": "ubuntu"},
-    "docker": {"docker": True},
     "nvcc": {"nvcc": True},
     "privileged": {"privileged": True},
     "user": {"user": "root"},
-    "entrypoint": {"entrypoint": "sh"},
+    "entrypoint": {"entrypoint": "sh", "docker": True},
     "registry_auth": {"registry_auth": {"username": "a", "password": "b"}},
+    "registry_auth.password": {
+        "image": "a",
+        "registry_auth": {"username": "a", "password": "${{ secrets.ABSENT }}"},
+    },
     "resources.shm_size": {"resources": {"shm_size": "1GB"}},
-    "nodes": {"nodes": 2},
-    "instances": {"instances": ["local-0"]},
+    "resources": {"resources": {"gpu": 1}, "groups": [{"commands": ["ls"]}]},
+    "nodes": {"nodes": 10**9},
+    "instances[0]": {"instances": ["local-1"]},
     "utilization_policy": {"utilization_policy": {"min_gpu_utilization": 1, "time_window": "5m"}},
-    "volumes": {"volumes": ["data:/data"]},
+    "volumes": {"volumes": ["/data:/data"]},
+    "volumes[0]": {"image": "a", "volumes": ["data:/data"]},
     "ports": {"ports": [80]},
     "dstack": {"dstack": True},
     "reservation": {"reservation": "r"},
@@ -63,7 +67,7 @@ REFUSED = {
 
 def test_no_field_is_left_out_here():
     covered = {*ACCEPTED, *(field for fields in REFUSED.values() for field in fields)}
-    assert Task.model_fields.keys() - covered == {"name", "commands", "groups"}
+    assert Task.model_fields.keys() - covered == {"name", "commands"}
 
 
 @simulated

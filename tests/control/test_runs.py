@@ -15,11 +15,6 @@ WHOLE = {"resources": {"cpu": 2}}
 NO_CAPACITY = {"on_events": ["no-capacity"]}
 
 
-def started(world):
-    jobs = world.machines["local"].jobs.values()
-    return [job.launch.env["DSTACK_RUN_NAME"] for job in jobs if job.has_run]
-
-
 @simulated
 async def test_p6_equal_tasks_start_in_the_order_submitted(world):
     await world.submit("hog", "sleep 60", **WHOLE)
@@ -28,7 +23,7 @@ async def test_p6_equal_tasks_start_in_the_order_submitted(world):
         await world.submit(name, "sleep 3", retry=NO_CAPACITY, **WHOLE)
         await world.pass_time(1)
     await world.pass_time(100)
-    assert started(world) == ["hog", *names]
+    assert world.commands_run() == ["hog", *names]
 
 
 @simulated
@@ -52,7 +47,7 @@ async def test_a_higher_priority_goes_first_and_can_be_raised_in_place(world):
     for name, priority in (("raised", 0), ("low", 0), ("high", 5), ("raised", 9)):
         await world.submit(name, priority=priority, **WHOLE)
     await world.pass_time(70)
-    assert started(world) == ["hog", "raised", "high", "low"]
+    assert world.commands_run() == ["hog", "raised", "high", "low"]
 
 
 @simulated
@@ -65,7 +60,7 @@ async def test_small_runs_do_not_starve_a_large_one(world):
         "1 run ahead of it",
     )
     await world.pass_time(20)
-    assert started(world) == ["one", "large", "small"]
+    assert world.commands_run() == ["one", "large", "small"]
 
 
 @simulated
@@ -128,7 +123,7 @@ async def test_a_stop_calls_off_a_retry(world):
     assert (await world.why("flaky")).details == ("Its last try failed: it exited with status 1.",)
     await world.stop("flaky")
     await world.pass_time(60)
-    assert (await world.statuses("flaky"), started(world)) == (["terminated"], ["flaky"])
+    assert (await world.statuses("flaky"), world.commands_run()) == (["terminated"], ["flaky"])
 
 
 @simulated
@@ -171,7 +166,7 @@ async def test_a_crash_at_any_moment_loses_and_repeats_nothing(world, millisecon
     await world.crash_server()
     await world.start_server()
     (attempt,) = (await world.record("once")).attempts
-    assert (started(world), await world.output("once")) == (["once"], [b"a\nb\n"])
+    assert (world.commands_run(), await world.output("once")) == (["once"], [b"a\nb\n"])
     assert attempt.exit_status == 7
     assert world.machines["local"].buried == {attempt.id}
 

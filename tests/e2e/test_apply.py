@@ -61,8 +61,8 @@ def test_flags_and_arguments_reach_the_job(moorage):
     command = 'printf "%s|" "$DSTACK_RUN_NAME" "$A" "$B" "$C" ${{ run.args }}'
     file = moorage.task("flags", command, env=["A=file", "C"])
     flags = ("-n", "renamed", "-e", "A=flag", "-e", "B", "--", "two words", "$(echo ran)", "-x")
-    result = moorage.ok("apply", "-y", "-f", file, *flags, env={"B": "b", "C": "c"})
-    assert job_output(result) == b"renamed|flag|b|c|two words|$(echo ran)|-x|"
+    result = moorage.ok("apply", "-y", "-f", file, *flags, env={"B": "b", "C": "${{ c $${{ }}"})
+    assert job_output(result) == b"renamed|flag|b|${{ c $${{ }}|two words|$(echo ran)|-x|"
 
 
 def test_a_flag_beats_the_file_which_beats_the_profile(moorage):
@@ -112,7 +112,7 @@ def test_a_run_that_can_never_fit_fails_even_when_detached(moorage):
 
 
 def test_a_setup_that_fails_says_which_field_is_to_blame(moorage):
-    result = moorage("apply", "-y", "-f", moorage.task("setup", "true", shell="/no/such/shell"))
+    result = moorage("apply", "-yd", "-f", moorage.task("setup", "true", shell="/no/such/shell"))
     assert result.status == 1
     assert 'could not be started.\n  shell: could not run "/no/such/shell"' in result.err
 

@@ -116,6 +116,10 @@ MISTAKES = {
     "fleet get locl": 'There is no fleet "locl". Did you mean "local"?',
     "ps --project other": 'There is no project "other".',
     "fleet --project other list": 'There is no project "other".',
+    "fleet delete local -y": "is built in. To keep jobs off it, drain it.",
+    "fleet drain local -i 3": 'Fleet "local" has no instance 3. Choose 0.',
+    "secret set a.b c": "use up to 200 letters, digits, _ and -.",
+    "apply task.yml": "There is no .dstack.yml. Did you mean -f task.yml?",
     "run get": "Give either NAME or --id.",
     "event --since yesterday": "expected a duration such as 5m, or an ISO 8601 time",
 }
@@ -144,3 +148,32 @@ def test_bash_completes_run_names(moorage):
 def test_ps_loads_neither_pydantic_nor_the_server(moorage):
     loaded = moorage.ok("ps", env={"PYTHONPROFILEIMPORTTIME": "1"}).err
     assert re.findall(r"\| +(click|pydantic|yaml|moorage\.server)$", loaded, re.M) == ["click"]
+
+
+SETTINGS = {
+    "a token with a line break": {"MOORAGE_TOKEN": "hunter2\n"},
+    "a token in curly quotes": {"MOORAGE_TOKEN": "\u201chunter2\u201d"},
+    "a path that is not ASCII": {"MOORAGE_SERVER_URL": "http://127.0.0.1:9/\u00e9"},
+    "no scheme": {"MOORAGE_SERVER_URL": "127.0.0.1:9"},
+    "a project that is not UTF-8": {"MOORAGE_PROJECT": "caf\udce9"},
+}
+
+
+@pytest.mark.parametrize("env", SETTINGS.values(), ids=list(SETTINGS))
+def test_a_bad_setting_gets_one_line_that_keeps_the_token_to_itself(moorage, env):
+    server = {"MOORAGE_SERVER_URL": "http://127.0.0.1:9", "MOORAGE_TOKEN": "hunter2"}
+    said = moorage("fleet", env=server | env).err
+    assert (said.count("\n"), said[:7], "hunter2" in said) == (1, "Error: ", False)
+
+
+def test_a_secret_is_set_used_and_deleted(moorage):
+    moorage.ok("secret", "set", "TOKEN", "-starts with a dash")
+    moorage.submit("secretive", "echo $A", env={"A": "${{ secrets.TOKEN }}!"})
+    assert moorage.printed("secretive", b"\n") == b"-starts with a dash!\n"
+    assert moorage.ok("secret").out.split() == ["NAME", "VALUE", "TOKEN", "******"]
+    file = moorage.task("misspelt", "true", env={"A": "${{ secrets.TOKN }}"})
+    assert moorage("apply", "-y", "-f", file).err == (
+        'misspelt.yml:6: env.A: "secrets.TOKN" is not defined. Did you mean "TOKEN"?\n'
+    )
+    moorage.ok("secret", "delete", "-y", "TOKEN")
+    assert moorage.json("secret", "list")["secrets"] == []

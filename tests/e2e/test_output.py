@@ -6,8 +6,6 @@ from base64 import b64decode
 import psutil
 import pytest
 
-from moorage.client.connection import Connection
-
 NUMBERED = b"".join(b"%d\n" % number for number in range(1, 300_001))
 
 
@@ -15,7 +13,7 @@ def pages(moorage, name, **query):
     submission = moorage.api.get_run(name)["latest_job_submission"]["id"]
     query |= {"run_name": name, "job_submission_id": submission}
     while True:
-        page = Connection(moorage.home, None).post("/api/project/main/logs/poll", query)
+        page = moorage.post("logs/poll", **query)
         yield [b64decode(entry["message"]) for entry in page["logs"]]
         if page["next_token"] is None:
             return

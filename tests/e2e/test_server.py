@@ -121,3 +121,10 @@ def test_a_damaged_database_is_named_and_left_as_it_is(fresh):
     database.write_text("not a database" * 100)
     assert "file is not a database" in fresh("ps").err
     assert database.read_text() == "not a database" * 100
+
+
+def test_a_mistake_in_the_servers_settings_is_named_with_its_line(fresh):
+    fresh.home.create()
+    fresh.home.server_settings.write_text("projects: []\ndefault_imag: a\n")
+    said = 'config.yml:2: default_imag: unknown field. Did you mean "default_image"?\n'
+    assert fresh("ps").err.endswith(said)

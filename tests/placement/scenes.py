@@ -1,7 +1,9 @@
 """Short ways to write inventories and requests."""
 
+from dataclasses import replace
 from datetime import UTC, datetime
 
+from moorage.model.fitness import defect
 from moorage.model.fleet import Fleet, Instance, InstanceStatus, Listing
 from moorage.placement.inventory import Holder, Host, Inventory
 from moorage.placement.place import Placed
@@ -13,16 +15,17 @@ from tests.simulation.world import task
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
 
 
-def host(cpus=8, gpus=0, model="H100", *, blocks=1, held="", **fields):
+def host(cpus=8, gpus=0, model="H100", *, blocks=1, held="", but=None, **fields):
     """`held` has a letter for each block: a run's name, upper-case if it stops, or a dot."""
 
     def build(fleet, num):
         name = f"{fleet.name}-{num}"
-        given = {"status": InstanceStatus.READY, "hardware": hardware(cpus, gpus, model, name)}
+        machine = replace(hardware(cpus, gpus, model, name), **(but or {}))
+        given = {"status": InstanceStatus.READY, "hardware": machine}
         listing = Listing("remote", "remote", "ssh")
         instance = Instance(name, fleet.id, num, name, listing, name, blocks, NOW, **given | fields)
         holders = {n: Holder(c.lower(), c.isupper()) for n, c in enumerate(held) if c != "."}
-        return Host(instance, holders)
+        return Host(instance, holders, defect(instance, fleet))
 
     return build
 
@@ -47,7 +50,7 @@ def inventory(*fleets):
 
 
 def request(*, by_admin=True, waits=False, **fields):
-    return request_for(task("run", **fields), "project", by_admin=by_admin, waits=waits)
+    return replace(request_for(task("run", **fields), "project", by_admin=by_admin), waits=waits)
 
 
 def gist(outcome):

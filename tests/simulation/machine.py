@@ -4,9 +4,22 @@ import asyncio
 import contextlib
 import math
 import re
+import zlib
 from datetime import UTC, datetime
 
-from moorage.backends.executor import Ended, Ending, Output, Ready, Started, Unreachable
+from moorage.backends.executor import (
+    Ended,
+    Ending,
+    GpuUsage,
+    HostKeyChanged,
+    Measurement,
+    Output,
+    Pulling,
+    Ready,
+    Started,
+    Unreachable,
+    Usage,
+)
 from moorage.model.hardware import GIB, Gpu, GpuModel, Hardware
 
 _STEP = re.compile(r"trap '(.*?)' TERM|while .*|(?:exec )?(echo|sleep|exit) ([^;\n]+)")
@@ -14,7 +27,10 @@ _STEP = re.compile(r"trap '(.*?)' TERM|while .*|(?:exec )?(echo|sleep|exit) ([^;
 
 def hardware(cpus=2, gpus=0, model="H100", name="gpu"):
     cards = tuple(Gpu(f"{name}-{n}", GpuModel("nvidia", model, 80 * GIB)) for n in range(gpus))
-    return Hardware("x86", cpus, 16 * GIB * cpus, 1000 * GIB, cards)
+    address = f"10.0.{zlib.crc32(name.encode()) % 250}.{zlib.adler32(name.encode()) % 250}"
+    return Hardware(
+        "x86", cpus, 16 * GIB * cpus, 1000 * GIB, cards, addresses=(address,), fingerprint=name
+    )
 
 
 class Job:
@@ -33,6 +49,11 @@ class Job:
         self._task = asyncio.create_task(self._live())
 
     async def _live(self):
+        container, images = self.launch.container, self._machine.images
+        if container and container.image not in images:
+            self._note(Pulling(0, GIB))
+            await asyncio.sleep(self._machine.pull_seconds())
+            images.add(container.image)
         await asyncio.sleep(self._machine.setup_seconds())
         if fault := self._machine.setup_fault(self.launch):
             return self.end(*fault)
@@ -102,7 +123,13 @@ class Machine:
         self.jobs = {}
         """Every job that it ever had, forgotten ones included."""
         self.buried = set()
+        self.images = set()
+        self.host_key = "first key"
+        self.gpu_percent = 100
         self.is_cut_off = False
+        self.lateness_seconds = lambda: 0
+        """How long a `start` lingers that was on its way when the connection broke."""
+        self.pull_seconds = lambda: 0.01
         self.latency_seconds = lambda: 0.001
         self.setup_seconds = lambda: 0.01
         self.setup_fault = lambda launch: None
@@ -113,6 +140,10 @@ class Machine:
     @property
     def live_jobs(self):
         return [job for job in self.jobs.values() if not job.ended]
+
+    def begin(self, launch):
+        if launch.attempt_id not in self.jobs and launch.attempt_id not in self.buried:
+            self.jobs[launch.attempt_id] = Job(launch, self)
 
     def changed(self):
         self._change.set()
@@ -137,11 +168,13 @@ class Machine:
             job.end(Ending.LOST, "The host restarted.")
 
     @contextlib.asynccontextmanager
-    async def connect(self):
+    async def connect(self, route=()):
         await asyncio.sleep(self.latency_seconds())
         if self.is_cut_off:
             raise Unreachable("The host does not answer.")
-        self._links.append(link := Link(self))
+        if any(login.host_key not in (None, self.host_key) for login in route):
+            raise HostKeyChanged("The host's key has changed.")
+        self._links.append(link := Link(self, (self.host_key,) * len(route)))
         try:
             yield link
         finally:
@@ -150,7 +183,8 @@ class Machine:
 
 
 class Link:
-    def __init__(self, machine):
+    def __init__(self, machine, host_keys):
+        self.host_keys = host_keys
         self.broken = asyncio.Event()
         self._machine = machine
 
@@ -180,11 +214,21 @@ class Link:
         async with self._round_trip():
             return frozenset(self._machine.jobs) - self._machine.buried
 
-    async def start(self, launch):
+    async def measure(self):
         machine = self._machine
         async with self._round_trip():
-            if launch.attempt_id not in machine.jobs and launch.attempt_id not in machine.buried:
-                machine.jobs[launch.attempt_id] = Job(launch, machine)
+            running = (job.launch.attempt_id for job in machine.live_jobs if job.has_run)
+            gpus = {gpu.id: GpuUsage(machine.gpu_percent, GIB) for gpu in machine.hardware.gpus}
+            return Measurement(dict.fromkeys(running, Usage(1, GIB)), gpus)
+
+    async def start(self, launch):
+        try:
+            async with self._round_trip():
+                self._machine.begin(launch)
+        except (Unreachable, asyncio.CancelledError):
+            if lateness := self._machine.lateness_seconds():
+                asyncio.get_running_loop().call_later(lateness, self._machine.begin, launch)
+            raise
 
     async def release(self, attempt_id):
         async with self._round_trip():

@@ -12,9 +12,12 @@ START = datetime(2030, 1, 1, tzinfo=UTC)
 
 class _Jumping(selectors.SelectSelector):
     now = 0.0
+    after_step = None
 
     def select(self, timeout=None):
         assert timeout is not None, "every task waits for another, and none for the clock"
+        if timeout and self.after_step:
+            self.after_step()
         self.now += timeout
         return []
 
@@ -29,6 +32,10 @@ class VirtualLoop(asyncio.SelectorEventLoop):
 
     def time(self):
         return self._jumping.now
+
+    def after_each_step(self, look):
+        """Call `look` whenever all that can happen in one instant has happened."""
+        self._jumping.after_step = look
 
     def run_in_executor(self, executor, work, *arguments):
         async def report(result, error):

@@ -8,15 +8,19 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from moorage.control import runs
+from moorage.control import fleets, runs
 from moorage.control.admission import admit, effective
 from moorage.control.bootstrap import bootstrap
 from moorage.control.control import Control
+from moorage.control.links import run_control
 from moorage.control.plan import plan_run
+from moorage.control.policy import Policy
 from moorage.control.runs import Caller
 from moorage.control.why import why
 from moorage.model.run_spec import RunSpec
 from moorage.placement.offers import View
+from moorage.server.views.fleets import fleet_view
+from moorage.spec.fleet import Fleet
 from moorage.store.store import Store
 from tests.simulation.machine import Machine, hardware
 from tests.simulation.virtual_time import VirtualClock, VirtualLoop, now
@@ -26,8 +30,16 @@ _IN_MEMORY = "/dev/shm" if Path("/dev/shm").is_dir() else None
 
 
 def task(name, *commands, **fields):
-    configuration = {"type": "task", "name": name, "commands": commands or ["true"], **fields}
+    configuration = {"type": "task", "name": name, **fields}
+    if "groups" not in fields:
+        configuration["commands"] = commands or ["true"]
     return effective(RunSpec.model_validate({"configuration": configuration}))
+
+
+def ssh_fleet(name, hostnames, **fields):
+    login = {"user": "root", "identity_file": "id", "ssh_key": {"public": "a", "private": "KEY"}}
+    ssh_config = login | {"hosts": hostnames} | fields.pop("ssh_config", {})
+    return Fleet.model_validate({"name": name, "ssh_config": ssh_config, **fields})
 
 
 class World:
@@ -36,7 +48,9 @@ class World:
         self.clock = VirtualClock(self.chance)
         self.store = Store(folder)
         self.machines = {"local": Machine(hardware(), now)}
+        self.policy = Policy()
         self.control = None
+        self.is_up = False
         self._server = None
 
     @property
@@ -48,14 +62,39 @@ class World:
         (user,), (project,) = self.state.users.values(), self.state.projects.values()
         return Caller(user, project)
 
-    async def start_server(self, *, local=True):
-        self.control = await Control.load(self.store, self.clock)
-        connect = lambda instance: self.machines[instance.hostname].connect()  # noqa: E731
-        self._server = asyncio.create_task(self.control.run(connect))
+    async def start_server(self, *, local=True, settle_seconds=1):
+        self.control = await Control.load(self.store, self.clock, self.policy)
+        self._server = asyncio.create_task(run_control(self.control, self._connect))
         await self.write(bootstrap, "token", local_hostname="local" if local else None)
-        await self.pass_time(1)
+        self.is_up = True
+        await self.pass_time(settle_seconds)
+
+    def _connect(self, route):
+        return self.machines[route[-1].hostname if route else "local"].connect(route)
+
+    def add_machines(self, prefix, count, **size):
+        names = [f"{prefix}{number}" for number in range(count)]
+        self.machines |= {name: Machine(hardware(name=name, **size), now) for name in names}
+        return names
+
+    async def apply_fleet(self, name, hostnames, *, settle_seconds=1, **fields):
+        configuration = ssh_fleet(name, hostnames, **fields)
+        await self.change(fleets.apply, configuration, self.store.vault, seen=None, force=True)
+        await self.pass_time(settle_seconds)
+
+    async def add_fleet(self, name, hosts, *, cpus=2, gpus=0, **fields):
+        """Instance `NAME-0` is the machine `NAME0`."""
+        await self.apply_fleet(name, self.add_machines(name, hosts, cpus=cpus, gpus=gpus), **fields)
+
+    def instances(self, fleet):
+        return fleet_view(fleets.find(self.state, self.caller, fleet), self.state)["instances"]
+
+    async def change(self, command, *arguments, **options):
+        """As a user."""
+        return await self.write(command, self.caller, *arguments, **options)
 
     async def crash_server(self):
+        self.is_up = False
         self._server.cancel()
         with suppress(asyncio.CancelledError):
             await self._server
@@ -88,7 +127,15 @@ class World:
 
     async def why(self, name):
         record = await self.record(name)
-        return why(record, self.state, self.control.writer.cycle, self.clock.now())
+        return why(record, self.control)
+
+    async def seats(self, name):
+        return [a.seat and a.seat.instance_name for a in (await self.record(name)).current]
+
+    def commands_run(self):
+        """Run names, once for each job whose command began."""
+        jobs = (job for machine in self.machines.values() for job in machine.jobs.values())
+        return [job.launch.env.get("DSTACK_RUN_NAME") for job in jobs if job.has_run]
 
     async def output(self, name):
         return [self.store.logs.read(a.id, 0, -1) for a in (await self.record(name)).attempts]

@@ -112,6 +112,9 @@ class Shell:
         task = {"type": "task", "name": name, "commands": list(commands), **fields}
         return self.api.apply_plan(self.api.get_plan({"configuration": task}))
 
+    def post(self, route, **body):
+        return Connection(self.home, None).post(f"/api/project/main/{route}", body)
+
     def finished(self, name):
         return wait_until_finished(self.api, self.api.get_run(name))
 

@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from moorage.cli import options, overrides
+from moorage.cli.apply_fleet import apply_fleet, with_fleet_flags
 from moorage.cli.apply_run import apply_run, with_run_flags
 from moorage.cli.offer import listing_options
 from moorage.cli.validate import file_option, warn
@@ -18,6 +19,7 @@ from moorage.spec.base import Model
 from moorage.spec.configuration import parse_configuration
 from moorage.spec.document import Document, read_document
 from moorage.spec.errors import Problem
+from moorage.spec.fleet import Fleet
 from moorage.spec.runs import BaseRun
 from moorage.spec.submission import warnings
 
@@ -51,21 +53,31 @@ from moorage.spec.submission import warnings
 def apply(path: str, project: str | None, **flags: Any) -> None:
     """Plan a configuration, submit it and stream its output.
 
-    ARGS replace ${{ run.args }} in its commands. Exits with 0 if the run ends done, else with 1.
+    ARGS replace ${{ run.args }} in its commands. Exits with 0 if the run ends done, or if every
+    host of the fleet is ready, else with 1.
     """
     if path == "-" and not flags["yes"]:
         raise click.UsageError("With -f -, standard input can't answer questions too. Pass -y.")
+    named = [word for word in flags["arguments"][:1] if word.endswith((".yml", ".yaml"))]
+    if named and path != "-" and not Path(path).exists():
+        raise click.UsageError(f"There is no {path}. Did you mean -f {named[0]}?")
     document = read_document(path)
     configuration = parse_configuration(document)
     warn(document, warnings(configuration))
     folder = Path.cwd() if path == "-" else Path(path).absolute().parent
-    if not isinstance(configuration, BaseRun):
-        message = f'"{configuration.type}" is not supported yet; only tasks run'
-        raise document.error([Problem(("type",), message)])
-    final = with_run_flags(configuration, flags)
-    profile = overrides.profile_of(flags)
-    with _blaming(document, configuration, final):
-        apply_run(Api.from_settings(project), final, profile, path, folder, flags)
+    match configuration:
+        case BaseRun():
+            run = with_run_flags(configuration, flags)
+            profile = overrides.profile_of(flags)
+            with _blaming(document, configuration, run):
+                apply_run(Api.from_settings(project), run, profile, path, folder, flags)
+        case Fleet():
+            fleet = with_fleet_flags(configuration, flags)
+            with _blaming(document, configuration, fleet):
+                apply_fleet(Api.from_settings(project), fleet, folder, flags)
+        case _:
+            message = f'"{configuration.type}" is not supported yet'
+            raise document.error([Problem(("type",), message)])
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from pathlib import Path
 
 import click
@@ -14,17 +15,18 @@ from moorage.cli.plan import plan_text
 from moorage.client.api import Api
 from moorage.client.follow import wait_until_finished
 from moorage.client.submission import GitLogin, prepare_run
-from moorage.spec.env import FromEnvironment
 from moorage.spec.mounts import Repo
 from moorage.spec.profiles import Profile
 from moorage.spec.runs import BaseRun
 from moorage.wire.runs import FINISHED, Run, RunPlan
 
+_QUICK_SETUP_SECONDS = 2
+
 
 def with_run_flags(configuration: BaseRun, flags: Flags) -> BaseRun:
     own = {
         "name": flags["name"] or configuration.name,
-        "env": configuration.env | _env(flags["env"]),
+        "env": configuration.env | overrides.env_of(flags),
         "repos": _repos(configuration, flags),
     }
     return overrides.with_overrides(configuration, flags).model_copy(update=own)
@@ -46,10 +48,25 @@ def apply_run(
         return
     if not flags["detach"]:
         sys.exit(not attach(api, run, may_ask=not flags["yes"]))
+    run = _await_start(api, run)
     # A failure of the commands is left out: whether it came in time would be luck.
-    if run["status"] == "failed" and run["fleet"] is None:
+    if run["status"] == "failed" and not _has_started(run):
         sys.exit(text.reasons(api.why(run_id=run["id"])))
     note(f"To follow it: moorage logs -f {run['run_spec']['run_name']}")
+
+
+def _await_start(api: Api, run: Run) -> Run:
+    """Most setups succeed or fail in a blink, and a script wants to know which."""
+    deadline = time.monotonic() + _QUICK_SETUP_SECONDS
+    while run["status"] in ("provisioning", "terminating") and not _has_started(run):
+        if (left := deadline - time.monotonic()) <= 0:
+            break
+        run = api.watch_run(run, left)
+    return run
+
+
+def _has_started(run: Run) -> bool:
+    return any(each["started_at"] for job in run["jobs"] for each in job["job_submissions"])
 
 
 def _carry_out(api: Api, plan: RunPlan, *, yes: bool, force: bool) -> Run | None:
@@ -82,11 +99,6 @@ def _carry_out(api: Api, plan: RunPlan, *, yes: bool, force: bool) -> Run | None
     run = api.apply_plan(plan, force=force)
     click.echo(f'{"Updated" if updates else "Submitted"} run "{run["run_spec"]["run_name"]}".')
     return run
-
-
-def _env(assignments: tuple[str, ...]) -> dict[str, str | FromEnvironment]:
-    split = (assignment.partition("=") for assignment in assignments)
-    return {name: value if equals else FromEnvironment(key=name) for name, equals, value in split}
 
 
 def _repos(configuration: BaseRun, flags: Flags) -> tuple[Repo, ...]:

@@ -6,7 +6,7 @@ from moorage.cli import options, text
 from moorage.cli.logs import write_output
 from moorage.client.api import Api
 from moorage.client.follow import Follower, patiently
-from moorage.wire.runs import FINISHED, Run
+from moorage.wire.runs import Run
 
 
 def attach(api: Api, run: Run, *, may_ask: bool) -> bool:
@@ -18,11 +18,11 @@ def attach(api: Api, run: Run, *, may_ask: bool) -> bool:
     except KeyboardInterrupt:
         click.echo(err=True)
     try:
-        if not may_ask or not options.confirm(f'Stop run "{name}"?'):
+        if not may_ask or not options.confirm(f'Stop run "{name}"? Ctrl-C again kills it.'):
             note(f'Run "{name}" goes on. To follow it again: moorage logs -f {name}')
             return False
         api.stop_run(name)
-        note("Stopping. Ctrl-C again kills it.")
+        note("Stopping.")
         return display.show_to_end()
     except KeyboardInterrupt:
         click.echo(err=True)
@@ -58,18 +58,22 @@ class _Display:
         # Most setups are over in a blink, and deserve no line.
         if status == "terminating" or (status == "provisioning" and is_new):
             return
-        if status in ("provisioning", "running") and latest:
-            verb = "Setting up" if status == "provisioning" else "Running"
-            gist = message = f"{verb} on {latest['instance_name']}."
+        if status == "running":
+            jobs = (job["job_submissions"][-1] for job in run["jobs"])
+            gist = message = f"Running on {', '.join(job['instance_name'] or '' for job in jobs)}."
         else:
             answer = patiently(lambda: self._api.why(run_id=run["id"]))
             if answer["status"] != status:
                 return
-            if status in FINISHED and latest and latest["exit_status"]:
-                answer["next_step"] = None  # It would say how to see the output above.
-            message = text.reasons(answer)
+            # Only the first job's output was shown.
+            is_shown = latest is not None and latest["error"] is not None
+            if is_shown and (answer["next_step"] or "").startswith("To read its output"):
+                answer["next_step"] = None
+            message = text.reasons(answer, () if is_shown else answer["last_output"])
             # Only a countdown changes while a run is pending.
             gist = run["last_processed_at"] if status == "pending" else answer["summary"]
+            if status == "provisioning":
+                gist = message
         if gist != self._shown:
             self._shown = gist
             note("\n" * self._line_is_open + message)

@@ -4,11 +4,13 @@ import click
 from click.core import ParameterSource
 
 from moorage.cli import options
+from moorage.cli.fleet import delete_fleet
 from moorage.cli.validate import file_option
 from moorage.client.api import Api
 from moorage.spec.configuration import parse_configuration
 from moorage.spec.document import read_document
 from moorage.spec.errors import Problem
+from moorage.spec.fleet import Fleet
 from moorage.spec.runs import BaseRun
 
 
@@ -21,23 +23,23 @@ from moorage.spec.runs import BaseRun
 def delete(
     context: click.Context, name: str | None, path: str, yes: bool, project: str | None
 ) -> None:
-    """Delete a finished run and its output. Name it, or its file."""
-    if name is None:
-        name = _name_in(path)
-    elif context.get_parameter_source("path") is ParameterSource.COMMANDLINE:
+    """Delete a finished run and its output, or the fleet of a file."""
+    if name and context.get_parameter_source("path") is ParameterSource.COMMANDLINE:
         raise click.UsageError("Give either RUN or -f.")
+    if name is None:
+        document = read_document(path)
+        configuration = parse_configuration(document)
+        if not isinstance(configuration, BaseRun | Fleet):
+            raise document.error(
+                [Problem(("type",), f'"{configuration.type}" is not supported yet')]
+            )
+        if (name := configuration.name) is None:
+            raise document.error([Problem(("name",), "is needed to know what to delete")])
+        if isinstance(configuration, Fleet):
+            context.invoke(delete_fleet, name=name, yes=yes, project=project)
+            return
     api = Api.from_settings(project)
     api.get_run(name)
     if yes or options.confirm(f'Delete run "{name}" and its output?'):
         api.delete_run(name)
         click.echo(f'Deleted run "{name}".')
-
-
-def _name_in(path: str) -> str:
-    document = read_document(path)
-    configuration = parse_configuration(document)
-    if not isinstance(configuration, BaseRun):
-        raise document.error([Problem(("type",), f'"{configuration.type}" is not supported yet')])
-    if configuration.name is None:
-        raise document.error([Problem(("name",), "is needed to know what to delete")])
-    return configuration.name

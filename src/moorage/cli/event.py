@@ -21,6 +21,7 @@ _TYPES = ["project", "user", "fleet", "instance", "run", "job", "volume", "gatew
 @options.since
 @click.option("--target-run", multiple=True, metavar="NAME", help="Of this run itself.")
 @click.option("--target-fleet", multiple=True, metavar="NAME", help="Of this fleet itself.")
+@click.option("--target-secret", multiple=True, metavar="NAME", help="Of this secret.")
 @click.option("--within-run", multiple=True, metavar="NAME", help="Of this run and its jobs.")
 @click.option("--within-fleet", multiple=True, metavar="NAME", help="Of it and its instances.")
 @click.option(
@@ -28,7 +29,7 @@ _TYPES = ["project", "user", "fleet", "instance", "run", "job", "volume", "gatew
     type=click.Choice(_TYPES),
     multiple=True,
     metavar="TYPE",
-    help="Of this kind of thing: run, job, fleet or instance.",
+    help="Of this kind of thing: run, job, fleet, instance or secret.",
 )
 @options.as_json
 @options.project
@@ -64,6 +65,7 @@ def _filters(api: Api, flags: dict[str, Any]) -> dict[str, Any]:
         "within_runs": [api.get_run(name)["id"] for name in flags["within_run"]],
         "target_fleets": [api.get_fleet(name)["id"] for name in flags["target_fleet"]],
         "within_fleets": [api.get_fleet(name)["id"] for name in flags["within_fleet"]],
+        "target_secrets": [api.get_secret(name)["id"] for name in flags["target_secret"]],
         "include_target_types": flags["include_target_type"],
     }
     return {name: values for name, values in filters.items() if values}

@@ -1,23 +1,34 @@
 """`moorage fleet`."""
 
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Sequence
 from typing import Any
 from uuid import UUID
 
 import click
 
 from moorage.cli import options, text
+from moorage.cli.fleet_table import fleets_table, show_setup
 from moorage.client.api import Api
 from moorage.wire.fleets import Fleet, Instance
 
 _list_options = options.together(options.verbose, options.watch, options.as_json, options.project)
+_instances = click.option(
+    "-i",
+    "--instance",
+    "nums",
+    type=int,
+    multiple=True,
+    metavar="NUM",
+    help="Only this instance. Repeatable.",
+)
 
 
 @click.group(invoke_without_command=True)
 @_list_options
 @click.pass_context
 def fleet(context: click.Context, /, **flags: Any) -> None:
-    """List fleets and their instances."""
+    """List and look after fleets and their instances."""
     if context.invoked_subcommand is None:
         context.invoke(list_fleets, **flags)
     else:
@@ -52,53 +63,70 @@ def get(name: str | None, fleet_id: UUID | None, as_json: bool, project: str | N
     click.echo(text.as_json(found) if as_json else fleets_table([found], verbose=True))
 
 
-def fleets_table(fleets: Sequence[Fleet], *, verbose: bool = False) -> str:
-    hardware = ["RESOURCES", "DRIVER"] if verbose else ["GPU"]
-    headings = ["NAME", "NODES", *hardware, "SPOT", "BACKEND", "PRICE", "STATUS", "CREATED"]
-    headings += ["RUNS", "ERROR"] * verbose
-    rows = (
-        [cells.get(heading, "") for heading in headings]
-        for fleet in fleets
-        for cells in _rows(fleet)
-    )
-    faults = (
-        text.printable(f"{instance['name']}: {instance['status_message']}")
-        for fleet in fleets
-        for instance in fleet["instances"]
-        if instance["status_message"] and not verbose
-    )
-    return "\n".join([text.table(headings, rows), *faults])
+@fleet.command("delete")
+@click.argument("name")
+@_instances
+@options.yes
+@options.project
+def delete_fleet(name: str, nums: Sequence[int], yes: bool, project: str | None) -> None:
+    """Delete a fleet, or remove some hosts from it."""
+    api = Api.from_settings(project)
+    found = api.get_fleet(name)
+    what = _in_words(name, nums)
+    if not yes and not options.confirm(f"Delete {what}?"):
+        return
+    if nums:
+        api.change_instances("delete_instances", name, nums)
+    else:
+        api.delete_fleet(name)
+    click.echo(f"Deleted {what}.")
+    for instance in _chosen(found, nums):
+        if instance["unreachable"] and instance["instance_type"]:
+            host = instance["hostname"]
+            click.echo(
+                f"{host} was unreachable, so a job that was lost there may still be running."
+            )
 
 
-def _rows(fleet: Fleet) -> Iterator[dict[str, str]]:
-    is_cluster = fleet["spec"]["configuration"]["placement"] == "cluster"
-    yield {
-        "NAME": fleet["name"],
-        "NODES": f"{len(fleet['instances'])}{' (cluster)' * is_cluster}",
-        "STATUS": text.Status(fleet["status"]),
-        "CREATED": text.ago(fleet["created_at"]),
-        "ERROR": fleet["status_message"] or "",
-    }
-    for instance in fleet["instances"]:
-        kind, driver = instance["instance_type"], instance["gpu_driver"]
-        yield {
-            "NAME": f"  instance={instance['instance_num']}",
-            "GPU": text.gpus(kind["resources"]) if kind else "-",
-            "RESOURCES": text.machine(kind["resources"]) if kind else "-",
-            "DRIVER": driver["version"] if driver else "-",
-            "SPOT": "spot" if kind and kind["resources"]["spot"] else "-",
-            "BACKEND": text.backend(instance["backend"], instance["region"]),
-            "PRICE": text.price(instance["price"]),
-            "STATUS": _status(instance),
-            "CREATED": text.ago(instance["created"]),
-            "RUNS": ", ".join(instance["runs"]),
-            "ERROR": instance["status_message"] or "",
-        }
+@fleet.command()
+@click.argument("name")
+@_instances
+@options.project
+def drain(name: str, nums: Sequence[int], project: str | None) -> None:
+    """Give hosts no new jobs, and let those that they have finish."""
+    api = Api.from_settings(project)
+    api.change_instances("drain", name, nums or None)
+    runs = {run for instance in _chosen(api.get_fleet(name), nums) for run in instance["runs"]}
+    still = f"Still running there: {', '.join(sorted(runs))}." if runs else "Nothing runs there."
+    click.echo(f"Drained {_in_words(name, nums)}. {still}")
 
 
-def _status(instance: Instance) -> str:
-    if instance["unreachable"]:
-        return text.Status("unreachable")
-    if instance["status"] == "busy" and instance["total_blocks"] != 1:
-        return f"{instance['busy_blocks']}/{instance['total_blocks']} busy"
-    return text.Status(instance["status"])
+@fleet.command()
+@click.argument("name")
+@_instances
+@options.project
+def resume(name: str, nums: Sequence[int], project: str | None) -> None:
+    """Give hosts jobs again, with the GPUs that they have now."""
+    api = Api.from_settings(project)
+    api.change_instances("resume", name, nums or None)
+    click.echo(fleets_table([api.get_fleet(name)]))
+
+
+@fleet.command()
+@click.argument("name")
+@_instances
+@options.project
+def trust(name: str, nums: Sequence[int], project: str | None) -> None:
+    """Accept the host keys that hosts, and their jump hosts, show now."""
+    api = Api.from_settings(project)
+    api.change_instances("trust", name, nums or None)
+    sys.exit(not show_setup(api, api.get_fleet(name)))
+
+
+def _chosen(found: Fleet, nums: Sequence[int]) -> list[Instance]:
+    return [each for each in found["instances"] if not nums or each["instance_num"] in nums]
+
+
+def _in_words(name: str, nums: Sequence[int]) -> str:
+    some = f"instance{'s' * (len(nums) > 1)} {', '.join(map(str, nums))} of " if nums else ""
+    return f'{some}fleet "{name}"'

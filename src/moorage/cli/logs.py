@@ -1,6 +1,6 @@
 """`moorage logs`."""
 
-import sys
+import signal
 from base64 import b64decode
 
 import click
@@ -14,7 +14,7 @@ from moorage.client.follow import Follower, submissions_of
 @options.run_name
 @click.option("-f", "--follow", is_flag=True, help="Go on until the run ends.")
 @click.option("-d", "--diagnose", is_flag=True, help="Show what the server did with the job.")
-@click.option("--replica", type=click.IntRange(min=0), default=0, metavar="N", help="0 if unset.")
+@options.replica
 @click.option("--job", type=click.IntRange(min=0), default=0, metavar="N", help="0 if unset.")
 @options.since
 @options.project
@@ -22,7 +22,6 @@ def logs(
     name: str,
     follow: bool,
     diagnose: bool,
-    replica: int,
     job: int,
     since: str | None,
     project: str | None,
@@ -30,8 +29,8 @@ def logs(
     """Print the output of a run's latest try, byte for byte."""
     api = Api.from_settings(project)
     run = api.get_run(name)
-    if replica > 0 or job >= max(len(run["jobs"]), 1):
-        raise click.ClickException(f'Run "{name}" has no job {job} in replica {replica}.')
+    if job >= max(len(run["jobs"]), 1):
+        raise click.ClickException(f'Run "{name}" has no job {job}.')
 
     latest = submissions_of(run, job)[-1:]
     if diagnose:
@@ -50,5 +49,9 @@ def logs(
 
 
 def write_output(data: bytes) -> None:
-    sys.stdout.buffer.write(data)
-    sys.stdout.buffer.flush()
+    """Ctrl-C waits for the end of a piece, since it would not be sent again."""
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        click.echo(data, nl=False)
+    finally:
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])

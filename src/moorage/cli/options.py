@@ -55,6 +55,13 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 since = click.option(
     "--since", metavar="WHEN", callback=_since, help="Start this long ago (5m), or at this time."
 )
+replica = click.option(
+    "--replica",
+    type=click.IntRange(0, 0),
+    expose_value=False,
+    metavar="N",
+    help="A task has only 0.",
+)
 run_name = click.argument("name", metavar="RUN", shell_complete=_complete_run)
 
 

@@ -8,6 +8,7 @@ import click
 
 from moorage.cli.options import together
 from moorage.spec.base import Model
+from moorage.spec.env import FromEnvironment
 from moorage.spec.errors import SpecError
 from moorage.spec.profiles import Profile, find_profile
 from moorage.spec.resources import Resources
@@ -41,9 +42,9 @@ profile_options = together(
     click.option("--on-demand", is_flag=True, help="Use on-demand instances only."),
     click.option("--spot-auto", is_flag=True, help="Use either."),
     click.option("--spot-policy", metavar="POLICY", help="spot, on-demand or auto."),
-    click.option("--retry", is_flag=True, help="Retry on any failure, for up to 1h."),
+    click.option("--retry", is_flag=True, help="Retry on any failure, as retry: true does."),
     click.option("--no-retry", is_flag=True, help="Never retry."),
-    click.option("--retry-duration", metavar="DURATION", help="Retry for up to this long."),
+    click.option("--retry-duration", metavar="DURATION", help="Retry, with this retry.duration."),
 )
 
 
@@ -52,6 +53,11 @@ def profile_of(flags: Flags) -> Profile | None:
         return None
     name = flags["profile"] or os.environ.get("DSTACK_PROFILE") or None
     return find_profile(name, [Path(".dstack"), Home().path, Path.home() / ".dstack"])
+
+
+def env_of(flags: Flags) -> dict[str, str | FromEnvironment]:
+    split = (assignment.partition("=") for assignment in flags["env"])
+    return {name: value if equals else FromEnvironment(key=name) for name, equals, value in split}
 
 
 def with_overrides(run: Run, flags: Flags) -> Run:

@@ -25,7 +25,7 @@ def offers_table(job: JobPlan) -> str:
             str(number),
             text.backend(offer["backend"], offer["region"]),
             text.machine(offer["instance"]["resources"]),
-            offer["instance"]["name"],
+            text.instance_type(offer),
             text.price(offer["price"]),
             text.Status(offer["availability"].replace("_", " ")),
         ]
@@ -57,15 +57,21 @@ def _properties(plan: RunPlan, verbose: bool) -> Iterator[tuple[str, str]]:
     yield "Type", configuration["type"]
     if spec["profile"]:
         yield "Profile", spec["profile"]["name"]
-    yield "Resources", requirements(job["requirements"]["resources"])
+    if groups := configuration["groups"]:
+        for group in groups:
+            yield f"Group {group['name']}", f"{group['nodes']} x {requirements(group['resources'])}"
+    else:
+        yield "Resources", requirements(job["requirements"]["resources"])
 
     # Rows that say only "as usual" would hide those that matter.
     max_price, schedule = configuration["max_price"], configuration["schedule"]
     rows = {
+        "Nodes": (configuration["nodes"], str(len(plan["job_plans"]))),
+        "Image": (configuration["image"], "none"),
         "Spot policy": (configuration["spot_policy"], "on-demand"),
         "Max price": (max_price and text.price(max_price), "off"),
         "Retry policy": (
-            retry and f"{', '.join(retry['on_events'])} for {_duration(retry['duration'])}",
+            retry and f"{', '.join(retry['on_events'])} (duration {_duration(retry['duration'])})",
             "off",
         ),
         "Creation policy": (configuration["creation_policy"], "reuse-or-create"),

@@ -52,7 +52,9 @@ def _rows(run: Run, verbose: bool) -> Iterator[list[str]]:
 
     name, latest = run["run_spec"]["run_name"], run["latest_job_submission"]
     if latest and len(run["jobs"]) == 1 and run["status"] != "pending":
-        yield row(name, latest, latest["status_message"], run["error"])
+        was_stopped_later = run["status"] == "terminated" and latest["status"] in ("failed", "done")
+        status = "stopped" if was_stopped_later else latest["status_message"]
+        yield row(name, latest, status, run["error"])
         return
     yield row(name, None, run["status_message"], run["error"])
     for job in run["jobs"] if run["status"] != "pending" else ():
@@ -62,13 +64,15 @@ def _rows(run: Run, verbose: bool) -> Iterator[list[str]]:
 
 
 def _placement(job: JobSubmission | None, verbose: bool) -> list[str]:
-    data = job["job_provisioning_data"] if job else None
+    data = job["job_runtime_data"] if job else None
     if data is None:
         return ["-"] * (4 if verbose else 3)
-    kind = data["instance_type"]
-    resources = kind["resources"]
-    hardware = [text.machine(resources), kind["name"]] if verbose else [text.gpus(resources)]
-    return [text.backend(data["backend"], data["region"]), *hardware, text.price(data["price"])]
+    offer = data["offer"]
+    resources = offer["instance"]["resources"]
+    hardware = (
+        [text.machine(resources), text.instance_type(offer)] if verbose else [text.gpus(resources)]
+    )
+    return [text.backend(offer["backend"], offer["region"]), *hardware, text.price(offer["price"])]
 
 
 def _footnote(runs: Sequence[Run]) -> Iterator[str]:

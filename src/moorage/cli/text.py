@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 import click
 
-from moorage.wire.offers import Resources
+from moorage.wire.offers import Offer, Resources
 from moorage.wire.runs import Decision, Why
 
 _COLOURS = {
@@ -21,7 +21,7 @@ _COLOURS = {
         "terminating",
         "busy",
     ),
-    "red": ("failed", "error", "no capacity", "no fleets", "unreachable"),
+    "red": ("failed", "error", "no capacity", "no fleets", "out of memory", "unreachable", "unfit"),
 }
 _COLOUR_OF = {status: colour for colour, statuses in _COLOURS.items() for status in statuses}
 _AGES = (("day", 86400), ("hour", 3600), ("min", 60), ("sec", 1))
@@ -75,6 +75,11 @@ def backend(name: str, region: str) -> str:
     if name == "remote":
         return "local" if region == "local" else "ssh"
     return f"{name} ({region})" if region else name
+
+
+def instance_type(offer: Offer) -> str:
+    """SSH hosts have no type to tell them apart, so they go by name."""
+    return offer["instance_name"] if offer["backend"] == "remote" else offer["instance"]["name"]
 
 
 def gpus(resources: Resources) -> str:

@@ -1,17 +1,22 @@
 """The REST routes of one project."""
 
-from collections.abc import Iterator
-from typing import Any, Self, cast
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal, Self, cast
 from urllib.parse import quote, urlencode
 
 from moorage.client.connection import Connection
 from moorage.client.settings import choose_project
 from moorage.wire.events import Event
-from moorage.wire.fleets import Fleet
+from moorage.wire.fleets import Fleet, FleetPlan, FleetSpec
 from moorage.wire.home import Home
 from moorage.wire.logs import OFFSET_HEADER, LogPage
+from moorage.wire.metrics import JobMetrics
 from moorage.wire.runs import Run, RunPlan, RunSpec, Why
+from moorage.wire.secrets import Secret
 from moorage.wire.uploads import Archive, Repo
+
+InstanceVerb = Literal["delete_instances", "drain", "resume", "trust"]
 
 _PAGE_SIZE = 1000
 _CHUNK_BYTES = 1024**2
@@ -21,7 +26,7 @@ class Api:
     def __init__(self, connection: Connection, project: str) -> None:
         self.project = project
         self._connection = connection
-        self._prefix = f"/api/project/{quote(project, safe='')}/"
+        self._prefix = f"/api/project/{_in_path(project)}/"
 
     @classmethod
     def from_settings(cls, project: str | None = None) -> Self:
@@ -85,6 +90,36 @@ class Api:
     def get_fleet(self, name: str | None = None, *, fleet_id: str | None = None) -> Fleet:
         return cast(Fleet, self._post("fleets/get", name=name, id=fleet_id))
 
+    def get_fleet_plan(self, spec: FleetSpec) -> FleetPlan:
+        return cast(FleetPlan, self._post("fleets/get_plan", spec=spec))
+
+    def apply_fleet_plan(self, plan: FleetPlan, *, force: bool = False) -> Fleet:
+        seen = plan["current_resource"]
+        accepted = {"spec": plan["spec"], "current_resource": seen and {"spec": seen["spec"]}}
+        return cast(Fleet, self._post("fleets/apply", plan=accepted, force=force))
+
+    def delete_fleet(self, name: str) -> None:
+        self._post("fleets/delete", names=[name])
+
+    def change_instances(self, verb: InstanceVerb, name: str, nums: Sequence[int] | None) -> None:
+        self._post(f"fleets/{verb}", name=name, instance_nums=nums)
+
+    def list_secrets(self) -> list[Secret]:
+        return cast(list[Secret], self._post("secrets/list"))
+
+    def get_secret(self, name: str) -> Secret:
+        return cast(Secret, self._post("secrets/get", name=name))
+
+    def set_secret(self, name: str, value: str) -> None:
+        self._post("secrets/create_or_update", name=name, value=value)
+
+    def delete_secret(self, name: str) -> None:
+        self._post("secrets/delete", secrets_names=[name])
+
+    def get_metrics(self, run_name: str, job_num: int) -> JobMetrics:
+        path = f"{self._prefix}metrics/job/{_in_path(run_name)}?job_num={job_num}"
+        return cast(JobMetrics, self._connection.get(path))
+
     def list_events(self, query: dict[str, Any], limit: int | None = None) -> Iterator[Event]:
         cursor = {"prev_recorded_at": "recorded_at", "prev_id": "id"}
         return self._pages("/api/events/list", query, cursor, limit)
@@ -117,3 +152,7 @@ class Api:
                 return
             left -= size
             query = query | {name: rows[-1][field] for name, field in cursor.items()}
+
+
+def _in_path(name: str) -> str:
+    return quote(os.fsencode(name), safe="")

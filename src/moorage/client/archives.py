@@ -75,7 +75,16 @@ def _rules_in(folder: Path) -> Iterator[Rules]:
     for file in (folder / name for name in _IGNORE_FILES):
         if file.is_file():
             lines = file.read_text("utf-8-sig", "surrogateescape").splitlines()
-            yield folder, GitIgnoreSpec.from_lines(lines)
+            yield folder, GitIgnoreSpec.from_lines(filter(_is_pattern, lines))
+
+
+def _is_pattern(line: str) -> bool:
+    """Git passes over a line that makes no sense."""
+    try:
+        GitIgnoreSpec.from_lines([line])
+    except ValueError:
+        return False
+    return True
 
 
 def _is_ignored(path: Path, rules: Sequence[Rules]) -> bool:

@@ -2,11 +2,12 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 from moorage.client.errors import ClientError, NotFound, Refused, ServerUnreachable
 from moorage.client.settings import Login
@@ -24,6 +25,10 @@ class Connection:
         self._login = login
         # The embedded server is no stand-in for one that was run by hand and has gone.
         self._may_start_server = True
+
+    def get(self, path: str) -> Any:
+        with self._request(path, None, "application/json") as response:
+            return _parse(response)
 
     def post(self, path: str, body: object) -> Any:
         with self.open(path, body) as response:
@@ -43,12 +48,15 @@ class Connection:
             yield response
 
     @contextmanager
-    def _request(self, path: str, body: bytes, content_type: str) -> Iterator[HTTPResponse]:
+    def _request(self, path: str, body: bytes | None, content_type: str) -> Iterator[HTTPResponse]:
         url, token = self._login or self._login_at_home()
+        if not (token.isascii() and token.isprintable()):
+            raise ClientError("The token has a line break, or a character that is not ASCII.")
         headers = {"Authorization": f"Bearer {token}", "Content-Type": content_type}
         try:
             with closing(_connect(url)) as http:
-                http.request("POST", urlsplit(url).path.rstrip("/") + path, body, headers)
+                root = quote(os.fsencode(urlsplit(url).path.rstrip("/")), safe="/%")
+                http.request("GET" if body is None else "POST", root + path, body, headers)
                 response = http.getresponse()
                 if response.status != 200:
                     raise _refusal(response, url)

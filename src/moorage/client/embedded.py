@@ -53,21 +53,21 @@ def _start(home: Home) -> Address:
     # The server would hand a dead one's address out for the moment before it removes it.
     home.address.unlink(missing_ok=True)
     with home.log.open("ab") as log:
-        log_start = log.tell()
         server = subprocess.Popen(
             [sys.executable, "-P", "-m", "moorage.server", str(IDLE_EXIT_SECONDS)],
             stdin=subprocess.DEVNULL,
-            stdout=log,
+            stdout=subprocess.PIPE,
             stderr=log,
             cwd=home.server,
             env={**os.environ, "MOORAGE_HOME": str(home.path)},
             start_new_session=True,
         )
-    _wait_until(lambda: server.poll() is not None or home.find_server() is not None, home)
-    if address := home.find_server():
-        return address
-    said = home.log.read_bytes()[log_start:].decode(errors="replace").strip()
-    reason = said.rpartition("\n")[2] or f"It exited with status {server.returncode}."
+    assert server.stdout is not None
+    with server.stdout:
+        _wait_until(lambda: server.poll() is not None or home.find_server() is not None, home)
+        if address := home.find_server():
+            return address
+        reason = os.fsdecode(server.stdout.read()).strip() or f"Its log is {home.log}."
     raise ClientError(f"The embedded server did not start. {reason}")
 
 

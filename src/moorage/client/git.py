@@ -1,6 +1,7 @@
 """A Git checkout as a job can rebuild it: a commit to clone, and the rest as a patch."""
 
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -10,7 +11,11 @@ from pathlib import Path
 from moorage.wire.uploads import MAX_UPLOAD_BYTES
 
 _LIMIT = f"the limit of {MAX_UPLOAD_BYTES // 1024**2}MB"
-_AS_PATCH = ("--patch", "--binary", "--no-renames", "--ignore-submodules")
+_AS_PATCH = ("--patch", "--binary", "--no-renames", "--ignore-submodules=untracked")
+# Its mode gives a submodule away, or, if it is only edited, that it has no line of hashes.
+_SUBMODULE = re.compile(
+    rb"^diff --git a/(.*) b/.*\n(?:(?:index \S+|\w+ file mode) 160000$|--- )", re.M
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,15 +51,24 @@ def snapshot(folder: Path, revision: str | None = None) -> Snapshot:
     patch = (
         git.read("diff-tree", *_AS_PATCH, base, tip) if tip and revision else _changes(git, base)
     )
+    if submodule := _SUBMODULE.search(patch):
+        raise ValueError(
+            f"the submodule {os.fsdecode(submodule[1])} differs from what is pushed, and a patch"
+            ' can\'t carry that. Push it and this checkout, or send it through "files"'
+        )
     return Snapshot(
-        name=root.name,
+        name=_as_text(root.name) or "repo",
         url=_url(git, remote) if remote and pushed else None,
         branch=_branch_with(git, pushed, remote) if remote and pushed else None,
         commit=pushed,
         patch=patch,
-        author_name=git.find("config", "user.name"),
-        author_email=git.find("config", "user.email"),
+        author_name=_as_text(git.find("config", "user.name")),
+        author_email=_as_text(git.find("config", "user.email")),
     )
+
+
+def _as_text(name: str | None) -> str | None:
+    return name and os.fsencode(name).decode(errors="replace")
 
 
 def _remote(git: "_Git") -> str | None:
@@ -64,7 +78,8 @@ def _remote(git: "_Git") -> str | None:
 
 
 def _url(git: "_Git", remote: str) -> str:
-    url = git.ask("remote", "get-url", "--", remote)
+    """Without a login that may be written into it: nobody asked us to send that."""
+    url = re.sub(r"^(https?://)[^/]*@", r"\1", git.ask("remote", "get-url", "--", remote))
     return url if ":" in url.partition("/")[0] else str((git.folder / url).resolve())
 
 
@@ -85,9 +100,12 @@ def _branch_with(git: "_Git", commit: str, remote: str) -> str | None:
 def _changes(git: "_Git", base: str) -> bytes:
     """All that differs from `base`, untracked files included. The user's index stays as it is."""
     index = git.folder / git.ask("rev-parse", "--git-path", "index")
-    listed = git.read("ls-files", "-z", "--others", "--exclude-standard").split(b"\0")
-    # A name that ends in a slash is a checkout of its own.
-    untracked = [name for name in listed if name and not name.endswith(b"/")]
+    untracked = git.read("ls-files", "-z", "--others", "--exclude-standard").split(b"\0")[:-1]
+    if nested := next((name for name in untracked if name.endswith(b"/")), None):
+        raise ValueError(
+            f"{os.fsdecode(nested)} is a checkout of its own, which a patch can't carry."
+            ' List it in .gitignore, and in "files" if the job needs it'
+        )
     sizes = {name: (git.folder / os.fsdecode(name)).lstat().st_size for name in untracked}
     if sum(sizes.values()) > MAX_UPLOAD_BYTES:
         largest = max(sizes, key=lambda name: sizes[name])
@@ -101,7 +119,9 @@ def _changes(git: "_Git", base: str) -> bytes:
             shutil.copy2(index, Path(drafts, "index"))
         if untracked:
             from_input = ("--pathspec-from-file=-", "--pathspec-file-nul")
-            draft.read("add", "--intent-to-add", *from_input, given=b"\0".join(untracked))
+            draft.read(
+                "add", "--intent-to-add", "--sparse", *from_input, given=b"\0".join(untracked)
+            )
         return draft.read("diff-index", *_AS_PATCH, base)
 
 

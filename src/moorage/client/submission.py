@@ -3,8 +3,7 @@
 import hashlib
 import os
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,9 +12,9 @@ from moorage.client.api import Api
 from moorage.client.archives import pack
 from moorage.client.errors import NotFound, Refused
 from moorage.client.git import Snapshot, snapshot
-from moorage.spec.env import FromEnvironment
-from moorage.spec.errors import Problem, SpecError
-from moorage.spec.interpolation import interpolate
+from moorage.client.problems import Problems, resolve_env
+from moorage.spec.errors import Problem
+from moorage.spec.interpolation import escape, interpolate
 from moorage.spec.mounts import Repo
 from moorage.spec.runs import BaseRun
 from moorage.wire.errors import FieldProblem
@@ -42,9 +41,9 @@ def prepare_run(
 
     Relative paths start at `folder`. Raises `Refused`, before any upload, with all that is wrong.
     """
-    problems = _Problems()
+    problems = Problems()
     data = configuration.model_dump(mode="json")
-    data["env"] = _resolve_env(configuration.env, problems)
+    data["env"] = resolve_env(configuration.env, problems)
     _interpolate(data, arguments, problems)
     tars, checkout = [], None
     for index, file in enumerate(configuration.files):
@@ -54,7 +53,7 @@ def prepare_run(
         with problems.blaming("repos", 0):
             checkout = _snapshot(repo, folder)
     if problems:
-        raise _refusal(api, data, problems)
+        raise problems.refusal(_objections(api, data))
 
     spec: RunSpec = {"run_name": configuration.name, "configuration": data}
     spec["file_archives"] = [
@@ -66,44 +65,16 @@ def prepare_run(
     return spec
 
 
-class _Problems(list[Problem]):
-    @contextmanager
-    def blaming(self, *path: str | int) -> Iterator[None]:
-        try:
-            yield
-        except ValueError as error:
-            self.append(Problem(path, str(error)))
-        except OSError as error:
-            self.append(Problem(path, f"{error.filename}: {(error.strerror or '').lower()}"))
-
-
-def _refusal(api: Api, data: dict[str, Any], problems: Sequence[Problem]) -> Refused:
-    """With the server's objections too, so that one round of edits is enough."""
-    found = [FieldProblem(path=list(p.path), message=p.message) for p in problems]
-    message = str(SpecError(problems))
+def _objections(api: Api, data: dict[str, Any]) -> Sequence[FieldProblem]:
+    """The server's, so that one round of edits is enough."""
     try:
         api.get_plan({"configuration": data | {"files": [], "repos": []}})
     except Refused as error:
-        return Refused(f"{message}\n{error}", [*found, *error.problems])
-    return Refused(message, found)
+        return error.problems
+    return ()
 
 
-def _resolve_env(env: Mapping[str, str | FromEnvironment], problems: _Problems) -> dict[str, str]:
-    values = {}
-    for name, value in env.items():
-        if isinstance(value, str):
-            values[name] = value
-        elif value.key in os.environ:
-            values[name] = os.environ[value.key]
-        else:
-            advice = f"Export it, or pass -e {name}=VALUE"
-            problems.append(
-                Problem(("env", name), f"{value.key} is not set in this shell. {advice}")
-            )
-    return values
-
-
-def _interpolate(data: dict[str, Any], arguments: Sequence[str], problems: _Problems) -> None:
+def _interpolate(data: dict[str, Any], arguments: Sequence[str], problems: Problems) -> None:
     owners = [((), data), *((("groups", i), g) for i, g in enumerate(data.get("groups") or ()))]
     uses_arguments = False
     for path, owner in owners:
@@ -117,7 +88,8 @@ def _interpolate(data: dict[str, Any], arguments: Sequence[str], problems: _Prob
 
     for field, text in (data["registry_auth"] or {}).items():
         with problems.blaming("registry_auth", field):
-            data["registry_auth"][field] = interpolate(text, {"env": os.environ}, keep=["secrets"])
+            shell = {name: escape(value) for name, value in os.environ.items()}
+            data["registry_auth"][field] = interpolate(text, {"env": shell}, keep=["secrets"])
 
 
 def _with_arguments(command: str, arguments: Sequence[str]) -> str:

@@ -3,27 +3,22 @@
 from collections.abc import Iterator
 
 from moorage.control.runs import Caller
+from moorage.control.secrets import text_problems
 from moorage.control.state import State
+from moorage.model.job import MAX_NODES, container_fields
 from moorage.model.run_spec import RunSpec
+from moorage.placement.request import is_selected
 from moorage.spec.env import FromEnvironment
-from moorage.spec.errors import Problem, SpecError, did_you_mean, either, show
-from moorage.spec.interpolation import interpolate
+from moorage.spec.errors import FieldPath, Problem, SpecError, did_you_mean, either, show
+from moorage.spec.mounts import VolumeMount
 from moorage.spec.profiles import with_profile
-from moorage.spec.submission import submission_problems
+from moorage.spec.resources import Resources
+from moorage.spec.submission import default_image_problems, submission_problems
 from moorage.spec.task import Task
 from moorage.store.uploads import Uploads, upload_id
 
-_NO_CONTAINERS = "jobs run as plain processes, and containers are not supported yet"
 _UNSUPPORTED = {
-    **dict.fromkeys(
-        ("image", "docker", "nvcc", "privileged", "user", "entrypoint", "registry_auth"),
-        _NO_CONTAINERS,
-    ),
-    "volumes": "volumes are not supported yet; a job on this machine sees all of its folders",
-    "ports": "forwarding is not supported yet; a job on this machine listens on its ports as it is",
-    "groups": "tasks of several nodes are not supported yet",
-    "instances": "choosing instances is not supported yet",
-    "utilization_policy": "stopping on low GPU use is not supported yet",
+    "ports": "forwarding ports is not supported yet",
     "dstack": "reaching the server from inside a job is not supported yet",
     "reservation": "there is no cloud backend yet",
     "backend_options": "there is no such backend",
@@ -45,8 +40,9 @@ def admit(state: State, uploads: Uploads, caller: Caller, spec: RunSpec, *, plan
     problems = [
         *submission_problems(task),
         *_unsupported(task),
-        *_env_problems(task),
+        *text_problems(_texts(task), state, caller.project.id),
         *_place_problems(state, caller, task),
+        *_runtime_problems(state, caller, task),
         *_content_problems(state, uploads, caller, spec, planning=planning),
     ]
     if problems:
@@ -70,27 +66,57 @@ def _unsupported(task: Task) -> Iterator[Problem]:
     for field, reason in _UNSUPPORTED.items():
         if getattr(task, field) and getattr(task, field) != Task.model_fields[field].default:
             yield Problem((field,), reason)
-    if task.resources.shm_size is not None:
-        yield Problem(("resources", "shm_size"), _NO_CONTAINERS)
-    if (task.nodes or 1) > 1:
-        yield Problem(("nodes",), _UNSUPPORTED["groups"])
+    for index, mount in enumerate(task.volumes):
+        if isinstance(mount, VolumeMount):
+            advice = "mount a folder of the host, as /host/path:/path"
+            yield Problem(("volumes", index), f"named volumes are not supported yet; {advice}")
+    if task.groups and _is_stated(task.resources):
+        yield Problem(("resources",), "groups don't inherit it; put it in each group")
+    if task.entrypoint and not task.image and (task.python or task.docker):
+        yield Problem(
+            ("entrypoint",),
+            'it takes the place of the shell that would set up "python" or "docker"',
+        )
+    if task.utilization_policy and not any(
+        job.resources.wants_gpus for job in task.groups or (task,)
+    ):
+        yield Problem(("utilization_policy",), 'it watches GPUs, and "resources" asks for none')
 
 
-def _env_problems(task: Task) -> Iterator[Problem]:
-    for name, value in task.env.items():
-        if isinstance(value, FromEnvironment):
-            yield Problem(("env", name), "has no value; the client must fill it in")
-            continue
-        try:
-            interpolate(value, {})
-        except ValueError as error:
-            yield Problem(("env", name), str(error))
+def _is_stated(resources: Resources) -> bool:
+    """dstack's client fills in an architecture and a vendor by itself."""
+    default = Resources()
+    cpu = resources.cpu.model_copy(update={"arch": None})
+    gpu = resources.gpu and resources.gpu.model_copy(update={"vendor": None})
+    return resources.model_copy(update={"cpu": cpu, "gpu": gpu}) != default
+
+
+def _texts(task: Task) -> Iterator[tuple[FieldPath, str | FromEnvironment]]:
+    yield from ((("env", name), value) for name, value in task.env.items())
+    yield from ((("registry_auth", field), text) for field, text in task.registry_auth or ())
+
+
+def _runtime_problems(state: State, caller: Caller, task: Task) -> Iterator[Problem]:
+    """Refuse by name what none of the fleets that it may use could give it."""
+    named = {fleet.name for fleet in task.fleets or ()}
+    fleets = [f for f in state.fleets_of(caller.project.id) if not named or f.name in named]
+    if not fleets:
+        return
+    if not any(fleet.runs_processes for fleet in fleets):
+        yield from default_image_problems(task)
+    elif all(fleet.runs_processes for fleet in fleets) and not (task.image or task.docker):
+        for field in container_fields(task):
+            path = ("resources", field) if field == "shm_size" else (field,)
+            yield Problem(path, 'needs "image": without it the job runs as a plain process')
 
 
 def _place_problems(state: State, caller: Caller, task: Task) -> Iterator[Problem]:
     if task.backends is not None and "remote" not in task.backends:
         wanted = either(task.backends) if task.backends else "empty list"
         yield Problem(("backends",), f'this server has no {wanted} backend, only "remote"')
+    if sum(group.nodes or 1 for group in task.groups or (task,)) > MAX_NODES:
+        yield Problem(("groups" if task.groups else "nodes",), f"at most {MAX_NODES} nodes")
+    yield from _instance_problems(state, caller, task)
     if task.fleets is None:
         return
     names = [fleet.name for fleet in state.fleets_of(caller.project.id)]
@@ -104,6 +130,16 @@ def _place_problems(state: State, caller: Caller, task: Task) -> Iterator[Proble
         for index, fleet in enumerate(task.fleets):
             advice = did_you_mean(fleet.name, names) or existing
             yield Problem(("fleets", index), f"there is no fleet {show(fleet.name)}.{advice}")
+
+
+def _instance_problems(state: State, caller: Caller, task: Task) -> Iterator[Problem]:
+    fleets = state.fleets_of(caller.project.id) if task.instances else []
+    known = [(host.instance, fleet) for fleet in fleets for host in state.hosts_of(fleet.id)]
+    for index, selector in enumerate(task.instances or ()):
+        if not any(is_selected(selector, instance, fleet) for instance, fleet in known):
+            names = (instance.name for instance, _ in known)
+            advice = did_you_mean(getattr(selector, "name", ""), names) or " See: moorage fleet"
+            yield Problem(("instances", index), f"there is no such instance.{advice}")
 
 
 def _content_problems(

@@ -1,4 +1,4 @@
-"""The control layer as one running thing."""
+"""The parts of the control layer that routes and links share."""
 
 import asyncio
 from collections.abc import Collection
@@ -8,9 +8,10 @@ from typing import Self
 from moorage.control import runs
 from moorage.control.clock import Clock
 from moorage.control.errors import NotFound
-from moorage.control.links import Connect, keep_links
+from moorage.control.policy import Policy
 from moorage.control.runs import Caller
 from moorage.control.state import State
+from moorage.control.vitals import Vitals
 from moorage.control.writer import Writer
 from moorage.spec.errors import did_you_mean, show
 from moorage.store import queries
@@ -22,21 +23,17 @@ from moorage.store.store import Store
 class Control:
     writer: Writer
     store: Store
+    policy: Policy
+    vitals: Vitals
 
     @classmethod
-    async def load(cls, store: Store, clock: Clock) -> Self:
+    async def load(cls, store: Store, clock: Clock, policy: Policy) -> Self:
         state = State(await store.database.read(queries.live_rows))
-        return cls(Writer(state, store.database, clock), store)
+        return cls(Writer(state, store.database, clock), store, policy, Vitals())
 
     @property
     def state(self) -> State:
         return self.writer.state
-
-    async def run(self, connect: Connect) -> None:
-        """Commit, schedule and drive attempts, until cancelled. Jobs go on after that."""
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self.writer.run())
-            tasks.create_task(keep_links(self.writer, self.store, connect))
 
     async def find_run(
         self, caller: Caller, *, name: str | None = None, run_id: str | None = None

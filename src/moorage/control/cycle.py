@@ -16,6 +16,8 @@ def advance(tx: Transaction) -> Cycle:
     for run in state.due_by(now):
         if run.status is RunStatus.PENDING:
             lifecycle.begin_try(tx, run)
+        elif run.refusals_end_at and run.refusals_end_at <= now:
+            tx.replace(run, run.without_refusals())
 
     while True:
         cycle = schedule(state.inventory, state.queue)
@@ -41,7 +43,7 @@ def _end_of_patience(tx: Transaction, run: Run, blocked: Blocked) -> None:
     assert run.retry is not None, "only `retry` sets a deadline on waiting"
     if blocked.is_queued and not run.retry.duration_is_stated:
         # Without `retry` it would keep its place in this queue, so it does with it.
-        tx.replace(run, replace(run, due_at=tx.clock.now() + run.retry.duration))
+        tx.replace(run, replace(run, gives_up_at=tx.clock.now() + run.retry.duration))
     else:
         explanation = explain(blocked, waits=True)
         explanation = replace(explanation, next_step="To wait longer, raise `retry.duration`.")

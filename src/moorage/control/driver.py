@@ -2,20 +2,27 @@
 
 import asyncio
 import logging
+from contextlib import suppress
 
-from moorage.backends.executor import Ended, Ending, Executor, Output, Started
+from moorage.backends.executor import Ended, Ending, Executor, Output, Pulling, Ready, Started
 from moorage.control import lifecycle
 from moorage.control.bell import Listener
+from moorage.control.control import Control
 from moorage.control.launches import launch_for
-from moorage.control.writer import Writer
+from moorage.control.secrets import Opened
 from moorage.model.attempt import Attempt, AttemptReason, AttemptStatus
+from moorage.model.gang import may_start
 from moorage.model.job import jobs_of
 from moorage.store.errors import StoreError
-from moorage.store.store import Store
 
 logger = logging.getLogger(__name__)
 
 _PAUSE_AFTER_FAILURE_SECONDS = 2
+_REASONS = {
+    Ending.TIMED_OUT: AttemptReason.MAX_DURATION,
+    Ending.OUT_OF_MEMORY: AttemptReason.OUT_OF_MEMORY,
+    Ending.PULL_FAILED: AttemptReason.CONTAINER_ERROR,
+}
 
 
 def output_topic(attempt_id: str) -> tuple[str, str]:
@@ -25,20 +32,26 @@ def output_topic(attempt_id: str) -> tuple[str, str]:
 class Driver:
     """Every step may be repeated, so a driver can take over at any point from one that died."""
 
-    def __init__(self, attempt_id: str, executor: Executor, writer: Writer, store: Store) -> None:
-        self._id = attempt_id
+    def __init__(self, attempt: Attempt, executor: Executor, control: Control) -> None:
+        self._id = attempt.id
+        self._run_id = attempt.run_id
         self._executor = executor
-        self._writer = writer
-        self._store = store
+        self._control = control
+        self._write = control.writer.write
+        project_id = control.state.runs[attempt.run_id].project_id
+        self._secrets = Opened(control.state, project_id, control.store.vault)
         self._has_launched = False
+        self._has_released = False
 
     async def run(self) -> None:
-        with self._writer.bell.listen(self._id) as changes:
+        # Its run is saved whenever one of the run's attempts changes.
+        with self._control.writer.bell.listen(self._run_id) as changes:
             await self._instruct()
             async with asyncio.TaskGroup() as tasks:
                 steering = tasks.create_task(self._steer(changes))
                 await self._record_until_saved()
                 steering.cancel()
+        self._control.vitals.ended(self._id)
         await self._executor.forget(self._id)
 
     async def _steer(self, changes: Listener) -> None:
@@ -47,28 +60,38 @@ class Driver:
             await self._instruct()
 
     async def _instruct(self) -> None:
-        attempt = self._writer.state.attempts.get(self._id)
-        if attempt is None:
+        state = self._control.state
+        attempt = state.attempts.get(self._id)
+        if attempt is None or attempt.is_finished:
             return
         if attempt.status is AttemptStatus.TERMINATING:
             await self._executor.stop(self._id, self._grace_seconds(attempt))
-        elif attempt.status is AttemptStatus.PROVISIONING and not self._has_launched:
-            self._has_launched = True
-            await self._launch(attempt)
+        elif attempt.is_ready and not self._has_released:
+            run = state.runs[self._run_id]
+            if may_start(attempt, state.attempts_of(run), run):
+                self._has_released = True
+                await self._executor.release(self._id)
+        elif attempt.status is AttemptStatus.PROVISIONING and not attempt.is_ready:
+            await self._launch_once(attempt)
 
-    async def _launch(self, attempt: Attempt) -> None:
+    async def _launch_once(self, attempt: Attempt) -> None:
+        if self._has_launched:
+            return
+        self._has_launched = True
         try:
-            await self._executor.start(launch_for(attempt, self._writer.state, self._store))
-        except (OSError, StoreError) as error:
+            await self._executor.start(launch_for(attempt, self._control, self._secrets))
+        except (OSError, StoreError, ValueError) as error:
             # An earlier server may have started it, so it is stopped and not just written off.
             message = f"The server could not prepare the job: {error}"
-            await self._writer.write(lifecycle.abandon, self._id, message)
+            await self._write(
+                lifecycle.stop_attempt, self._id, AttemptReason.EXECUTOR_ERROR, message
+            )
             await self._instruct()
 
     def _grace_seconds(self, attempt: Attempt) -> int | None:
         if attempt.reason is AttemptReason.ABORTED:
             return 0
-        run = self._writer.state.runs[attempt.run_id]
+        run = self._control.state.runs[self._run_id]
         return jobs_of(run.spec)[attempt.job_num].stop_duration_seconds
 
     async def _record_until_saved(self) -> None:
@@ -78,29 +101,59 @@ class Driver:
                 return await self._record()
             except (OSError, StoreError) as error:
                 logger.error("Could not save the progress of job %s: %s", self._id, error)
+                self._control.vitals.save_faults[self._id] = str(error)
                 await asyncio.sleep(_PAUSE_AFTER_FAILURE_SECONDS)
+                del self._control.vitals.save_faults[self._id]
 
     async def _record(self) -> None:
-        write = self._writer.write
-        with self._store.logs.writer(self._id) as log:
+        writer, pulls = self._control.writer, self._control.vitals.pulls
+        is_pulling = False
+        with self._control.store.logs.writer(self._id) as log:
             async for fact in self._executor.follow(self._id, log.size):
                 match fact:
                     case Output():
-                        log.append(fact.data, self._writer.clock.now())
-                        self._writer.bell.ring(output_topic(self._id))
+                        log.append(fact.data, writer.clock.now())
+                        writer.bell.ring(output_topic(self._id))
+                    case Pulling():
+                        pulls[self._id] = fact
+                        if not is_pulling:
+                            is_pulling = True
+                            await self._write(lifecycle.attempt_pulling, self._id)
+                    case Ready():
+                        await self._write(lifecycle.attempt_ready, self._id)
                     case Started():
-                        await write(lifecycle.attempt_started, self._id, fact.at, fact.working_dir)
+                        await self._write(
+                            lifecycle.attempt_started,
+                            self._id,
+                            fact.at,
+                            _storable(fact.working_dir),
+                        )
                     case Ended():
                         await asyncio.to_thread(log.sync)
-                        ending = (_reason(fact), fact.at, fact.message, fact.exit_status)
-                        await write(lifecycle.attempt_ended, self._id, *ending)
+                        await self._record_ending(fact)
+
+    async def _record_ending(self, fact: Ended) -> None:
+        message = fact.message and self._without_secrets(_storable(fact.message))
+        reason = _REASONS.get(fact.ending, AttemptReason.EXECUTOR_ERROR)
+        if fact.ending is Ending.EXITED:
+            reason = AttemptReason.EXITED_WITH_ERROR if fact.exit_status else AttemptReason.DONE
+        if fact.ending is Ending.REFUSED:
+            await self._write(lifecycle.attempt_refused, self._id, fact.at, message or "")
+        elif fact.ending is Ending.LOST:
+            await self._write(lifecycle.attempt_lost, self._id, reason, message or "")
+        else:
+            ending = (reason, fact.at, message, fact.exit_status)
+            await self._write(lifecycle.attempt_ended, self._id, *ending)
+
+    def _without_secrets(self, message: str) -> str:
+        attempt = self._control.state.attempts.get(self._id)
+        if attempt and not attempt.is_finished and not self._has_launched:
+            # An earlier driver launched it, so we have yet to learn which secrets it was given.
+            with suppress(StoreError, ValueError):
+                launch_for(attempt, self._control, self._secrets)
+        return self._secrets.hide(message)
 
 
-def _reason(fact: Ended) -> AttemptReason:
-    match fact.ending:
-        case Ending.EXITED:
-            return AttemptReason.EXITED_WITH_ERROR if fact.exit_status else AttemptReason.DONE
-        case Ending.TIMED_OUT:
-            return AttemptReason.MAX_DURATION
-        case _:
-            return AttemptReason.EXECUTOR_ERROR
+def _storable(text: str) -> str:
+    """A host's paths need not be UTF-8."""
+    return text.encode(errors="replace").decode()

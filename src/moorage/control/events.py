@@ -6,15 +6,16 @@ from moorage.model.event import Event
 from moorage.model.fleet import Fleet, Instance
 from moorage.model.job import job_name
 from moorage.model.run import Run
+from moorage.model.secret import Secret
 
 
 def record(
     tx: Transaction,
-    subject: Run | Attempt | Fleet | Instance,
+    subject: Run | Attempt | Fleet | Instance | Secret,
     message: str,
     actor_id: str | None = None,
 ) -> None:
-    owner: Run | Fleet
+    owner: Run | Fleet | Secret
     match subject:
         case Run():
             owner, kind, name = subject, "run", subject.name
@@ -25,6 +26,8 @@ def record(
             owner, kind, name = subject, "fleet", subject.name
         case Instance():
             owner, kind, name = tx.state.fleets[subject.fleet_id], "instance", subject.name
+        case Secret():
+            owner, kind, name = subject, "secret", subject.name
     tx.add(
         Event(
             id=tx.clock.new_id(),

@@ -1,33 +1,59 @@
 """How instances come, change and go."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from moorage.control.events import record
 from moorage.control.transaction import Transaction
+from moorage.model.fitness import defect
 from moorage.model.fleet import Fleet, FleetStatus, Instance, InstanceStatus
 from moorage.model.hardware import Hardware
 from moorage.model.units import cards, counted, gigabytes
 
 
-def reached(tx: Transaction, instance_id: str, hardware: Hardware) -> None:
-    if not (instance := tx.state.instances.get(instance_id)):
+def claim_machine(tx: Transaction, tried: Instance, fingerprint: str) -> Instance | None:
+    """Returns the other instance that has this machine already, if one does."""
+    owner = tx.state.instance_on(fingerprint)
+    if owner is None and (instance := _if_same_route(tx, tried)):
+        tx.replace(instance, replace(instance, fingerprint=fingerprint))
+    return owner if owner and owner.id != tried.id else None
+
+
+def reached(tx: Transaction, tried: Instance, hardware: Hardware, host_keys: Sequence[str]) -> None:
+    if not (instance := _if_same_route(tx, tried)):
         return
-    after = replace(instance, fault=None)
-    # New hardware renumbers the blocks, which must not happen under a running job.
-    if not tx.state.allocations_on(instance_id):
-        after = replace(after, hardware=hardware)
-    if instance.status is InstanceStatus.PROVISIONING:
-        after = replace(after, status=InstanceStatus.READY)
-    if after != instance:
-        tx.replace(instance, after)
-        record(tx, after, f"Ready: {_summary(hardware)}")
+    shown = zip(instance.route, host_keys, strict=True)
+    route = tuple(replace(hop, host_key=host_key) for hop, host_key in shown)
+    is_new = instance.status is InstanceStatus.PROVISIONING
+    status = InstanceStatus.READY if is_new else instance.status
+    tx.replace(
+        instance, replace(instance, route=route, status=status, fault=None, lost_attempts=())
+    )
+    if is_new or instance.fault:
+        record(tx, instance, f"Reached: {_summary(hardware)}")
+    described(tx, instance.id, hardware)
 
 
-def not_reached(tx: Transaction, instance_id: str, fault: str) -> None:
-    instance = tx.state.instances.get(instance_id)
+def described(tx: Transaction, instance_id: str, hardware: Hardware) -> None:
+    if instance := tx.state.instances.get(instance_id):
+        is_busy = bool(tx.state.allocations_on(instance_id))
+        after = tx.replace(instance, instance.described(hardware, is_busy=is_busy))
+        fleet = tx.state.fleets[instance.fleet_id]
+        if (unfit := defect(after, fleet)) != defect(instance, fleet):
+            record(tx, after, f"Takes no jobs: {unfit}" if unfit else "Takes jobs again")
+
+
+def not_reached(tx: Transaction, tried: Instance, fault: str) -> None:
+    instance = _if_same_route(tx, tried)
     if instance and instance.fault != fault:
         tx.replace(instance, replace(instance, fault=fault))
         record(tx, instance, f"Unreachable: {fault}")
+
+
+def _if_same_route(tx: Transaction, tried: Instance) -> Instance | None:
+    """What came of a login that has since been changed is of no interest."""
+    instance = tx.state.instances.get(tried.id)
+    return instance if instance and instance.route == tried.route else None
 
 
 def free_blocks(tx: Transaction, instance_id: str, attempt_id: str) -> None:
@@ -42,8 +68,12 @@ def retire_fleet(tx: Transaction, fleet: Fleet) -> None:
     hosts = tx.state.hosts_of(fleet.id)
     tx.replace(fleet, replace(fleet, status=FleetStatus.TERMINATING))
     for host in hosts:
-        leaving = replace(host.instance, status=InstanceStatus.TERMINATING)
-        _finish_if_left(tx, tx.replace(host.instance, leaving))
+        retire(tx, host.instance)
+    _finish_if_empty(tx, fleet.id)
+
+
+def retire(tx: Transaction, instance: Instance) -> None:
+    _finish_if_left(tx, tx.replace(instance, replace(instance, status=InstanceStatus.TERMINATING)))
 
 
 def _finish_if_left(tx: Transaction, instance: Instance) -> None:
@@ -51,9 +81,14 @@ def _finish_if_left(tx: Transaction, instance: Instance) -> None:
         return
     record(tx, instance, "Removed")
     gone = replace(instance, status=InstanceStatus.TERMINATED, finished_at=tx.clock.now())
-    tx.replace(instance, gone)
-    fleet = tx.state.fleets[instance.fleet_id]
-    if fleet.status is FleetStatus.TERMINATING and not tx.state.inventory.pool(fleet.id).hosts:
+    tx.replace(instance, replace(gone, route=()))
+    _finish_if_empty(tx, instance.fleet_id)
+
+
+def _finish_if_empty(tx: Transaction, fleet_id: str) -> None:
+    fleet = tx.state.fleets.get(fleet_id)
+    is_leaving = fleet is not None and fleet.status is FleetStatus.TERMINATING
+    if fleet and is_leaving and not tx.state.inventory.pool(fleet_id).hosts:
         record(tx, fleet, "Deleted")
         tx.replace(fleet, replace(fleet, status=FleetStatus.TERMINATED))
 

@@ -1,41 +1,61 @@
 """From committed rows to all that an executor needs."""
 
+from collections.abc import Sequence
+
 from moorage.backends.executor import Archive, Checkout, Launch, Peer
+from moorage.control.containers import container_for, image_setup
+from moorage.control.control import Control
 from moorage.control.repos import access_to
+from moorage.control.secrets import Opened
 from moorage.control.state import State
 from moorage.model.attempt import Attempt
-from moorage.model.job import jobs_of
+from moorage.model.job import command_line, jobs_of
 from moorage.model.run import Run
-from moorage.model.shape import gpus_in
-from moorage.spec.interpolation import interpolate
+from moorage.spec.interpolation import fill_addresses
+from moorage.spec.task import Task
 from moorage.store.store import Store
 from moorage.store.uploads import upload_id
 
 
-def launch_for(attempt: Attempt, state: State, store: Store) -> Launch:
+def launch_for(attempt: Attempt, control: Control, secrets: Opened) -> Launch:
+    """Raises `ValueError` or `StoreError` if something that it needs is gone."""
     assert attempt.seat is not None
+    state, store, in_container = control.state, control.store, attempt.seat.in_container
     run = state.runs[attempt.run_id]
-    configuration = run.spec.configuration
+    task = run.spec.configuration
+    assert isinstance(task, Task)
     job = jobs_of(run.spec)[attempt.job_num]
-    instance = state.instances[attempt.seat.instance_id]
-    assert instance.hardware is not None
-    blocks = [a.block for a in state.allocations_on(instance.id) if a.attempt_id == attempt.id]
-    gpus = gpus_in(instance.hardware, instance.division, blocks)
-    peers = (Peer("127.0.0.1", len(gpus)),)
-    env = {name: interpolate(str(value), {}) for name, value in configuration.env.items()}
+    seats = [each.seat for each in state.attempts_of(run) if each.seat]
+    peers = tuple(Peer(seat.internal_ip or "127.0.0.1", len(seat.share.gpus)) for seat in seats)
+    addresses = _addresses(task, peers)
+    commands = [fill_addresses(command, addresses) for command in job.commands]
+    fleet = state.fleets[state.instances[attempt.seat.instance_id].fleet_id]
+    env = fleet.configuration.env | task.env
     return Launch(
         attempt_id=attempt.id,
-        command=job.command,
-        env=_run_variables(run, attempt, peers) | env,
-        working_dir=configuration.working_dir,
-        python=configuration.python,
-        gpus=gpus,
+        command=command_line(task, commands, image_setup(task) if in_container else ()),
+        env=_run_variables(run, attempt, peers) | {n: secrets.fill(v) for n, v in env.items()},
+        working_dir=task.working_dir,
+        container=container_for(attempt, job, control, secrets) if in_container else None,
+        python=None if in_container else task.python,
+        gpus=state.gpus_of(attempt),
         peers=peers,
         checkout=_checkout(run, state, store) if run.spec.clones_repo else None,
         archives=_archives(run, store),
         max_duration_seconds=job.max_duration_seconds,
         stop_duration_seconds=job.stop_duration_seconds,
+        gated=len(peers) > 1,
     )
+
+
+def _addresses(task: Task, peers: Sequence[Peer]) -> dict[str, str]:
+    sizes = [group.nodes or 1 for group in task.groups or (task,)]
+    names = (
+        f"groups[{index}].nodes[{node}].IP_ADDRESS"
+        for index, size in enumerate(sizes)
+        for node in range(size)
+    )
+    return {name: peer.address for name, peer in zip(names, peers, strict=True)}
 
 
 def _run_variables(run: Run, attempt: Attempt, peers: tuple[Peer, ...]) -> dict[str, str]:

@@ -2,98 +2,195 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 
-from moorage.backends.executor import Executor, Unreachable
-from moorage.control import instances
+from moorage.backends.executor import Executor, HostKeyChanged, SshLogin, Unreachable
+from moorage.control import instances, lifecycle
+from moorage.control.control import Control
 from moorage.control.driver import Driver
-from moorage.control.writer import NEW_INSTANCE, Writer
+from moorage.control.monitor import watch_hardware, watch_usage
+from moorage.control.writer import NEW_INSTANCE
 from moorage.model.fleet import Instance
-from moorage.store.store import Store
+from moorage.model.units import duration
+from moorage.placement.inventory import Condition
+from moorage.store.errors import StoreError
 
-Connect = Callable[[Instance], AbstractAsyncContextManager[Executor]]
+Connect = Callable[[Sequence[SshLogin]], AbstractAsyncContextManager[Executor]]
+"""Given no login, it connects to the server's own machine."""
 
 logger = logging.getLogger(__name__)
 
 _FIRST_PAUSE_SECONDS = 0.25
-_LONGEST_PAUSE_SECONDS = 15
+_LONGEST_PAUSE_SECONDS = 10
+_CONNECTS_AT_ONCE = 32
+# By default, sshd drops some logins once 10 are under way.
+_CONNECTS_THROUGH_A_JUMP_HOST = 4
+_LARGE_FLEET = 10
 _PAST_ALL_OUTPUT = 2**62
 
 
-async def keep_links(writer: Writer, store: Store, connect: Connect) -> None:
-    linked: set[str] = set()
+async def run_control(control: Control, connect: Connect) -> None:
+    """Commit, schedule and drive attempts, until cancelled. Jobs go on after that."""
+    dialer, linked = _Dialer(connect), set[str]()
     async with asyncio.TaskGroup() as tasks:
-        with writer.bell.listen(NEW_INSTANCE) as arrivals:
+        tasks.create_task(control.writer.run())
+        with control.writer.bell.listen(NEW_INSTANCE) as arrivals:
             while True:
-                for instance_id in writer.state.instances:
+                for instance_id in control.state.instances:
                     if instance_id not in linked:
-                        tasks.create_task(Link(instance_id, writer, store, connect).run())
-                linked = set(writer.state.instances)
+                        tasks.create_task(Link(instance_id, control, dialer).run())
+                linked = set(control.state.instances)
                 await arrivals.wait()
 
 
-class Link:
-    def __init__(self, instance_id: str, writer: Writer, store: Store, connect: Connect) -> None:
-        self._id = instance_id
-        self._writer = writer
-        self._store = store
+class _Dialer:
+    """Bounds the connections that are being opened at once."""
+
+    def __init__(self, connect: Connect) -> None:
         self._connect = connect
+        self._lines: dict[tuple[bool, str | None], asyncio.Semaphore] = {}
+
+    @asynccontextmanager
+    async def dial(self, route: Sequence[SshLogin], *, is_busy: bool) -> AsyncIterator[Executor]:
+        # Hosts with jobs have a line of their own, so that idle ones never hold them up.
+        jump_host = route[0].hostname if len(route) > 1 else None
+        width = _CONNECTS_THROUGH_A_JUMP_HOST if jump_host else _CONNECTS_AT_ONCE
+        line = self._lines.setdefault((is_busy, jump_host), asyncio.Semaphore(width))
+        async with AsyncExitStack() as connection:
+            async with line:
+                executor = await connection.enter_async_context(self._connect(route))
+            yield executor
+
+
+class _StartOver(Exception):
+    """A user changed the instance's login, or wants it tried again."""
+
+
+class Link:
+    def __init__(self, instance_id: str, control: Control, dialer: _Dialer) -> None:
+        self._id = instance_id
+        self._control = control
+        self._state = control.state
+        self._write = control.writer.write
+        self._dialer = dialer
         self._pause_seconds = _FIRST_PAUSE_SECONDS
+        self._down_since: float | None = None
 
     async def run(self) -> None:
         """Connect again and again, for as long as the instance exists."""
-        while instance := self._writer.state.instances.get(self._id):
+        while instance := self._state.instances.get(self._id):
             try:
                 await self._connect_and_serve(instance)
             except Exception:
                 logger.exception("The link to %s failed", instance.name)
-            await asyncio.sleep(self._pause_seconds)
-            self._pause_seconds = min(self._pause_seconds * 2, _LONGEST_PAUSE_SECONDS)
+                await asyncio.sleep(_LONGEST_PAUSE_SECONDS)
+            await self._pause()
 
     async def _connect_and_serve(self, instance: Instance) -> None:
+        is_busy = bool(self._state.allocations_on(self._id))
         try:
-            async with self._connect(instance) as executor:
-                await self._take_over(executor)
+            async with self._dialer.dial(self._logins(instance), is_busy=is_busy) as executor:
+                await self._take_over(instance, executor)
+                # Taking over has pinned its keys.
+                instance = self._state.instances.get(self._id, instance)
                 await self._serve(executor)
+        except* _StartOver:
+            pass
         except* Unreachable as errors:
-            await self._writer.write(instances.not_reached, self._id, _first_message(errors))
+            await self._report_down(instance, _first(errors))
 
-    async def _take_over(self, executor: Executor) -> None:
+    def _logins(self, instance: Instance) -> list[SshLogin]:
+        try:
+            keys = [self._control.store.vault.open(hop.sealed_key) for hop in instance.route]
+        except StoreError as error:
+            raise Unreachable(f"Its SSH key is lost: {error}. Apply the fleet again.") from None
+        return [
+            SshLogin(hop.hostname, hop.port, hop.user, key, hop.host_key)
+            for hop, key in zip(instance.route, keys, strict=True)
+        ]
+
+    async def _take_over(self, instance: Instance, executor: Executor) -> None:
         """End whatever no row accounts for, before the instance's blocks are offered again."""
         hardware = await executor.describe()
-        for stray in sorted((await executor.list_attempts()).difference(self._attempt_ids())):
+        if instance.route and instance.fingerprint != hardware.fingerprint:
+            owner = await self._write(instances.claim_machine, instance, hardware.fingerprint)
+            if owner:
+                raise Unreachable(
+                    f"{instance.hostname} is the same machine as instance {owner.name}"
+                    f" ({owner.hostname}). A machine can be in one fleet, once: remove one of them."
+                )
+        found = await executor.list_attempts()
+        current = self._state.instances.get(self._id)
+        if current is None or current.route != instance.route:
+            raise _StartOver
+        # A lost attempt that isn't there is stopped too, in case its start is still on its way.
+        found |= set(current.lost_attempts)
+        for stray in sorted(found - {attempt.id for attempt in self._state.attempts_on(self._id)}):
             await executor.stop(stray, 0)
             async for _ in executor.follow(stray, _PAST_ALL_OUTPUT):
                 pass
             await executor.forget(stray)
-        await self._writer.write(instances.reached, self._id, hardware)
-        self._pause_seconds = _FIRST_PAUSE_SECONDS
+        await self._write(instances.reached, instance, hardware, executor.host_keys)
+        self._pause_seconds, self._down_since = _FIRST_PAUSE_SECONDS, None
 
     async def _serve(self, executor: Executor) -> None:
         async def raise_when_broken() -> None:
             raise await executor.wait_broken()
 
-        driven: list[str] = []
+        driven: set[str] = set()
         async with asyncio.TaskGroup() as tasks:
-            watchdog = tasks.create_task(raise_when_broken())
-            with self._writer.bell.listen(self._id) as changes:
-                while self._id in self._writer.state.instances:
-                    current = self._attempt_ids()
-                    for attempt_id in current:
-                        if attempt_id not in driven:
-                            driver = Driver(attempt_id, executor, self._writer, self._store)
-                            tasks.create_task(driver.run())
-                    driven = current
+            watchers = [
+                tasks.create_task(raise_when_broken()),
+                tasks.create_task(watch_hardware(self._id, executor, self._control)),
+                tasks.create_task(watch_usage(self._id, executor, self._control)),
+            ]
+            with self._control.writer.bell.listen(self._id) as changes:
+                while instance := self._state.instances.get(self._id):
+                    if instance.awaits_contact:
+                        raise _StartOver
+                    current = self._state.attempts_on(self._id)
+                    for attempt in current:
+                        if attempt.id not in driven:
+                            tasks.create_task(Driver(attempt, executor, self._control).run())
+                    driven = {attempt.id for attempt in current}
                     await changes.wait()
-            watchdog.cancel()
+            for watcher in watchers:
+                watcher.cancel()
 
-    def _attempt_ids(self) -> list[str]:
-        allocations = self._writer.state.allocations_on(self._id)
-        return list(dict.fromkeys(allocation.attempt_id for allocation in allocations))
+    async def _report_down(self, tried: Instance, error: BaseException) -> None:
+        now, fault = asyncio.get_running_loop().time(), str(error)
+        self._down_since = now if self._down_since is None else self._down_since
+        if not (instance := self._state.instances.get(self._id)):
+            return
+        if isinstance(error, HostKeyChanged):
+            trust = f"moorage fleet trust {self._state.fleets[tried.fleet_id].name} -i {tried.num}"
+            fault += f" If you expected that, accept the new key: {trust}"
+        if instance.fault != fault:
+            await self._write(instances.not_reached, tried, fault)
+
+        if not self._state.allocations_on(self._id):
+            return
+        grace = self._control.policy.host_grace_period
+        if self._most_of_its_fleet_is_down(instance):
+            self._down_since = now
+        elif now - self._down_since >= grace:
+            message = f"{instance.name} was unreachable for {duration(grace)}. {error}"
+            await self._write(lifecycle.host_lost, self._id, message)
+
+    def _most_of_its_fleet_is_down(self, instance: Instance) -> bool:
+        """Then the fault is more likely on our side, and the jobs are well."""
+        pool = self._state.inventory.pool(instance.fleet_id)
+        return _LARGE_FLEET <= pool.count() < 2 * pool.count(Condition.UNREACHABLE)
+
+    async def _pause(self) -> None:
+        """Back off, unless a user asks for another try."""
+        with self._control.writer.bell.listen(self._id) as changes, suppress(TimeoutError):
+            async with asyncio.timeout(self._pause_seconds):
+                while (now := self._state.instances.get(self._id)) and not now.awaits_contact:
+                    await changes.wait()
+        self._pause_seconds = min(self._pause_seconds * 2, _LONGEST_PAUSE_SECONDS)
 
 
-def _first_message(error: BaseException) -> str:
-    return (
-        _first_message(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else str(error)
-    )
+def _first(error: BaseException) -> BaseException:
+    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

@@ -6,7 +6,6 @@ from moorage.control import lifecycle, runs
 from moorage.control.runs import Caller
 from moorage.control.state import State
 from moorage.control.transaction import Transaction
-from moorage.model.job import Job, jobs_of
 from moorage.model.run import RunStatus
 from moorage.model.run_spec import RunSpec
 from moorage.placement.offers import Offers, View, list_offers
@@ -17,7 +16,8 @@ from moorage.placement.request import request_for
 
 @dataclass(frozen=True, slots=True)
 class Plan:
-    offers: tuple[tuple[Job, Offers], ...]
+    offers: tuple[Offers, ...]
+    """By job."""
     outcome: Placed | Blocked | None = None
     """None where nothing is placed: a listing of offers, or an update in place."""
     waits: bool = False
@@ -56,7 +56,7 @@ def plan_run(tx: Transaction, caller: Caller, spec: RunSpec, view: View) -> Plan
         case _:
             pools = []
     return Plan(
-        offers=list_offers(pools, ticket.request, jobs_of(spec), view),
+        offers=list_offers(pools, ticket.request, view),
         outcome=outcome,
         waits=holdup is not None and run.id not in cycle.placed,
         runs_ahead=state.queue.count_ahead(ticket),
@@ -66,8 +66,8 @@ def plan_run(tx: Transaction, caller: Caller, spec: RunSpec, view: View) -> Plan
 
 def plan_offers(state: State, caller: Caller, spec: RunSpec, view: View) -> Plan:
     """The offers of every fleet that the caller may use."""
-    request = request_for(spec, caller.project.id, by_admin=caller.user.is_admin, waits=False)
+    request = request_for(spec, caller.project.id, by_admin=caller.user.is_admin)
     pools = [
         pool for pool, bar in candidates(state.inventory, request) if bar is not Bar.ADMINS_ONLY
     ]
-    return Plan(list_offers(pools, request, jobs_of(spec), view))
+    return Plan(list_offers(pools, request, view))

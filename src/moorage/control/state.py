@@ -1,16 +1,22 @@
 """All that is unfinished, in memory."""
 
 from bisect import bisect_left, insort
+from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from datetime import datetime
 from itertools import takewhile
 
 from moorage.model.account import Project, User
 from moorage.model.attempt import Attempt, AttemptStatus
 from moorage.model.change import Change, Row
+from moorage.model.fitness import defect
 from moorage.model.fleet import Allocation, Fleet, FleetStatus, Instance
+from moorage.model.hardware import Gpu
 from moorage.model.repo import Repo
 from moorage.model.run import Run, RunStatus
+from moorage.model.secret import Secret
+from moorage.model.shape import gpus_in
 from moorage.placement.inventory import Holder, Host, Inventory
 from moorage.placement.queue import Queue, Ticket
 from moorage.placement.request import request_for
@@ -27,12 +33,15 @@ class State:
         self.users: dict[str, User] = {}
         self.projects: dict[str, Project] = {}
         self.repos: dict[tuple[str, str, str], Repo] = {}
+        self.secrets: dict[str, dict[str, Secret]] = defaultdict(dict)
+        """By project, then name."""
         self.fleets: dict[str, Fleet] = {}
         self.instances: dict[str, Instance] = {}
         self.runs: dict[str, Run] = {}
         self.attempts: dict[str, Attempt] = {}
         self.queue = Queue()
         self._users_by_token_hash: dict[str, User] = {}
+        self._instances_by_fingerprint: dict[str, Instance] = {}
         self._runs_by_name: dict[tuple[str, str], Run] = {}
         self._attempts_by_run: dict[str, dict[str, Attempt]] = {}
         self._allocations: dict[str, dict[int, Allocation]] = {}
@@ -54,6 +63,12 @@ class State:
     def fleets_of(self, project_id: str) -> list[Fleet]:
         return [pool.fleet for pool in self._inventory.pools(project_id)]
 
+    def fleet_named(self, project_id: str, name: str) -> Fleet | None:
+        return next((fleet for fleet in self.fleets_of(project_id) if fleet.name == name), None)
+
+    def instance_on(self, fingerprint: str) -> Instance | None:
+        return self._instances_by_fingerprint.get(fingerprint)
+
     def hosts_of(self, fleet_id: str) -> list[Host]:
         hosts = self.inventory.pool(fleet_id).hosts
         return [hosts[num] for num in sorted(hosts)]
@@ -66,6 +81,18 @@ class State:
 
     def allocations_on(self, instance_id: str) -> list[Allocation]:
         return list(self._allocations.get(instance_id, {}).values())
+
+    def attempts_on(self, instance_id: str) -> list[Attempt]:
+        ids = dict.fromkeys(each.attempt_id for each in self.allocations_on(instance_id))
+        return [self.attempts[attempt_id] for attempt_id in ids]
+
+    def gpus_of(self, attempt: Attempt) -> tuple[Gpu, ...]:
+        """The very cards that an unfinished attempt holds."""
+        assert attempt.seat is not None
+        instance = self.instances[attempt.seat.instance_id]
+        assert instance.hardware is not None
+        blocks = [a.block for a in self.allocations_on(instance.id) if a.attempt_id == attempt.id]
+        return gpus_in(instance.hardware, instance.division, blocks)
 
     def due_by(self, now: datetime) -> list[Run]:
         due = takewhile(lambda deadline: deadline[0] <= now, self._deadlines)
@@ -83,7 +110,8 @@ class State:
             self._inventory.remove(instance)
         for instance_id in stale:
             if current := self.instances.get(instance_id):
-                self._inventory.put(Host(current, self._holders(instance_id)))
+                unfit = defect(current, self.fleets[current.fleet_id])
+                self._inventory.put(Host(current, self._holders(instance_id), unfit))
         return self._inventory
 
     def apply(self, change: Change) -> None:
@@ -109,15 +137,21 @@ class State:
                 self.projects[row.id] = row
             case Repo():
                 self.repos[row.project_id, row.user_id, row.repo_id] = row
+            case Secret():
+                self.secrets[row.project_id][row.name] = row
             case Fleet() if row.status is not FleetStatus.TERMINATED:
                 self.fleets[row.id] = row
                 self._inventory.put_fleet(row)
+                for host in self._inventory.pool(row.id).hosts.values():
+                    self._mark_stale(host.instance.id)
             case Instance() if row.finished_at is None:
                 self.instances[row.id] = self._stale_hosts[row.id] = row
+                if row.fingerprint:
+                    self._instances_by_fingerprint[row.fingerprint] = row
             case Run() if not row.is_finished:
                 self.runs[row.id] = self._runs_by_name[row.project_id, row.name] = row
-                if row.due_at:
-                    insort(self._deadlines, (row.due_at, row.id))
+                if row.wake_at:
+                    insort(self._deadlines, (row.wake_at, row.id))
                 if row.status is RunStatus.SUBMITTED:
                     self.queue.add(self._ticket(row))
             case Attempt():
@@ -137,14 +171,17 @@ class State:
                 del self.projects[row.id]
             case Repo():
                 del self.repos[row.project_id, row.user_id, row.repo_id]
+            case Secret():
+                del self.secrets[row.project_id][row.name]
             case Fleet():
                 self.fleets.pop(row.id, None)
             case Instance() if row.finished_at is None:
                 self._stale_hosts[row.id] = self.instances.pop(row.id)
+                self._instances_by_fingerprint.pop(row.fingerprint or "", None)
             case Run() if not row.is_finished:
                 del self.runs[row.id], self._runs_by_name[row.project_id, row.name]
-                if row.due_at:
-                    del self._deadlines[bisect_left(self._deadlines, (row.due_at, row.id))]
+                if row.wake_at:
+                    del self._deadlines[bisect_left(self._deadlines, (row.wake_at, row.id))]
                 self.queue.discard(row.id)
             case Attempt():
                 del self.attempts[row.id], self._attempts_by_run[row.run_id][row.id]
@@ -169,6 +206,11 @@ class State:
         return holders
 
     def _ticket(self, run: Run) -> Ticket:
-        by_admin = self.users[run.user_id].is_admin
-        request = request_for(run.spec, run.project_id, by_admin=by_admin, waits=run.waits_for_room)
+        others = (fleet for fleet in self.fleets_of(run.project_id) if not fleet.built_in)
+        request = replace(
+            request_for(run.spec, run.project_id, by_admin=self.users[run.user_id].is_admin),
+            refusals=run.refusals,
+            predates_fleets=all(run.submitted_at < fleet.created_at for fleet in others),
+            waits=run.waits_for_room,
+        )
         return Ticket(run.id, run.name, run.priority, run.submitted_at, request)

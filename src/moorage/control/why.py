@@ -5,8 +5,11 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 
+from moorage.backends.executor import Pulling
+from moorage.control.control import Control
 from moorage.control.state import State
-from moorage.model.attempt import Attempt, AttemptReason
+from moorage.model.attempt import Attempt, AttemptReason, AttemptStatus
+from moorage.model.hardware import MIB
 from moorage.model.job import jobs_of
 from moorage.model.run import Run, RunReason, RunStatus
 from moorage.model.units import counted, duration, moment, span
@@ -15,6 +18,7 @@ from moorage.placement.place import Verdict
 from moorage.placement.queue import Cycle
 from moorage.store.queries import RunRecord
 
+_JOBS_NAMED = 5
 _STATUS_MEANINGS = {126: "a command could not be run", 127: "a command was not found"}
 
 
@@ -29,21 +33,22 @@ class Why:
     """The attempt whose ending is being explained."""
 
 
-def why(record: RunRecord, state: State, cycle: Cycle, now: datetime) -> Why:
-    run = record.run
+def why(record: RunRecord, control: Control) -> Why:
+    run, state, now = record.run, control.state, control.writer.clock.now()
     match run.status:
         case RunStatus.PENDING:
             return _pending(record, now)
         case RunStatus.SUBMITTED:
-            return _waiting(run, state, cycle, now)
+            return _waiting(run, state, control.writer.cycle, now)
         case RunStatus.PROVISIONING | RunStatus.RUNNING | RunStatus.TERMINATING:
             answer = _under_way(record, now)
-            return replace(answer, details=(*answer.details, *_cut_off(record, state)))
+            return replace(answer, details=(*answer.details, *_holdups(record, control)))
         case RunStatus.FAILED:
             return _failed(record)
         case RunStatus.TERMINATED:
             verb = "aborted" if run.reason is RunReason.ABORTED else "stopped"
             when = f"after {took}" if (took := _time_running(record, now)) else "before it started"
+            when = "between tries" if record.culprit else when
             return Why(f'Run "{run.name}" was {verb} {when}.')
         case RunStatus.DONE:
             return Why(f'Run "{run.name}" is done. It took {_time_running(record, now)}.')
@@ -51,19 +56,33 @@ def why(record: RunRecord, state: State, cycle: Cycle, now: datetime) -> Why:
 
 def cause_of(attempt: Attempt, run: Run) -> Explanation:
     """Why an attempt failed."""
-    if attempt.reason is AttemptReason.NO_CAPACITY and attempt.message:
+    if attempt.seat is None and attempt.message:
         return Explanation.from_text(attempt.message)
-    read_output = f"To read its output: moorage logs {run.name}"
+    jobs = jobs_of(run.spec)
+    it, logs = "it", f"moorage logs {run.name}"
+    if len(jobs) > 1 and attempt.seat:
+        it = f"job {attempt.job_num} on {attempt.seat.instance_name}"
+        logs += f" --job {attempt.job_num}"
     details = (attempt.message,) if attempt.message else ()
     match attempt.reason:
+        case AttemptReason.OUT_OF_MEMORY:
+            cause = f"{it} ran out of memory (exit status {attempt.exit_status})"
+            return Explanation(cause, details, "Use less, or raise `resources.memory`.")
         case AttemptReason.EXITED_WITH_ERROR:
-            return Explanation(f"it {_exit(attempt.exit_status)}", details, read_output)
+            cause = f"{it} {_exit(attempt.exit_status)}"
+            return Explanation(cause, details, f"To read its output: {logs}")
         case AttemptReason.MAX_DURATION:
-            limit = duration(jobs_of(run.spec)[attempt.job_num].max_duration_seconds)
-            cause = f"it reached its `max_duration` of {limit}"
+            limit = duration(jobs[attempt.job_num].max_duration_seconds)
+            cause = f"{it} reached its `max_duration` of {limit}"
             return Explanation(cause, details, "To let it run longer, raise `max_duration`.")
+        case AttemptReason.IDLE_GPU:
+            cause = f"{it} left a GPU idle"
+            return Explanation(cause, details, "If that is right, loosen `utilization_policy`.")
+        case AttemptReason.UNREACHABLE:
+            step = "To have it go again in such a case, add `retry: true`."
+            return Explanation(f"{it} was lost with its host", details, step)
         case _:
-            cause = "it could not be started" if attempt.started_at is None else "it was lost"
+            cause = f"{it} could not be started" if attempt.started_at is None else f"{it} was lost"
             return Explanation(cause, details, "Mend the cause, and apply it again.")
 
 
@@ -96,8 +115,8 @@ def _waiting(run: Run, state: State, cycle: Cycle, now: datetime) -> Why:
     explanation = explain(blocked, waits=True)
     ahead = state.queue.count_ahead(ticket)
     line = f"{counted(ahead, 'run')} ahead of it" if ahead else "It is first in line"
-    if run.due_at and run.retry and (run.retry.duration_is_stated or not blocked.is_queued):
-        line += f"; it gives up in {span(run.due_at - now)}"
+    if run.gives_up_at and run.retry and (run.retry.duration_is_stated or not blocked.is_queued):
+        line += f"; it gives up in {span(run.gives_up_at - now)}"
     summary = f'Run "{run.name}" is waiting: {explanation.cause}.'
     details = (*explanation.details, line)
     return Why(summary, details, explanation.next_step, blocked.verdict, position=ahead + 1)
@@ -105,8 +124,8 @@ def _waiting(run: Run, state: State, cycle: Cycle, now: datetime) -> Why:
 
 def _under_way(record: RunRecord, now: datetime) -> Why:
     run = record.run
-    names = (attempt.seat.instance_name for attempt in record.current if attempt.seat)
-    where = ", ".join(dict.fromkeys(names))
+    names = [attempt.seat.instance_name for attempt in record.current if attempt.seat]
+    where = ", ".join(names) if len(names) <= _JOBS_NAMED else f"{len(names)} instances"
     if run.status is RunStatus.PROVISIONING:
         return Why(f'Run "{run.name}" is being set up on {where}.')
     if run.status is RunStatus.RUNNING:
@@ -117,13 +136,34 @@ def _under_way(record: RunRecord, now: datetime) -> Why:
     grace = jobs_of(run.spec)[0].stop_duration_seconds
     limit = "as long as it likes" if grace is None else f"up to {duration(grace)}"
     summary = f'Run "{run.name}" is stopping on {where}, and has {limit} to exit.'
-    return Why(summary, (), f"To kill it now: moorage stop --abort {run.name}")
+    cause = cause_of(record.culprit, run) if record.culprit else None
+    details = (f"It failed: {cause.cause}.", *cause.details) if cause else ()
+    return Why(summary, details, f"To kill it now: moorage stop --abort {run.name}")
 
 
-def _cut_off(record: RunRecord, state: State) -> list[str]:
-    seats = (attempt.seat for attempt in record.current if not attempt.is_finished)
-    instances = (state.instances.get(seat.instance_id) for seat in seats if seat)
-    return [f"{i.name}  unreachable: {i.fault}" for i in instances if i and i.fault]
+def _holdups(record: RunRecord, control: Control) -> list[str]:
+    """What the jobs that are not simply running are waiting for."""
+    lines = []
+    for attempt in record.current:
+        instance = attempt.seat and control.state.instances.get(attempt.seat.instance_id)
+        if not instance or attempt.is_finished:
+            continue
+        if instance.fault:
+            lines.append(f"{instance.name}  unreachable: {instance.fault}")
+        elif fault := control.vitals.save_faults.get(attempt.id):
+            lines.append(f"{instance.name}  the server can't save its output or status: {fault}")
+        elif attempt.status is AttemptStatus.PULLING:
+            lines.append(f"{instance.name}  {_pull(control.vitals.pulls.get(attempt.id))}")
+    ready = sum(attempt.is_ready for attempt in record.current)
+    if record.run.status is RunStatus.PROVISIONING and len(record.current) > 1:
+        lines.insert(0, f"{ready} of {len(record.current)} nodes are ready; all start together")
+    return lines[: _JOBS_NAMED + 1]
+
+
+def _pull(progress: Pulling | None) -> str:
+    if progress is None or not progress.total_bytes:
+        return "pulling the image"
+    return f"pulling the image: {progress.done_bytes // MIB:,} of {progress.total_bytes // MIB:,}MB"
 
 
 def _failed(record: RunRecord) -> Why:

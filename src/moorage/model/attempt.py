@@ -13,6 +13,7 @@ from moorage.model.shape import Share
 class AttemptStatus(StrEnum):
     SUBMITTED = "submitted"
     PROVISIONING = "provisioning"
+    PULLING = "pulling"
     RUNNING = "running"
     TERMINATING = "terminating"
     TERMINATED = "terminated"
@@ -22,15 +23,20 @@ class AttemptStatus(StrEnum):
 
 
 class AttemptReason(StrEnum):
-    """Why an attempt ended, under the names that the API uses."""
+    """Why an attempt ended, mostly under the names that the API uses."""
 
     DONE = "done_by_runner"
     ABORTED = "aborted_by_user"
     STOPPED = "terminated_by_user"
+    FOLLOWED_OTHERS = "terminated_by_server"
     MAX_DURATION = "max_duration_exceeded"
+    IDLE_GPU = "terminated_due_to_utilization_policy"
     NO_CAPACITY = "failed_to_start_due_to_no_capacity"
     EXITED_WITH_ERROR = "container_exited_with_error"
+    OUT_OF_MEMORY = "out_of_memory"
+    CONTAINER_ERROR = "creating_container_error"
     EXECUTOR_ERROR = "executor_error"
+    UNREACHABLE = "instance_unreachable"
 
     @property
     def status(self) -> AttemptStatus:
@@ -38,7 +44,8 @@ class AttemptReason(StrEnum):
 
     @property
     def fails_run(self) -> bool:
-        return self.status is AttemptStatus.FAILED or self is AttemptReason.MAX_DURATION
+        broke_a_limit = self in (AttemptReason.MAX_DURATION, AttemptReason.IDLE_GPU)
+        return broke_a_limit or self.status is AttemptStatus.FAILED
 
     @property
     def retry_event(self) -> str | None:
@@ -52,7 +59,9 @@ _FINAL_STATUS = {
     AttemptReason.DONE: AttemptStatus.DONE,
     AttemptReason.ABORTED: AttemptStatus.ABORTED,
     AttemptReason.STOPPED: AttemptStatus.TERMINATED,
+    AttemptReason.FOLLOWED_OTHERS: AttemptStatus.TERMINATED,
     AttemptReason.MAX_DURATION: AttemptStatus.TERMINATED,
+    AttemptReason.IDLE_GPU: AttemptStatus.TERMINATED,
 }
 
 
@@ -65,6 +74,8 @@ class Seat:
     hostname: str
     listing: Listing
     share: Share
+    in_container: bool
+    internal_ip: str | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,6 +88,8 @@ class Attempt:
     submitted_at: datetime
     status: AttemptStatus = AttemptStatus.SUBMITTED
     seat: Seat | None = None
+    is_ready: bool = False
+    """It is prepared, and its command waits for the run's other jobs."""
     started_at: datetime | None = None
     working_dir: str | None = None
     finished_at: datetime | None = None
@@ -88,8 +101,22 @@ class Attempt:
     def is_finished(self) -> bool:
         return self.finished_at is not None
 
+    @property
+    def was_refused(self) -> bool:
+        """It was given a host, which turned out to have no room for it after all."""
+        return self.seat is not None and self.reason is AttemptReason.NO_CAPACITY
+
     def placed(self, seat: Seat) -> Self:
         return replace(self, status=AttemptStatus.PROVISIONING, seat=seat)
+
+    def pulling(self) -> Self:
+        is_news = self.status is AttemptStatus.PROVISIONING and not self.is_ready
+        return replace(self, status=AttemptStatus.PULLING) if is_news else self
+
+    def ready(self) -> Self:
+        if self.reason or self.is_ready:
+            return self
+        return replace(self, status=AttemptStatus.PROVISIONING, is_ready=True)
 
     def started(self, at: datetime, working_dir: str) -> Self:
         if self.started_at is not None or self.is_finished:

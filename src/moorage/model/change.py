@@ -8,8 +8,9 @@ from moorage.model.event import Event
 from moorage.model.fleet import Allocation, Fleet, Instance
 from moorage.model.repo import Repo
 from moorage.model.run import Run
+from moorage.model.secret import Secret
 
-Row = User | Project | Repo | Fleet | Instance | Run | Attempt | Allocation | Event
+Row = User | Project | Repo | Secret | Fleet | Instance | Run | Attempt | Allocation | Event
 RowKey = tuple[object, ...]
 
 

@@ -1,11 +1,13 @@
 """Fleets, their instances, and who holds each block."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from enum import StrEnum
+from functools import cached_property
+from typing import Self
 
 from moorage.model.hardware import Hardware
-from moorage.model.shape import Division, Shape, divide
+from moorage.model.shape import Division, Shape, divide, division_fault
 from moorage.spec.fleet import Fleet as FleetConfiguration
 
 
@@ -30,6 +32,11 @@ class Fleet:
     def has_queue(self) -> bool:
         return bool(self.configuration.queue)
 
+    @property
+    def runs_processes(self) -> bool:
+        """Whether a job without an image runs bare, and not in the default image."""
+        return self.configuration.runtime == "process"
+
 
 class InstanceStatus(StrEnum):
     """Idle and busy are not here: they follow from the allocations."""
@@ -52,6 +59,18 @@ class Listing:
 
 
 @dataclass(frozen=True, slots=True)
+class Hop:
+    """One SSH login on the way to an instance."""
+
+    hostname: str
+    port: int
+    user: str
+    sealed_key: str
+    host_key: str | None = None
+    """Pinned at first contact."""
+
+
+@dataclass(frozen=True)
 class Instance:
     id: str
     fleet_id: str
@@ -61,15 +80,51 @@ class Instance:
     hostname: str
     division: Division
     created_at: datetime
+    route: tuple[Hop, ...] = ()
+    """The jump host, if any, then the host. Empty for the server's own machine."""
+    internal_ip: str | None = None
+    """Only if the fleet states it."""
     status: InstanceStatus = InstanceStatus.PROVISIONING
+    fingerprint: str | None = None
+    """The machine that this instance has claimed, and that no other may use."""
     hardware: Hardware | None = None
+    """What its blocks are cut from."""
+    diminished: Hardware | None = None
+    """What it reports instead, while some of its GPUs are missing."""
     fault: str | None = None
     """Why it can't be reached, while it can't."""
+    lost_attempts: tuple[str, ...] = ()
+    """Those that were given up on while it couldn't be reached, and may be running still."""
+    is_drained: bool = False
     finished_at: datetime | None = None
 
-    @property
+    @cached_property
     def shape(self) -> Shape | None:
-        return divide(self.hardware, self.division) if self.hardware else None
+        if self.hardware is None or division_fault(self.hardware, self.division):
+            return None
+        return divide(self.hardware, self.division)
+
+    @property
+    def awaits_contact(self) -> bool:
+        """It is new, or a user wants it tried again, and there is no result yet."""
+        return self.status is InstanceStatus.PROVISIONING and self.fault is None
+
+    def described(self, hardware: Hardware, *, is_busy: bool) -> Self:
+        if known := self.hardware:
+            has_all_gpus = set(known.gpus) <= set(hardware.gpus)
+            if len(hardware.gpus) < len(known.gpus) or (is_busy and not has_all_gpus):
+                return replace(self, diminished=hardware)
+            if is_busy:
+                # New hardware renumbers the blocks, which must not happen under a running job.
+                hardware = replace(
+                    known, engine_fault=hardware.engine_fault, addresses=hardware.addresses
+                )
+        return replace(self, hardware=hardware, diminished=None)
+
+    def to_try_again(self) -> Self:
+        if self.status is InstanceStatus.TERMINATING:
+            return self
+        return replace(self, status=InstanceStatus.PROVISIONING, fault=None)
 
 
 @dataclass(frozen=True, slots=True)

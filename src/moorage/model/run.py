@@ -41,6 +41,14 @@ class RunReason(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
+class Refusal:
+    """A host was given a job of the run, and could not start it."""
+
+    instance_name: str
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
 class Run:
     id: str
     project_id: str
@@ -55,7 +63,12 @@ class Run:
     failures: int = 0
     """Tries in a row that failed and were retried."""
     due_at: datetime | None = None
-    """When a pending run goes again, or a submitted one gives up waiting for room."""
+    """When a pending run goes again."""
+    gives_up_at: datetime | None = None
+    """When it stops waiting for room."""
+    refusals: tuple[Refusal, ...] = ()
+    refusals_end_at: datetime | None = None
+    """When those hosts are asked again, if it is still waiting."""
     fleet_id: str | None = None
     reason: RunReason | None = None
     finished_at: datetime | None = None
@@ -78,24 +91,41 @@ class Run:
         """Whether it waits even where the fleet has no queue. A run being retried always does."""
         return self.failures > 0 or (self.retry is not None and "no-capacity" in self.retry.events)
 
+    @property
+    def wake_at(self) -> datetime | None:
+        """When time alone will change it."""
+        if self.status is RunStatus.SUBMITTED:
+            return min(filter(None, (self.gives_up_at, self.refusals_end_at)), default=None)
+        return self.due_at
+
     def scheduled(self, now: datetime) -> Self:
         """Await its next start: the next time on its schedule, or else right now."""
         schedule = self.spec.configuration.schedule
-        due_at = schedule.next_after(now) if schedule else now
-        return replace(self, status=RunStatus.PENDING, due_at=due_at, failures=0, reason=None)
+        return self._pending(schedule.next_after(now) if schedule else now, failures=0)
 
     def submitted(self, now: datetime) -> Self:
         """Begin a try. The retry window opens now, or opened with the failure being retried."""
-        due_at = None
-        if self.retry and self.waits_for_room:
+        gives_up_at = self.gives_up_at
+        if gives_up_at is None and self.retry and self.waits_for_room:
             waited = wait_before_retry(self.failures) if self.failures else timedelta()
-            due_at = now + self.retry.duration - waited
-        return replace(
-            self, status=RunStatus.SUBMITTED, tries=self.tries + 1, due_at=due_at, fleet_id=None
-        )
+            gives_up_at = now + self.retry.duration - waited
+        run = replace(self, status=RunStatus.SUBMITTED, tries=self.tries + 1, fleet_id=None)
+        return replace(run, due_at=None, gives_up_at=gives_up_at)
 
     def placed(self, fleet_id: str) -> Self:
-        return replace(self, status=RunStatus.PROVISIONING, fleet_id=fleet_id, due_at=None)
+        return replace(self, status=RunStatus.PROVISIONING, fleet_id=fleet_id)
+
+    def refused(self, refusal: Refusal, now: datetime) -> Self:
+        """No command ran, so it goes again at once, without that host and whatever its `retry`."""
+        return replace(
+            self._pending(now, self.failures),
+            gives_up_at=self.gives_up_at,
+            refusals=(*self.refusals, refusal),
+            refusals_end_at=now + wait_before_retry(self.tries),
+        )
+
+    def without_refusals(self) -> Self:
+        return replace(self, refusals=(), refusals_end_at=None)
 
     def stopping(self, reason: RunReason) -> Self:
         """The first reason stands, except that the user has the last word."""
@@ -110,14 +140,12 @@ class Run:
             failures = self.failures + 1
             wait = wait_before_retry(failures)
             if wait <= self.retry.duration:
-                return replace(
-                    self,
-                    status=RunStatus.PENDING,
-                    reason=None,
-                    failures=failures,
-                    due_at=now + wait,
-                )
+                return self._pending(now + wait, failures)
             reason = RunReason.RETRY_LIMIT_EXCEEDED
         if self.spec.configuration.schedule and not reason.is_users_wish:
             return self.scheduled(now)
         return replace(self, status=reason.status, reason=reason, due_at=None, finished_at=now)
+
+    def _pending(self, due_at: datetime, failures: int) -> Self:
+        run = replace(self.without_refusals(), status=RunStatus.PENDING, reason=None)
+        return replace(run, due_at=due_at, gives_up_at=None, failures=failures)

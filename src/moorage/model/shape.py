@@ -2,11 +2,11 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import groupby
 from typing import Literal
 
 from moorage.model.hardware import Arch, Gpu, GpuModel, Hardware
+from moorage.model.units import cards, counted
 
 Division = int | Literal["auto", "per-device"]
 """A number of equal blocks, as many as there can be, or one per core and one per GPU."""
@@ -17,7 +17,7 @@ class BlockKind:
     """Some interchangeable blocks of a machine, and what each of them holds."""
 
     numbers: range
-    cpus: int
+    cpu_millis: float
     memory_bytes: int
     gpus: tuple[GpuModel, ...]
 
@@ -27,12 +27,17 @@ class Share:
     """What some blocks of a machine add up to. The disk is common to all of them."""
 
     arch: Arch
-    cpus: int
+    cpu_millis: int
     memory_bytes: int
     disk_bytes: int
     gpus: tuple[GpuModel, ...]
     blocks: int
     total_blocks: int
+
+    @property
+    def cpus(self) -> int:
+        """Whole cores. Where a host has more blocks than cores, jobs share one."""
+        return max(self.cpu_millis // 1000, min(self.cpu_millis, 1))
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +49,7 @@ class Shape:
     kinds: tuple[BlockKind, ...]
     per_device: bool
     gpu_fault: str | None
+    engine_fault: str | None
 
     @property
     def blocks(self) -> range:
@@ -53,7 +59,7 @@ class Shape:
         parts = [kind for block in blocks for kind in self.kinds if block in kind.numbers]
         return Share(
             arch=self.arch,
-            cpus=sum(part.cpus for part in parts),
+            cpu_millis=round(sum(part.cpu_millis for part in parts)),
             memory_bytes=sum(part.memory_bytes for part in parts),
             disk_bytes=self.disk_bytes,
             gpus=tuple(gpu for part in parts for gpu in part.gpus),
@@ -62,15 +68,23 @@ class Shape:
         )
 
 
-@lru_cache(maxsize=1024)
+def division_fault(hardware: Hardware, division: Division) -> str | None:
+    """Why the machine can't be divided so. Cores may be split, where GPUs decide the blocks."""
+    count, noun = (len(hardware.gpus), "GPU") if hardware.gpus else (hardware.cpus, "core")
+    if isinstance(division, int) and count % division:
+        return f"`blocks: {division}` does not divide its {counted(count, noun)}"
+    if len({gpu.model for gpu in hardware.gpus}) > 1 and division not in (1, "per-device"):
+        return (
+            f"its GPUs differ ({cards(gpu.model for gpu in hardware.gpus)}), so `blocks` must be 1"
+        )
+    return None
+
+
 def divide(hardware: Hardware, division: Division) -> Shape:
-    if division == "per-device":
-        kinds = _one_block_per_device(hardware)
-    else:
-        kinds = (_equal_blocks(hardware, division),)
-    return Shape(
-        hardware.arch, hardware.disk_bytes, kinds, division == "per-device", hardware.gpu_fault
-    )
+    per_device = division == "per-device"
+    kinds = _one_block_per_device(hardware) if per_device else (_equal_blocks(hardware, division),)
+    faults = (hardware.gpu_fault, hardware.engine_fault)
+    return Shape(hardware.arch, hardware.disk_bytes, kinds, per_device, *faults)
 
 
 def gpus_in(hardware: Hardware, division: Division, blocks: Iterable[int]) -> tuple[Gpu, ...]:
@@ -85,15 +99,20 @@ def gpus_in(hardware: Hardware, division: Division, blocks: Iterable[int]) -> tu
 
 
 def _one_block_per_device(hardware: Hardware) -> tuple[BlockKind, ...]:
-    kinds = [BlockKind(range(hardware.cpus), 1, hardware.memory_bytes // hardware.cpus, ())]
-    for model, cards in groupby(gpu.model for gpu in hardware.gpus):
+    kinds = [BlockKind(range(hardware.cpus), 1000, hardware.memory_bytes // hardware.cpus, ())]
+    for model, alike in groupby(gpu.model for gpu in hardware.gpus):
         first = kinds[-1].numbers.stop
-        kinds.append(BlockKind(range(first, first + len(list(cards))), 0, 0, (model,)))
+        kinds.append(BlockKind(range(first, first + len(list(alike))), 0, 0, (model,)))
     return tuple(kinds)
 
 
-def _equal_blocks(hardware: Hardware, count: int | Literal["auto"]) -> BlockKind:
-    if count == "auto":
-        count = min(hardware.cpus, len(hardware.gpus)) or hardware.cpus
-    gpus = tuple(gpu.model for gpu in hardware.gpus[: len(hardware.gpus) // count])
-    return BlockKind(range(count), hardware.cpus // count, hardware.memory_bytes // count, gpus)
+def _equal_blocks(hardware: Hardware, division: Division) -> BlockKind:
+    cpus, gpus = hardware.cpus, len(hardware.gpus)
+    count = division if isinstance(division, int) else _most_blocks(cpus, gpus)
+    each = tuple(gpu.model for gpu in hardware.gpus[: gpus // count])
+    return BlockKind(range(count), cpus * 1000 / count, hardware.memory_bytes // count, each)
+
+
+def _most_blocks(cpus: int, gpus: int) -> int:
+    """As many as leave each a whole core and an equal number of GPUs."""
+    return next(count for count in range(cpus, 0, -1) if gpus % count == 0)

@@ -9,6 +9,7 @@ from moorage.model.units import counted
 from moorage.placement.fit import Claim, Misfits
 from moorage.placement.inventory import Condition, Horizon, Host
 from moorage.placement.place import Bar, Blocked, FleetReport, Obstacle, Verdict
+from moorage.placement.survey import NOT_SELECTED, REFUSED
 
 NO_FLEETS = "there is no fleet to run it in"
 
@@ -33,7 +34,8 @@ class Explanation:
 
 
 def explain(blocked: Blocked, *, waits: bool) -> Explanation:
-    details = tuple(line for report in blocked.fleets for line in _fleet_lines(report, blocked))
+    lines = (line for report in blocked.fleets for line in _fleet_lines(report, blocked))
+    details = tuple(" ".join(line.splitlines()) for line in lines)
     return Explanation(_cause(blocked), details, _next_step(blocked, waits=waits))
 
 
@@ -41,6 +43,8 @@ def _cause(blocked: Blocked) -> str:
     if not blocked.fleets:
         return NO_FLEETS
     best = blocked.fleets[0]
+    if best.verdict is Verdict.NEVER and blocked.request.refusals:
+        return "the instances that could hold it could not start it"
     if best.verdict is Verdict.NEVER:
         return "no fleet could hold it, even when empty"
     if blocked.jobs == 1 and best.obstacle_count == 1 and best.obstacles[0].fits:
@@ -60,6 +64,10 @@ def _fleet_lines(report: FleetReport, blocked: Blocked) -> Iterator[str]:
     if report.bar is Bar.BY_NAME_ONLY:
         yield f"{fleet} serves only runs that name it"
         return
+    if report.bar is Bar.NO_CONTAINER:
+        fields = " and ".join(f"`{field}`" for field in blocked.request.container_fields)
+        yield f"{fleet} runs a job without `image` as a plain process, which can't have {fields}"
+        return
     if report.bar is Bar.NOT_A_CLUSTER and not report.fleet.built_in:
         yield f"{fleet} lacks `placement: cluster`, which a task of several nodes needs"
     if report.hosts == 0:
@@ -70,7 +78,14 @@ def _fleet_lines(report: FleetReport, blocked: Blocked) -> Iterator[str]:
             f" {report.jobs_with_room_if_empty} of the {blocked.jobs} nodes"
         )
     for misfits, count in report.misfits:
-        yield f"{fleet}, {counted(count, 'instance')}: {_mismatches(misfits)}"
+        first = misfits.mismatches[0]
+        if first.field == REFUSED:
+            yield f"{first.wanted}  could not start it: {first.found}"
+        else:
+            cause = (
+                "not among its `instances`" if first.field == NOT_SELECTED else _mismatches(misfits)
+            )
+            yield f"{fleet}, {counted(count, 'instance')}: {cause}"
     shown = [o for o in report.obstacles if report.verdict is not Verdict.NEVER or not o.fits]
     for obstacle in shown:
         yield f"{obstacle.host.instance.name}  {_obstacle(obstacle)}"
@@ -89,6 +104,8 @@ def _obstacle(obstacle: Obstacle) -> str:
     host = obstacle.host
     if host.condition is Condition.UNREACHABLE:
         return f"unreachable: {host.instance.fault}"
+    if host.condition is Condition.UNFIT:
+        return f"takes no jobs: {host.defect}"
     if host.condition is not Condition.READY:
         return str(host.condition)
     return "; ".join(
@@ -98,13 +115,13 @@ def _obstacle(obstacle: Obstacle) -> str:
 
 
 def _short_claims(obstacle: Obstacle) -> list[Claim]:
-    free = obstacle.host.standing().available[Horizon.NOW]
+    free = obstacle.host.standing.available[Horizon.NOW]
     claims = obstacle.fits.claims if obstacle.fits else ()
     return [claim for claim in claims if claim.found(free) < claim.count]
 
 
 def _free_of_all(host: Host, claim: Claim) -> str:
-    available = host.standing().available
+    available = host.standing.available
     return f"{claim.found(available[Horizon.NOW])} of {claim.found(available[Horizon.EMPTY])}"
 
 
@@ -134,7 +151,7 @@ def _next_step(blocked: Blocked, *, waits: bool) -> str:
     if not blocked.fleets:
         step = "Create a fleet, or start the server with --local."
     elif blocked.verdict is Verdict.NEVER:
-        step = "Ask for less, or add a fleet that has what it needs."
+        step = _way_to_fit(blocked)
     elif waits or blocked.is_queued:
         step = f"It starts by itself when there is room. {_way_to_make_room(blocked.fleets[0])}"
     else:
@@ -143,6 +160,21 @@ def _next_step(blocked: Blocked, *, waits: bool) -> str:
         if report.bar is Bar.BY_NAME_ONLY and report.jobs_with_room_if_empty == blocked.jobs:
             step += f" It would fit on this machine with --fleet {report.fleet.name}."
     return step
+
+
+def _way_to_fit(blocked: Blocked) -> str:
+    if blocked.request.refusals:
+        return "Mend those instances, and apply it again."
+    for report in blocked.fleets:
+        if report.bar is Bar.NOT_A_CLUSTER and report.jobs_with_room_if_empty == blocked.jobs:
+            return f'If its hosts share a network, give "{report.fleet.name}" `placement: cluster`.'
+        if report.bar is Bar.NO_CONTAINER and len(blocked.fleets) == 1:
+            return "Set `image`."
+        causes = (misfits.mismatches for misfits, _ in report.misfits if not report.bar)
+        if any(all(mismatch.is_excess for mismatch in cause) for cause in causes):
+            split = "" if blocked.jobs > 1 else ", or divide the hosts with `blocks`"
+            return f"A single value is exact. Ask for a range, such as `1..`{split}."
+    return "Ask for less, or add a fleet that has what it needs."
 
 
 def _way_to_make_room(report: FleetReport) -> str:

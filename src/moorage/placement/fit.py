@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from enum import Enum, auto
 from functools import lru_cache
 
 from moorage.model.fleet import Listing
@@ -17,6 +18,12 @@ from moorage.spec.resources import Gpu, Resources
 _DEFAULTS = Resources()
 
 
+class Runtime(Enum):
+    PROCESS = auto()
+    OWN_IMAGE = auto()
+    DEFAULT_IMAGE = auto()
+
+
 @dataclass(frozen=True, slots=True)
 class Claim:
     """So many blocks, from any of these kinds of a shape."""
@@ -26,15 +33,20 @@ class Claim:
     unit: str
 
     def found(self, available: Sequence[int]) -> int:
-        return sum(available[kind] for kind in self.kinds)
+        return sum(map(available.__getitem__, self.kinds))
 
 
 @dataclass(frozen=True, slots=True)
 class Fits:
     claims: tuple[Claim, ...]
 
-    def within(self, available: Sequence[int]) -> bool:
-        return all(claim.found(available) >= claim.count for claim in self.claims)
+    def soonest(self, available: Sequence[Sequence[int]], start: int) -> int:
+        """The first horizon from `start` on with enough blocks. By the last there always are."""
+        horizon = start
+        for claim in self.claims:
+            while claim.found(available[horizon]) < claim.count:
+                horizon += 1
+        return horizon
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +54,8 @@ class Mismatch:
     field: str
     wanted: str
     found: str
+    is_excess: bool = False
+    """The machine has more than the upper end of what was asked."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,10 +64,30 @@ class Misfits:
 
 
 @lru_cache(maxsize=4096)
-def fit(shape: Shape, resources: Resources, *, whole: bool) -> Fits | Misfits:
+def fit(shape: Shape, resources: Resources, runtime: Runtime, *, whole: bool) -> Fits | Misfits:
     """The fewest blocks that satisfy the job, or with `whole`, all of them."""
-    if shape.per_device:
-        return _fit_per_device(shape, resources)
+    by_size = (
+        _fit_per_device(shape, resources)
+        if shape.per_device
+        else _fit_equal(shape, resources, whole)
+    )
+    mismatches = tuple(_runtime_mismatches(shape, resources, runtime))
+    if isinstance(by_size, Misfits):
+        mismatches += by_size.mismatches
+    return Misfits(mismatches) if mismatches else by_size
+
+
+def _runtime_mismatches(shape: Shape, resources: Resources, runtime: Runtime) -> Iterator[Mismatch]:
+    if shape.engine_fault and runtime is not Runtime.PROCESS:
+        yield Mismatch("a container", "engine", f"none ({shape.engine_fault.rstrip('.')})")
+    if runtime is Runtime.DEFAULT_IMAGE:
+        vendors = {gpu.vendor for kind in shape.kinds for gpu in kind.gpus} - {"nvidia"}
+        if shape.arch != "x86" or (vendors and resources.wants_gpus):
+            found = shape.arch if shape.arch != "x86" else min(vendors)
+            yield Mismatch("the default image,", "which is for x86 and nvidia", found)
+
+
+def _fit_equal(shape: Shape, resources: Resources, whole: bool) -> Fits | Misfits:
     total = len(shape.blocks)
     nearest: tuple[Mismatch, ...] | None = None
     for count in range(total if whole else 1, total + 1):
@@ -92,14 +126,22 @@ def _backend_names(backend: str) -> list[str]:
 
 def _share_mismatches(shape: Shape, share: Share, resources: Resources) -> Iterator[Mismatch]:
     yield from _arch_mismatch(shape, resources)
-    if share.cpus not in resources.cpu.count:
-        yield Mismatch("cpu", str(resources.cpu.count), str(share.cpus))
-    if share.memory_bytes / GIB not in resources.memory:
-        yield Mismatch("memory", str(resources.memory), gigabytes(share.memory_bytes))
-    if resources.disk and share.disk_bytes / GIB not in resources.disk.size:
-        yield Mismatch("disk", str(resources.disk.size), gigabytes(share.disk_bytes))
+    amounts = [
+        ("cpu", resources.cpu.count, share.cpus, str(share.cpus)),
+        ("memory", resources.memory, share.memory_bytes / GIB, gigabytes(share.memory_bytes)),
+        (
+            "disk",
+            resources.disk and resources.disk.size,
+            share.disk_bytes / GIB,
+            gigabytes(share.disk_bytes),
+        ),
+    ]
+    for field, wanted, amount, found in amounts:
+        if isinstance(wanted, Range) and amount not in wanted:
+            yield Mismatch(field, str(wanted), found, is_excess=amount > (wanted.min or 0))
     if resources.gpu and not _gpus_satisfy(share.gpus, resources.gpu):
-        yield _gpu_mismatch(shape, share.gpus, resources.gpu)
+        is_excess = _gpus_satisfy(share.gpus[: resources.gpu.count.max], resources.gpu)
+        yield replace(_gpu_mismatch(shape, share.gpus, resources.gpu), is_excess=is_excess)
 
 
 def _fit_per_device(shape: Shape, resources: Resources) -> Fits | Misfits:

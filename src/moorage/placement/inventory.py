@@ -1,10 +1,12 @@
 """The fleets and their instances, indexed so that like instances are considered once."""
 
+import math
 from bisect import bisect_left, insort
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from enum import IntEnum, StrEnum
+from functools import cached_property
 
 from moorage.model.fleet import Fleet, Instance, InstanceStatus, Listing
 from moorage.model.shape import Shape
@@ -14,6 +16,8 @@ class Condition(StrEnum):
     READY = "ready"
     STARTING = "starting"
     UNREACHABLE = "unreachable"
+    UNFIT = "unfit"
+    DRAINED = "drained"
     LEAVING = "leaving"
 
 
@@ -33,7 +37,7 @@ class Holder:
     is_stopping: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Standing:
     """All that placement can tell about an instance. Equal standings are interchangeable."""
 
@@ -43,13 +47,29 @@ class Standing:
     available: tuple[tuple[int, ...], ...]
     """A count of blocks by horizon, then by kind."""
 
+    @cached_property
+    def spare(self) -> tuple[tuple[float, ...], ...]:
+        """By horizon: the share of its blocks that is available, then their GPUs and cores."""
+        if self.shape is None:
+            return ((math.inf,),) * len(Horizon)
+        kinds, total = self.shape.kinds, len(self.shape.blocks)
+        return tuple(
+            (
+                sum(counts) / total,
+                sum(len(kind.gpus) * count for kind, count in zip(kinds, counts, strict=True)),
+                sum(kind.cpu_millis * count for kind, count in zip(kinds, counts, strict=True)),
+            )
+            for counts in self.available
+        )
 
-@dataclass(frozen=True, slots=True)
+
+@dataclass(frozen=True)
 class Host:
     """An instance, and whose its blocks are."""
 
     instance: Instance
     holders: Mapping[int, Holder] = field(default_factory=dict)
+    defect: str | None = None
     promised: Mapping[int, str] = field(default_factory=dict)
     """Blocks kept for a run further up the queue, by that run's name."""
 
@@ -59,7 +79,11 @@ class Host:
             return Condition.LEAVING
         if self.instance.fault:
             return Condition.UNREACHABLE
-        return Condition.READY if self.instance.hardware else Condition.STARTING
+        if self.instance.is_drained:
+            return Condition.DRAINED
+        if self.instance.status is InstanceStatus.PROVISIONING:
+            return Condition.STARTING
+        return Condition.UNFIT if self.defect else Condition.READY
 
     def available(self, blocks: range, horizon: Horizon) -> list[int]:
         """Those of `blocks` that a run could have by then, free ones first."""
@@ -71,6 +95,7 @@ class Host:
             found += [b for b in unpromised if b in self.holders and self.holders[b].is_stopping]
         return found
 
+    @cached_property
     def standing(self) -> Standing:
         shape = self.instance.shape
         kinds = shape.kinds if shape else ()
@@ -81,31 +106,46 @@ class Host:
         return Standing(self.instance.listing, shape, self.condition, available)
 
 
+Make = tuple[Listing, Shape | None]
+"""What decides whether a job suits an instance, however busy that is."""
+
+
 class Pool:
-    """One fleet's hosts, grouped by standing."""
+    """One fleet's hosts, grouped by make and then by standing."""
 
     def __init__(self, fleet: Fleet) -> None:
         self.fleet = fleet
         self.hosts: dict[int, Host] = {}
-        self._groups: dict[Standing, list[int]] = {}
+        self._groups: dict[Make, dict[Standing, list[int]]] = {}
 
     @property
-    def groups(self) -> Mapping[Standing, Sequence[int]]:
+    def groups(self) -> Mapping[Make, Mapping[Standing, Sequence[int]]]:
         """The instance numbers of each standing, ascending."""
         return self._groups
 
     def put(self, host: Host) -> None:
         self.remove(host.instance.num)
         self.hosts[host.instance.num] = host
-        insort(self._groups.setdefault(host.standing(), []), host.instance.num)
+        standing = host.standing
+        alike = self._groups.setdefault((standing.listing, standing.shape), {})
+        insort(alike.setdefault(standing, []), host.instance.num)
 
     def remove(self, num: int) -> None:
         if host := self.hosts.pop(num, None):
-            standing = host.standing()
-            nums = self._groups[standing]
+            standing = host.standing
+            alike = self._groups[standing.listing, standing.shape]
+            nums = alike[standing]
             del nums[bisect_left(nums, num)]
             if not nums:
-                del self._groups[standing]
+                del alike[standing]
+            if not alike:
+                del self._groups[standing.listing, standing.shape]
+
+    def count(self, condition: Condition | None = None) -> int:
+        """Of the hosts that have ever answered."""
+        known = (alike for (_, shape), alike in self._groups.items() if shape)
+        groups = (group for alike in known for group in alike.items())
+        return sum(len(nums) for each, nums in groups if condition in (None, each.condition))
 
 
 class Inventory:

@@ -1,6 +1,6 @@
 """Giving every job of a run a host of its own, where jobs and hosts come in kinds."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from typing import TypeVar
 
@@ -16,14 +16,24 @@ def match(
     Taking the first that suits is not enough: a job that suits any host may take the only host
     that suits another. So a job that finds all its groups full asks their tenants to move.
     """
-    tenants: dict[Group, Counter[Job]] = {group: Counter() for group in sizes}
+    tenants: dict[Group, Counter[Job]] = defaultdict(Counter)
+    room = dict(sizes)
+
+    def fill(job: Job, count: int) -> int:
+        """Returns how many found no room."""
+        for group in suitable[job]:
+            if count == 0:
+                break
+            if taken := min(count, room[group]):
+                tenants[group][job] += taken
+                room[group] -= taken
+                count -= taken
+        return count
 
     def seat(job: Job, asked: set[Job]) -> bool:
         asked.add(job)
-        for group in suitable[job]:
-            if tenants[group].total() < sizes[group]:
-                tenants[group][job] += 1
-                return True
+        if fill(job, 1) == 0:
+            return True
         for group in suitable[job]:
             for tenant in +tenants[group]:
                 if tenant not in asked and seat(tenant, asked):
@@ -33,12 +43,12 @@ def match(
         return False
 
     for job, count in Counter(jobs).items():
-        for _ in range(count):
+        for _ in range(fill(job, count)):
             if not seat(job, set()):
                 break
 
     seats = {
-        job: iter([group for group in groups for _ in range(tenants[group][job])])
+        job: iter([g for g in groups if g in tenants for _ in range(tenants[g][job])])
         for job, groups in suitable.items()
     }
     return [next(seats[job], None) for job in jobs]

@@ -1,17 +1,15 @@
 """What a job could run on, for listing."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
 from moorage.model.fleet import Instance
-from moorage.model.job import Job
 from moorage.model.shape import Share
 from moorage.placement.fit import Fits
 from moorage.placement.inventory import Condition, Horizon, Host, Pool
 from moorage.placement.request import Request
 from moorage.placement.survey import Group, Survey, claimed_blocks
-from moorage.spec.resources import Resources
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,21 +41,19 @@ class Offers:
     max_price_microdollars: int | None
 
 
-def list_offers(
-    pools: Iterable[Pool], request: Request, jobs: Sequence[Job], view: View
-) -> tuple[tuple[Job, Offers], ...]:
-    """The instances that suit each job: usable ones first, as `place` ranks them."""
+def list_offers(pools: Iterable[Pool], request: Request, view: View) -> tuple[Offers, ...]:
+    """For each job, the instances that suit it: usable ones first, as `place` ranks them."""
     surveys = [Survey(pool, request) for pool in pools]
-    offers = {kind: _offers(surveys, kind, view) for kind in set(request.jobs)}
-    return tuple((job, offers[job.resources]) for job in jobs)
+    offers = [_offers(surveys, kind, view) for kind in range(len(request.kinds))]
+    return tuple(offers[kind] for kind in request.jobs)
 
 
-def _offers(surveys: Iterable[Survey], job: Resources, view: View) -> Offers:
+def _offers(surveys: Iterable[Survey], kind: int, view: View) -> Offers:
     found: list[tuple[Survey, Group, Fits, str]] = []
     for survey in surveys:
-        kind = survey.kinds.index(job)
         for group in survey.groups:
-            if group.outcomes and isinstance(fits := group.outcomes[kind], Fits):
+            outcomes = group.suitability.outcomes
+            if outcomes and isinstance(fits := outcomes[kind], Fits):
                 found.append((survey, group, fits, _availability(group, kind, view)))
 
     def order(entry: tuple[Survey, Group, Fits, str]) -> tuple[float, ...]:
@@ -78,7 +74,7 @@ def _offers(surveys: Iterable[Survey], job: Resources, view: View) -> Offers:
 def _availability(group: Group, kind: int, view: View) -> str:
     if group.standing.condition is not Condition.READY:
         return "not_available"
-    return "idle" if group.holds(kind, Horizon.NOW) and not view.all_busy else "busy"
+    return "idle" if group.soonest[kind] == Horizon.NOW and not view.all_busy else "busy"
 
 
 def _share(host: Host, fits: Fits, view: View) -> Share:

@@ -9,7 +9,7 @@ from moorage.model.fleet import Fleet, FleetStatus
 from moorage.placement.fit import Fits, Misfits
 from moorage.placement.inventory import Condition, Horizon, Host, Inventory, Pool
 from moorage.placement.request import Request
-from moorage.placement.survey import Pick, Survey
+from moorage.placement.survey import Pick, Suitability, Survey
 
 _HOSTS_NAMED = 5
 
@@ -33,6 +33,7 @@ class Bar(Enum):
     ADMINS_ONLY = auto()
     BY_NAME_ONLY = auto()
     NOT_A_CLUSTER = auto()
+    NO_CONTAINER = auto()
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,9 +63,13 @@ class FleetReport:
 
 @dataclass(frozen=True, slots=True)
 class Blocked:
-    jobs: int
+    request: Request
     fleets: tuple[FleetReport, ...]
     """The most promising first."""
+
+    @property
+    def jobs(self) -> int:
+        return len(self.request.jobs)
 
     @property
     def verdict(self) -> Verdict:
@@ -81,7 +86,7 @@ def place(inventory: Inventory, request: Request) -> Placed | Blocked:
     options = []
     for survey, bar in surveys:
         if bar is None and all(assigned := survey.assign(Horizon.NOW)):
-            rank = max(group.rank(Horizon.NOW) for group in assigned if group)
+            rank = max(group.rank(Horizon.NOW) for group in set(assigned) if group)
             options.append((rank, survey, assigned))
     if options:
         _, survey, assigned = min(options, key=lambda option: option[0])
@@ -89,7 +94,7 @@ def place(inventory: Inventory, request: Request) -> Placed | Blocked:
 
     reports = [_report(survey, bar) for survey, bar in surveys]
     reports.sort(key=lambda report: (-report.verdict, not report.fleet.has_queue))
-    return Blocked(len(request.jobs), tuple(reports))
+    return Blocked(request, tuple(reports))
 
 
 def candidates(inventory: Inventory, request: Request) -> list[tuple[Pool, Bar | None]]:
@@ -108,44 +113,51 @@ def _bar(fleet: Fleet, request: Request, *, is_only_fleet: bool) -> Bar | None:
         return Bar.ADMINS_ONLY
     if request.is_gang and fleet.configuration.placement != "cluster":
         return Bar.NOT_A_CLUSTER
-    if fleet.built_in and request.fleets is None and not is_only_fleet:
-        return Bar.BY_NAME_ONLY
-    return None
+    if fleet.runs_processes and request.container_fields:
+        return Bar.NO_CONTAINER
+    is_meant = is_only_fleet or request.predates_fleets or request.fleets or request.instances
+    return Bar.BY_NAME_ONLY if fleet.built_in and not is_meant else None
 
 
 def _report(survey: Survey, bar: Bar | None) -> FleetReport:
     now, soon, empty = (survey.assign(horizon) for horizon in Horizon)
-    awaited: tuple[Pick, ...]
+    awaited: tuple[Pick, ...] = ()
     if bar or not all(empty):
-        verdict, awaited = Verdict.NEVER, ()
+        verdict = Verdict.NEVER
     elif all(soon):
         verdict, awaited = Verdict.RELEASING, survey.picks(soon, Horizon.SOON)
     else:
-        verdict, awaited = Verdict.BUSY, survey.picks(empty, Horizon.SOON)
+        verdict = Verdict.BUSY
+        # A queue keeps room for a run only if the hosts that it needs will come free by themselves.
+        in_service = all(g and g.standing.condition is Condition.READY for g in set(empty))
+        if survey.pool.fleet.has_queue and in_service:
+            awaited = survey.picks(empty, Horizon.SOON)
 
-    misfits: Counter[Misfits] = Counter()
-    obstacles: list[Obstacle] = []
-    obstacle_count = 0
+    unsuitable: Counter[Suitability] = Counter()
+    in_the_way = []
     for group in survey.groups:
-        if group.outcomes and not group.fits:
-            for outcome in dict.fromkeys(group.outcomes):
-                assert isinstance(outcome, Misfits)
-                misfits[outcome] += len(group.nums)
-        elif not any(group.holds(kind, Horizon.NOW) for kind in range(len(survey.kinds))):
-            fits = group.fits if group.standing.condition is Condition.READY else None
-            named = islice(survey.hosts(group), _HOSTS_NAMED - len(obstacles))
-            obstacles += [Obstacle(host, fits) for host in named]
-            obstacle_count += len(group.nums)
+        if group.suitability.is_ruled_out:
+            unsuitable[group.suitability] += len(group.nums)
+        elif min(group.soonest) > Horizon.NOW:
+            in_the_way.append(group)
+    misfits: Counter[Misfits] = Counter()
+    for suitability, count in unsuitable.items():
+        misfits.update({each: count for each in suitability.outcomes if isinstance(each, Misfits)})
+    obstacles = (
+        Obstacle(host, group.suitability.fits if host.condition is Condition.READY else None)
+        for group in in_the_way
+        for host in survey.hosts(group)
+    )
 
     return FleetReport(
         fleet=survey.pool.fleet,
         verdict=verdict,
         bar=bar,
         hosts=sum(len(group.nums) for group in survey.groups),
-        jobs_with_room=sum(group is not None for group in now),
-        jobs_with_room_if_empty=sum(group is not None for group in empty),
+        jobs_with_room=len(now) - now.count(None),
+        jobs_with_room_if_empty=len(empty) - empty.count(None),
         misfits=tuple(misfits.most_common()),
-        obstacles=tuple(obstacles),
-        obstacle_count=obstacle_count,
+        obstacles=tuple(islice(obstacles, _HOSTS_NAMED)),
+        obstacle_count=sum(len(group.nums) for group in in_the_way),
         awaited=awaited,
     )

@@ -112,5 +112,6 @@ def _may_wait(request: Request, blocked: Blocked) -> bool:
 def _keeps_its_room(blocked: Blocked, reserved_fleets: set[str]) -> bool:
     """The first run in a fleet's queue does, so that a stream of small runs can't starve it."""
     if blocked.is_queued:
-        return blocked.fleets[0].fleet.id not in reserved_fleets
+        best = blocked.fleets[0]
+        return bool(best.awaited) and best.fleet.id not in reserved_fleets
     return blocked.verdict is Verdict.RELEASING

@@ -2,8 +2,17 @@
 
 from dataclasses import dataclass
 
-from moorage.model.job import jobs_of
+from moorage.model.fitness import cluster_address
+from moorage.model.fleet import Fleet, Instance
+from moorage.model.job import container_fields, jobs_of
+from moorage.model.run import Refusal
 from moorage.model.run_spec import RunSpec
+from moorage.spec.references import (
+    InstanceByHostname,
+    InstanceByName,
+    InstanceInFleet,
+    InstanceSelector,
+)
 from moorage.spec.resources import Resources
 
 
@@ -24,11 +33,20 @@ class Request:
     """Runs with equal requests are interchangeable, so the queue groups them."""
 
     project_id: str
-    jobs: tuple[Resources, ...]
-    """What each job needs, by job number. Several jobs take a whole instance each."""
+    kinds: tuple[Resources, ...]
+    """The different things that its jobs need."""
+    jobs: tuple[int, ...]
+    """The kind of each job, by job number. Several jobs take a whole instance each."""
     filters: Filters = Filters()
     fleets: tuple[str, ...] | None = None
+    instances: tuple[InstanceSelector, ...] | None = None
+    refusals: tuple[Refusal, ...] = ()
+    has_image: bool = False
+    container_fields: tuple[str, ...] = ()
+    """Without an image, these rule out fleets that would run it as a plain process."""
     by_admin: bool = True
+    predates_fleets: bool = False
+    """It was submitted when this machine was the only fleet, and so was meant for it."""
     waits: bool = False
     """It waits for room even in a fleet that has no queue."""
 
@@ -36,13 +54,32 @@ class Request:
     def is_gang(self) -> bool:
         return len(self.jobs) > 1
 
+    def selects(self, instance: Instance, fleet: Fleet) -> bool:
+        return self.instances is None or any(
+            is_selected(selector, instance, fleet) for selector in self.instances
+        )
 
-def request_for(spec: RunSpec, project_id: str, *, by_admin: bool, waits: bool) -> Request:
+
+def is_selected(selector: InstanceSelector, instance: Instance, fleet: Fleet) -> bool:
+    match selector:
+        case InstanceByName():
+            return selector.name == instance.name
+        case InstanceByHostname():
+            return selector.hostname in (instance.hostname, cluster_address(instance, fleet))
+        case InstanceInFleet():
+            return (selector.fleet.name, selector.instance) == (fleet.name, instance.num)
+
+
+def request_for(spec: RunSpec, project_id: str, *, by_admin: bool) -> Request:
     configuration = spec.configuration
     fleets = configuration.fleets
+    has_image = bool(configuration.image or configuration.docker)
+    kinds: dict[Resources, int] = {}
+    jobs = tuple(kinds.setdefault(job.resources, len(kinds)) for job in jobs_of(spec))
     return Request(
         project_id=project_id,
-        jobs=tuple(job.resources for job in jobs_of(spec)),
+        kinds=tuple(kinds),
+        jobs=jobs,
         filters=Filters(
             backends=configuration.backends,
             regions=configuration.regions,
@@ -52,6 +89,8 @@ def request_for(spec: RunSpec, project_id: str, *, by_admin: bool, waits: bool) 
             max_price=configuration.max_price,
         ),
         fleets=None if fleets is None else tuple(fleet.name for fleet in fleets),
+        instances=configuration.instances,
+        has_image=has_image,
+        container_fields=() if has_image else container_fields(configuration),
         by_admin=by_admin,
-        waits=waits,
     )

@@ -1,18 +1,29 @@
 """One fleet as one request sees it."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import islice
 
-from moorage.model.fleet import Instance
-from moorage.placement.fit import Fits, Misfits, filtered_out, fit
+from moorage.model.fleet import Fleet, Instance, Listing
+from moorage.model.shape import Shape
+from moorage.placement.fit import Fits, Misfits, Mismatch, Runtime, filtered_out, fit
 from moorage.placement.inventory import Condition, Horizon, Host, Pool, Standing
 from moorage.placement.match import match
 from moorage.placement.request import Request
-from moorage.spec.resources import Resources
 
 Rank = tuple[float, ...]
+
+NOT_SELECTED = "instances"
+REFUSED = "refusal"
+"""The `field` of the two mismatches that single out a host."""
+
+_NOT_SELECTED = Mismatch(NOT_SELECTED, "", "")
+# These are read for every group of hosts, and plain names are faster than an enum's members.
+_NOW, _SOON, _EMPTY, _NEVER = range(len(Horizon) + 1)
+_READY, _LEAVING = Condition.READY, Condition.LEAVING
+_USABLE_BY = {Condition.READY: _NOW, Condition.STARTING: _SOON}
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,73 +34,83 @@ class Pick:
     blocks: tuple[int, ...]
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Group:
-    """Interchangeable hosts, and how they suit each kind of job in the request."""
+@dataclass(frozen=True, eq=False)
+class Suitability:
+    """How one make of host suits each kind of job in the request."""
 
-    standing: Standing
-    nums: Sequence[int]
     outcomes: tuple[Fits | Misfits, ...]
-    """Empty while the hosts' hardware is unknown."""
+    """Empty while its hardware is unknown."""
+    wastes_gpus: bool = False
+    """Its blocks come with GPUs that no job of the request needs."""
 
-    @property
+    @cached_property
     def fits(self) -> Fits | None:
         return next((outcome for outcome in self.outcomes if isinstance(outcome, Fits)), None)
 
-    def holds(self, kind: int, horizon: Horizon) -> bool:
-        condition = self.standing.condition
-        if not self.outcomes:
-            # It may turn out to fit, and a run must not fail while we find out.
-            return condition is Condition.STARTING and horizon is not Horizon.NOW
-        outcome = self.outcomes[kind]
-        return (
-            isinstance(outcome, Fits)
-            and (condition is Condition.READY or horizon is Horizon.EMPTY)
-            and outcome.within(self.standing.available[horizon])
-        )
+    @cached_property
+    def is_ruled_out(self) -> bool:
+        return bool(self.outcomes) and self.fits is None
 
-    def rank(self, horizon: Horizon) -> Rank:
+
+@dataclass(slots=True, eq=False)
+class Group:
+    """Interchangeable hosts."""
+
+    standing: Standing
+    nums: Sequence[int]
+    suitability: Suitability
+    soonest: Sequence[int]
+    """For each kind of job, the first horizon by which such a host has room, if any is."""
+
+    def rank(self, horizon: int) -> Rank:
         """Lower is better: cheap, then full, then small, which keeps big hosts for big runs."""
-        shape = self.standing.shape
-        if shape is None:
-            return (float("inf"),)
-        free = self.standing.available[min(horizon, Horizon.SOON)]
-        emptiness = sum(free) / len(shape.blocks)
-        if horizon is Horizon.EMPTY:
-            # A run that has to wait does best to wait for the hosts that are nearest to free.
-            return (self.standing.condition is not Condition.READY, -emptiness)
-        gpus = sum(len(kind.gpus) * count for kind, count in zip(shape.kinds, free, strict=True))
-        cpus = sum(kind.cpus * count for kind, count in zip(shape.kinds, free, strict=True))
-        return (self.standing.listing.price_microdollars, emptiness, gpus, cpus)
+        standing = self.standing
+        if horizon < _EMPTY:
+            price = standing.listing.price_microdollars
+            return (price, self.suitability.wastes_gpus, *standing.spare[horizon])
+        # A run that has to wait does best to wait for the hosts that are nearest to free.
+        return (standing.condition is not _READY, -standing.spare[_SOON][0])
 
 
 class Survey:
     def __init__(self, pool: Pool, request: Request) -> None:
         self.pool = pool
-        self.kinds: list[Resources] = list(Counter(request.jobs))
-        self._jobs = [self.kinds.index(job) for job in request.jobs]
-        self.groups = [
-            Group(standing, nums, self._outcomes(standing, request))
-            for standing, nums in sorted(pool.groups.items(), key=lambda item: item[1][0])
-            if standing.condition is not Condition.LEAVING
-        ]
+        self._request = request
+        self._never = (_NEVER,) * len(request.kinds)
+        self._assigned: dict[Horizon, list[Group | None]] = {}
+        self.groups: list[Group] = []
+        for make, alike in pool.groups.items():
+            suitability = self._suitability(*make)
+            self.groups += [
+                Group(standing, nums, suitability, self._soonest(standing, suitability))
+                for standing, nums in alike.items()
+                if standing.condition is not _LEAVING
+            ]
+        if request.instances or request.refusals:
+            self.groups = [part for group in self.groups for part in self._single_out(group)]
+        # The index's own order depends on its history, and a decision must not.
+        self.groups.sort(key=lambda group: group.nums[0])
 
     def assign(self, horizon: Horizon) -> list[Group | None]:
         """For each job, the group that its host comes from, if there is a host for it."""
-        kinds = range(len(self.kinds))
-        usable = [g for g in self.groups if any(g.holds(kind, horizon) for kind in kinds)]
-        usable.sort(key=lambda group: group.rank(horizon))
-        suitable = {kind: [g for g in usable if g.holds(kind, horizon)] for kind in kinds}
-        return match(self._jobs, suitable, {group: len(group.nums) for group in usable})
+        if horizon not in self._assigned:
+            by = int(horizon)
+            usable = [group for group in self.groups if min(group.soonest) <= by]
+            usable.sort(key=lambda group: group.rank(by))
+            kinds = range(len(self._request.kinds))
+            suitable = {kind: [g for g in usable if g.soonest[kind] <= by] for kind in kinds}
+            sizes = {group: len(group.nums) for group in usable}
+            self._assigned[horizon] = match(self._request.jobs, suitable, sizes)
+        return self._assigned[horizon]
 
     def picks(self, assigned: Sequence[Group | None], horizon: Horizon) -> tuple[Pick, ...]:
         """Name the hosts and the blocks, as far as they are available by `horizon`."""
         unused = {group: iter(group.nums) for group in assigned if group}
         picks = []
-        for kind, group in zip(self._jobs, assigned, strict=True):
+        for kind, group in zip(self._request.jobs, assigned, strict=True):
             if group is not None:
-                host = self.pool.hosts[next(unused[group])]
-                outcome = group.outcomes[kind] if group.outcomes else Fits(())
+                host, outcomes = self.pool.hosts[next(unused[group])], group.suitability.outcomes
+                outcome = outcomes[kind] if outcomes else Fits(())
                 assert isinstance(outcome, Fits)
                 picks.append(Pick(host.instance, claimed_blocks(host, outcome, horizon)))
         return tuple(picks)
@@ -97,12 +118,50 @@ class Survey:
     def hosts(self, group: Group) -> Iterator[Host]:
         return (self.pool.hosts[num] for num in group.nums)
 
-    def _outcomes(self, standing: Standing, request: Request) -> tuple[Fits | Misfits, ...]:
-        if misfits := filtered_out(standing.listing, request.filters):
-            return (misfits,) * len(self.kinds)
-        if standing.shape is None:
-            return ()
-        return tuple(fit(standing.shape, kind, whole=request.is_gang) for kind in self.kinds)
+    def _suitability(self, listing: Listing, shape: Shape | None) -> Suitability:
+        request = self._request
+        if misfits := filtered_out(listing, request.filters):
+            return Suitability((misfits,) * len(request.kinds))
+        if shape is None:
+            return Suitability(())
+        runtime = runtime_in(self.pool.fleet, request)
+        outcomes = tuple(fit(shape, kind, runtime, whole=request.is_gang) for kind in request.kinds)
+        has_gpus = not shape.per_device and bool(shape.kinds[0].gpus)
+        return Suitability(outcomes, has_gpus and not any(k.wants_gpus for k in request.kinds))
+
+    def _soonest(self, standing: Standing, suitability: Suitability) -> Sequence[int]:
+        start = _USABLE_BY.get(standing.condition, _EMPTY)
+        if suitability.fits:
+            return [
+                outcome.soonest(standing.available, start) if isinstance(outcome, Fits) else _NEVER
+                for outcome in suitability.outcomes
+            ]
+        # A host that is being set up may turn out to fit, and a run must not fail meanwhile.
+        is_hopeful = start == _SOON and not suitability.outcomes
+        return (_SOON,) * len(self._never) if is_hopeful else self._never
+
+    def _single_out(self, group: Group) -> Iterator[Group]:
+        refusals = {each.instance_name: each.message for each in self._request.refusals}
+        parts: dict[Mismatch | None, list[int]] = defaultdict(list)
+        for host in self.hosts(group):
+            instance, mismatch = host.instance, None
+            if not self._request.selects(instance, self.pool.fleet):
+                mismatch = _NOT_SELECTED
+            elif instance.name in refusals:
+                mismatch = Mismatch(REFUSED, instance.name, refusals[instance.name])
+            parts[mismatch].append(instance.num)
+        for mismatch, nums in parts.items():
+            if mismatch is None:
+                yield replace(group, nums=nums)
+            else:
+                ruled_out = Suitability((Misfits((mismatch,)),) * len(self._never))
+                yield Group(group.standing, nums, ruled_out, self._never)
+
+
+def runtime_in(fleet: Fleet, request: Request) -> Runtime:
+    if request.has_image:
+        return Runtime.OWN_IMAGE
+    return Runtime.PROCESS if fleet.runs_processes else Runtime.DEFAULT_IMAGE
 
 
 def claimed_blocks(host: Host, fits: Fits, horizon: Horizon) -> tuple[int, ...]:

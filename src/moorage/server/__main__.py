@@ -1,6 +1,7 @@
 """The embedded server, which clients start as `python -m moorage.server IDLE_SECONDS`."""
 
 import logging
+import os
 import sys
 
 from moorage.server.main import serve
@@ -11,4 +12,6 @@ logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
 try:
     serve(Settings(Home(), has_local_fleet=True, idle_exit_seconds=float(sys.argv[1])))
 except StartupError as error:
-    sys.exit(str(error))
+    # To the command that started us, and not to the log: the disk may be full.
+    sys.stdout.buffer.write(os.fsencode(str(error)))
+    sys.exit(1)

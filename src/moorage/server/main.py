@@ -7,20 +7,23 @@ import os
 import secrets
 import signal
 import socket
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractAsyncContextManager, closing, contextmanager
+from functools import partial
 from time import monotonic
 
 import uvloop
 
+from moorage.backends.executor import Executor, SshLogin
 from moorage.backends.hosts.local import connect_local
 from moorage.control.bootstrap import bootstrap
 from moorage.control.clock import Clock
 from moorage.control.control import Control
+from moorage.control.links import run_control
 from moorage.server.api.app import create_app
 from moorage.server.api.context import CLOSING, Activity
 from moorage.server.http import HttpServer, listen, url_of
-from moorage.server.settings import Settings, StartupError
+from moorage.server.settings import Settings, StartupError, read_policy
 from moorage.store.errors import StoreError
 from moorage.store.files import write_durably
 from moorage.store.store import Store
@@ -64,10 +67,10 @@ async def _run(
     home, closing, activity = settings.home, asyncio.Event(), Activity()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, closing.set)
-    control = await Control.load(store, Clock())
+    control = await Control.load(store, Clock(), read_policy(home.server_settings))
 
     async with asyncio.TaskGroup() as tasks:
-        background = [tasks.create_task(control.run(lambda _: connect_local(home.local_fleet)))]
+        background = [tasks.create_task(run_control(control, partial(_connect, home, store)))]
         hostname = socket.gethostname() if settings.has_local_fleet else None
         await control.writer.write(bootstrap, _admin_token(settings), local_hostname=hostname)
         http = HttpServer(create_app(control, activity), closing)
@@ -86,6 +89,17 @@ async def _run(
         home.address.unlink(missing_ok=True)
         activity.is_closing = True
         control.writer.bell.ring(CLOSING)
+
+
+def _connect(
+    home: Home, store: Store, route: Sequence[SshLogin]
+) -> AbstractAsyncContextManager[Executor]:
+    if not route:
+        return connect_local(home.local_fleet)
+    # A server without SSH fleets is spared the time and memory that this takes.
+    from moorage.backends.hosts.ssh import connect_ssh
+
+    return connect_ssh(route, store.installation_id)
 
 
 def _admin_token(settings: Settings) -> str:

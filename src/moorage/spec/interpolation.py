@@ -35,6 +35,23 @@ def interpolate(
     return _EXPRESSION.sub(substitute, text)
 
 
+def escape(text: str) -> str:
+    """Return what `interpolate` turns into exactly this text."""
+    return _EXPRESSION.sub(lambda expression: f"${expression[0]}", text)
+
+
+def fill_addresses(text: str, addresses: Mapping[str, str]) -> str:
+    """The pass that follows one that kept `groups`. Any other expression is plain text by now."""
+
+    def substitute(expression: re.Match[str]) -> str:
+        body = expression["body"].strip()
+        if expression["escape"] and body.startswith("groups["):
+            return expression[0][1:]
+        return addresses.get(body, expression[0])
+
+    return _EXPRESSION.sub(substitute, text)
+
+
 def _unknown(
     body: str, namespace: str, values: Mapping[str, Mapping[str, str]], keep: Collection[str]
 ) -> str:

@@ -157,3 +157,7 @@ class Resources(Model):
     """Accelerators. If left out, machines with and without them match."""
     disk: Disk | None = Field(default_factory=lambda: Disk(size=SizeRange(min=100)))
     """Disk space."""
+
+    @property
+    def wants_gpus(self) -> bool:
+        return bool(self.gpu and self.gpu.count.min)

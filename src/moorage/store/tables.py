@@ -18,11 +18,20 @@ from sqlalchemy import (
 from moorage.model.account import Project, User
 from moorage.model.attempt import Attempt, AttemptReason, AttemptStatus, Seat
 from moorage.model.event import Event
-from moorage.model.fleet import Allocation, Fleet, FleetStatus, Instance, InstanceStatus, Listing
+from moorage.model.fleet import (
+    Allocation,
+    Fleet,
+    FleetStatus,
+    Hop,
+    Instance,
+    InstanceStatus,
+    Listing,
+)
 from moorage.model.hardware import Hardware
 from moorage.model.repo import Repo
-from moorage.model.run import Run, RunReason, RunStatus
+from moorage.model.run import Refusal, Run, RunReason, RunStatus
 from moorage.model.run_spec import RunSpec
+from moorage.model.secret import Secret
 from moorage.model.shape import Division
 from moorage.spec.fleet import Fleet as FleetConfiguration
 from moorage.store.columns import Json, Moment, Word
@@ -74,6 +83,16 @@ repos = Table(
     Column("sealed_access", Text),
 )
 
+secrets = Table(
+    "secrets",
+    metadata,
+    _id(),
+    _refers("project_id", "projects"),
+    _required("name", String),
+    _required("sealed_value", Text),
+    Index("secrets_by_name", "project_id", "name", unique=True),
+)
+
 fleets = Table(
     "fleets",
     metadata,
@@ -97,9 +116,15 @@ instances = Table(
     _required("hostname", String),
     _required("division", Json(Division)),
     _required("created_at", Moment),
+    _required("route", Json(tuple[Hop, ...])),
+    Column("internal_ip", String),
     _required("status", Word(InstanceStatus)),
+    Column("fingerprint", String),
     Column("hardware", Json(Hardware)),
+    Column("diminished", Json(Hardware)),
     Column("fault", Text),
+    _required("lost_attempts", Json(tuple[str, ...])),
+    _required("is_drained", Boolean),
     Column("finished_at", Moment),
 )
 
@@ -119,6 +144,9 @@ runs = Table(
     _required("tries", Integer),
     _required("failures", Integer),
     Column("due_at", Moment),
+    Column("gives_up_at", Moment),
+    _required("refusals", Json(tuple[Refusal, ...])),
+    Column("refusals_end_at", Moment),
     _refers("fleet_id", "fleets", nullable=True),
     Column("reason", Word(RunReason)),
     Column("finished_at", Moment),
@@ -146,6 +174,7 @@ attempts = Table(
     _required("submitted_at", Moment),
     _required("status", Word(AttemptStatus)),
     Column("seat", Json(Seat)),
+    _required("is_ready", Boolean),
     Column("started_at", Moment),
     Column("working_dir", Text),
     Column("finished_at", Moment),
@@ -185,6 +214,7 @@ TABLE_OF: dict[type, Table] = {
     User: users,
     Project: projects,
     Repo: repos,
+    Secret: secrets,
     Fleet: fleets,
     Instance: instances,
     Run: runs,

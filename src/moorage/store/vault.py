@@ -1,6 +1,7 @@
 """Encryption of the credentials that the database holds."""
 
 import base64
+import hmac
 import os
 from pathlib import Path
 
@@ -20,7 +21,8 @@ class Vault:
         if not key_file.exists():
             write_durably(key_file, base64.b64encode(AESGCM.generate_key(256)))
         self._key_file = key_file
-        self._cipher = AESGCM(base64.b64decode(key_file.read_bytes()))
+        self._key = base64.b64decode(key_file.read_bytes())
+        self._cipher = AESGCM(self._key)
 
     def seal(self, text: str) -> str:
         nonce = os.urandom(_NONCE_BYTES)
@@ -34,3 +36,7 @@ class Vault:
             raise StoreError(
                 f"a stored credential was encrypted with another key than {self._key_file}"
             ) from None
+
+    def derive(self, purpose: str) -> bytes:
+        """32 secret bytes that are the same after a restart, and need no storing."""
+        return hmac.digest(self._key, purpose.encode(), "sha256")

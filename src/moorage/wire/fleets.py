@@ -1,10 +1,10 @@
 """Fleets and their instances."""
 
-from typing import Any
+from typing import Any, Literal
 
 from typing_extensions import TypedDict
 
-from moorage.wire.offers import InstanceType
+from moorage.wire.offers import InstanceType, Offer
 
 FleetSpec = dict[str, Any]
 
@@ -35,6 +35,10 @@ class Instance(TypedDict):
     health_status: str
     total_blocks: int | None
     busy_blocks: int
+    internal_ip: str | None
+    """Ours: where the other nodes of a task reach it."""
+    drained: bool
+    """Ours."""
     runs: list[str]
     """Ours: the runs that hold blocks."""
 
@@ -48,3 +52,19 @@ class Fleet(TypedDict):
     status: str
     status_message: str | None
     instances: list[Instance]
+
+
+class FleetPlan(TypedDict):
+    project_name: str
+    user: str
+    spec: FleetSpec
+    effective_spec: FleetSpec
+    current_resource: Fleet | None
+    offers: list[Offer]
+    total_offers: int
+    max_offer_price: float | None
+    action: Literal["create", "update"]
+    changes: list[str]
+    """Ours: what an update would do, in words."""
+    notes: list[str]
+    """Ours: what else would follow."""

@@ -18,6 +18,7 @@ class Home:
         self.path = path.expanduser().absolute()
         self.client_settings = self.path / "config.yml"
         self.server = self.path / "server"
+        self.server_settings = self.server / "config.yml"
         self.data = self.server / "data"
         self.local_fleet = self.server / "local"
         self.token = self.server / "token"

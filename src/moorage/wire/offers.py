@@ -35,5 +35,7 @@ class Offer(TypedDict):
     availability: str
     availability_zones: list[str] | None
     instance_runtime: str
+    instance_name: str
+    """Ours."""
     blocks: int
     total_blocks: int

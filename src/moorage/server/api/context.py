@@ -6,7 +6,7 @@ from time import monotonic
 from typing import Annotated
 
 from fastapi import Depends, Request, Response
-from pydantic import AfterValidator, model_validator
+from pydantic import AfterValidator, ConfigDict, Field, model_validator
 from pydantic_core import to_json
 
 from moorage.control.control import Control
@@ -32,6 +32,9 @@ class Activity:
 class Body(Envelope):
     """A whole request, held to the same limits as a file."""
 
+    # Built any later, it would be outside FastAPI's filter of Pydantic's warnings.
+    model_config = ConfigDict(defer_build=False)
+
     @model_validator(mode="before")
     @classmethod
     def _within_limits(cls, value: object) -> object:
@@ -48,6 +51,7 @@ def _in_utc(time: datetime) -> datetime:
 
 
 Time = Annotated[datetime, AfterValidator(_in_utc)]
+Names = Annotated[list[str], Field(max_length=1000)]
 
 
 def reply(shape: object) -> Response:

@@ -20,6 +20,7 @@ from moorage.placement.offers import View
 from moorage.server.api.context import (
     CLOSING,
     Body,
+    Names,
     TheActivity,
     TheCaller,
     TheControl,
@@ -35,8 +36,6 @@ from moorage.store.queries import Page, RunRecord
 from moorage.wire import runs as wire
 
 router = APIRouter()
-
-Names = Annotated[list[str], Field(max_length=1000)]
 
 
 class ListRuns(Body):
@@ -147,8 +146,7 @@ async def watch_run(
 @router.post("/api/project/{project}/runs/why", response_model=wire.Why)
 async def explain_run(body: GetRun, control: TheControl, caller: TheCaller) -> Response:
     record = await body.find(control, caller)
-    answer = why(record, control.state, control.writer.cycle, control.writer.clock.now())
-    return reply(why_view(record.run, answer, control.store.logs))
+    return reply(why_view(record.run, why(record, control), control.store.logs))
 
 
 @router.post("/api/project/{project}/runs/get_plan", response_model=wire.RunPlan)

@@ -1,10 +1,18 @@
 """Fleets and their instances."""
 
+from moorage.control.fleet_plan import FleetPlan, without_private_keys
+from moorage.control.runs import Caller
 from moorage.control.state import State
+from moorage.model.fitness import cluster_address
 from moorage.model.fleet import Fleet, InstanceStatus
 from moorage.placement.inventory import Host
 from moorage.server.views.offers import backend_name, instance_type_view, price
+from moorage.spec.fleet import Fleet as FleetConfiguration
 from moorage.wire import fleets as wire
+
+_LOCAL_STEPS_BACK = (
+    'From then on, fleet "local" serves only runs that name it, as with --fleet local.'
+)
 
 
 def fleet_view(fleet: Fleet, state: State) -> wire.Fleet:
@@ -13,7 +21,7 @@ def fleet_view(fleet: Fleet, state: State) -> wire.Fleet:
         "id": fleet.id,
         "name": fleet.name,
         "project_name": project_name,
-        "spec": {"configuration": fleet.configuration.model_dump(mode="json"), "profile": {}},
+        "spec": _spec_view(fleet.configuration),
         "created_at": fleet.created_at.isoformat(),
         "status": fleet.status,
         "status_message": None,
@@ -21,11 +29,34 @@ def fleet_view(fleet: Fleet, state: State) -> wire.Fleet:
     }
 
 
+def fleet_plan_view(
+    plan: FleetPlan, caller: Caller, configuration: FleetConfiguration, state: State
+) -> wire.FleetPlan:
+    return {
+        "project_name": caller.project.name,
+        "user": caller.user.name,
+        # dstack's client applies the spec that it gets back, so this one keeps the keys it sent.
+        "spec": _spec_view(configuration),
+        "effective_spec": _spec_view(without_private_keys(configuration)),
+        "current_resource": fleet_view(plan.current, state) if plan.current else None,
+        "offers": [],
+        "total_offers": 0,
+        "max_offer_price": None,
+        "action": "update" if plan.current else "create",
+        "changes": list(plan.changes),
+        "notes": [_LOCAL_STEPS_BACK] if plan.demotes_local else [],
+    }
+
+
+def _spec_view(configuration: FleetConfiguration) -> wire.FleetSpec:
+    return {"configuration": configuration.model_dump(mode="json"), "profile": {}}
+
+
 def _instance_view(host: Host, fleet: Fleet, project_name: str) -> wire.Instance:
     instance = host.instance
     listing, shape, hardware = instance.listing, instance.shape, instance.hardware
     status: str = instance.status
-    if instance.status is InstanceStatus.READY:
+    if instance.status is InstanceStatus.READY or (instance.fault and host.holders):
         status = "busy" if host.holders else "idle"
     gpu_fault = hardware.gpu_fault if hardware else None
     return {
@@ -36,7 +67,7 @@ def _instance_view(host: Host, fleet: Fleet, project_name: str) -> wire.Instance
         "fleet_id": fleet.id,
         "fleet_name": fleet.name,
         "status": status,
-        "status_message": instance.fault or gpu_fault,
+        "status_message": instance.fault or host.defect or gpu_fault,
         "created": instance.created_at.isoformat(),
         "backend": backend_name(listing),
         "region": listing.region,
@@ -49,8 +80,10 @@ def _instance_view(host: Host, fleet: Fleet, project_name: str) -> wire.Instance
             else None
         ),
         "unreachable": instance.fault is not None,
-        "health_status": "warning" if gpu_fault else "healthy",
+        "health_status": "failure" if host.defect else "warning" if gpu_fault else "healthy",
         "total_blocks": len(shape.blocks) if shape else None,
         "busy_blocks": len(host.holders),
+        "internal_ip": None if fleet.built_in else cluster_address(instance, fleet),
+        "drained": instance.is_drained,
         "runs": sorted({holder.run_name for holder in host.holders.values()}),
     }

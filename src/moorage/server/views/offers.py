@@ -32,7 +32,7 @@ def instance_type_view(listing: Listing, share: Share) -> wire.InstanceType:
     }
 
 
-def offer_view(listing: Listing, share: Share, availability: str) -> wire.Offer:
+def offer_view(listing: Listing, share: Share, availability: str, instance_name: str) -> wire.Offer:
     return {
         "backend": backend_name(listing),
         "instance": instance_type_view(listing, share),
@@ -41,6 +41,7 @@ def offer_view(listing: Listing, share: Share, availability: str) -> wire.Offer:
         "availability": availability,
         "availability_zones": None,
         "instance_runtime": "shim",
+        "instance_name": instance_name,
         "blocks": share.blocks,
         "total_blocks": share.total_blocks,
     }

@@ -2,14 +2,13 @@
 
 from moorage.control.plan import Plan
 from moorage.control.runs import Caller
-from moorage.model.job import Job
 from moorage.model.run_spec import RunSpec
 from moorage.model.units import counted
 from moorage.placement.explain import explain
 from moorage.placement.offers import Offers
 from moorage.placement.place import Blocked, Placed
 from moorage.server.views.offers import offer_view
-from moorage.server.views.runs import VERDICTS, job_spec_view
+from moorage.server.views.runs import VERDICTS, job_spec_views
 from moorage.wire import runs as wire
 
 
@@ -21,7 +20,10 @@ def plan_view(
         "user": caller.user.name,
         "run_spec": sent.model_dump(mode="json"),
         "effective_run_spec": effective.model_dump(mode="json"),
-        "job_plans": [_job_plan_view(effective, job, offers) for job, offers in plan.offers],
+        "job_plans": [
+            _job_plan_view(*pair)
+            for pair in zip(job_spec_views(effective), plan.offers, strict=True)
+        ],
         "current_resource": current,
         "action": "update" if plan.updates else "create",
         "decision": _decision_view(plan, plan.outcome) if plan.outcome else None,
@@ -29,11 +31,14 @@ def plan_view(
     }
 
 
-def _job_plan_view(spec: RunSpec, job: Job, offers: Offers) -> wire.JobPlan:
+def _job_plan_view(job: wire.JobSpec, offers: Offers) -> wire.JobPlan:
     dearest = offers.max_price_microdollars
     return {
-        "job_spec": job_spec_view(spec, job),
-        "offers": [offer_view(o.instance.listing, o.share, o.availability) for o in offers.first],
+        "job_spec": job,
+        "offers": [
+            offer_view(o.instance.listing, o.share, o.availability, o.instance.name)
+            for o in offers.first
+        ],
         "total_offers": offers.total,
         "max_price": None if dearest is None else dearest / 1e6,
     }

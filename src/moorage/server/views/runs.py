@@ -1,12 +1,13 @@
 """Runs, their jobs and their attempts."""
 
+from collections import defaultdict
 from datetime import datetime
 from typing import Literal
 
 from moorage.control.state import State
 from moorage.control.why import Why, cause_of
-from moorage.model.attempt import Attempt, AttemptReason, Seat
-from moorage.model.job import Job, job_name, jobs_of
+from moorage.model.attempt import Attempt, AttemptReason, AttemptStatus, Seat
+from moorage.model.job import Job, command_line, job_name, jobs_of
 from moorage.model.retry import retry_policy
 from moorage.model.run import Run, RunStatus
 from moorage.model.run_spec import RunSpec
@@ -31,18 +32,12 @@ _SPOT = {"spot": True, "auto": None}
 
 def run_view(record: RunRecord, state: State) -> wire.Run:
     run, culprit = record.run, record.culprit
-    jobs = [
-        wire.Job(
-            job_spec=job_spec_view(run.spec, job),
-            job_submissions=[
-                _submission_view(attempt, run)
-                for attempt in record.attempts
-                if attempt.job_num == job.job_num
-            ],
-        )
-        # A run that awaits its first scheduled start has no jobs yet.
-        for job in (jobs_of(run.spec) if run.tries else ())
-    ]
+    submissions: dict[int, list[wire.JobSubmission]] = defaultdict(list)
+    for attempt in record.attempts:
+        submissions[attempt.job_num].append(_submission_view(attempt, run))
+    # A run that awaits its first scheduled start has no jobs yet.
+    specs = job_spec_views(run.spec) if run.tries else []
+    jobs = [wire.Job(job_spec=spec, job_submissions=submissions[spec["job_num"]]) for spec in specs]
     is_pending = run.status is RunStatus.PENDING
     return {
         "id": run.id,
@@ -56,7 +51,7 @@ def run_view(record: RunRecord, state: State) -> wire.Run:
         "submitted_at": run.submitted_at.isoformat(),
         "last_processed_at": run.updated_at.isoformat(),
         "status": run.status,
-        "status_message": "retrying" if is_pending and run.failures else run.status,
+        "status_message": _run_status_message(record),
         "termination_reason": run.reason,
         "error": cause_of(culprit, run).cause if culprit else None,
         "run_spec": run.spec.model_dump(mode="json"),
@@ -70,22 +65,27 @@ def run_view(record: RunRecord, state: State) -> wire.Run:
     }
 
 
-def job_spec_view(spec: RunSpec, job: Job) -> wire.JobSpec:
+def job_spec_views(spec: RunSpec) -> list[wire.JobSpec]:
+    jobs = jobs_of(spec)
+    return [_job_spec_view(spec, job, len(jobs)) for job in jobs]
+
+
+def _job_spec_view(spec: RunSpec, job: Job, job_count: int) -> wire.JobSpec:
     configuration = spec.configuration
     retry = retry_policy(configuration.retry)
     return {
         "job_num": job.job_num,
         "job_name": job_name(spec.run_name or "dry-run", job.job_num, 0),
         "replica_num": 0,
-        "jobs_per_replica": 1,
-        "commands": list(job.command),
+        "jobs_per_replica": job_count,
+        "commands": list(command_line(configuration, job.commands)),
         "env": {name: value for name, value in configuration.env.items() if isinstance(value, str)},
         "image_name": configuration.image or "",
         "requirements": {
             "resources": job.resources.model_dump(mode="json"),
             "max_price": configuration.max_price,
             "spot": _SPOT.get(configuration.spot_policy or "", False),
-            "multinode": False,
+            "multinode": job_count > 1,
         },
         "max_duration": job.max_duration_seconds,
         "stop_duration": job.stop_duration_seconds,
@@ -125,7 +125,10 @@ def _submission_view(attempt: Attempt, run: Run) -> wire.JobSubmission:
         "finished_at": _time(attempt.finished_at),
         "status": attempt.status,
         "status_message": _status_message(attempt),
-        "termination_reason": reason,
+        # dstack's client knows no reason for running out of memory.
+        "termination_reason": (
+            AttemptReason.EXITED_WITH_ERROR if reason is AttemptReason.OUT_OF_MEMORY else reason
+        ),
         "termination_reason_message": attempt.message,
         "exit_status": attempt.exit_status,
         "error": cause_of(attempt, run).cause if reason and reason.fails_run else None,
@@ -134,7 +137,7 @@ def _submission_view(attempt: Attempt, run: Run) -> wire.JobSubmission:
         "job_runtime_data": (
             {
                 "network_mode": "host",
-                "offer": offer_view(seat.listing, seat.share, "busy"),
+                "offer": offer_view(seat.listing, seat.share, "busy", seat.instance_name),
                 "working_dir": attempt.working_dir,
             }
             if seat
@@ -149,12 +152,20 @@ def _provisioning_view(seat: Seat) -> wire.ProvisioningData:
         "instance_type": instance_type_view(seat.listing, seat.share),
         "instance_id": seat.instance_id,
         "hostname": seat.hostname,
-        "internal_ip": None,
+        "internal_ip": seat.internal_ip,
         "region": seat.listing.region,
         "price": price(seat.listing),
         "username": "",
-        "dockerized": False,
+        "dockerized": seat.in_container,
     }
+
+
+def _run_status_message(record: RunRecord) -> str:
+    run = record.run
+    if run.status is RunStatus.PENDING and run.failures:
+        return "retrying"
+    is_pulling = any(attempt.status is AttemptStatus.PULLING for attempt in record.current)
+    return "pulling" if is_pulling else run.status
 
 
 def _status_message(attempt: Attempt) -> str:
@@ -165,7 +176,9 @@ def _status_message(attempt: Attempt) -> str:
             return "no fleets" if (attempt.message or "").startswith(NO_FLEETS) else "no capacity"
         case AttemptReason.STOPPED:
             return "stopped"
-        case AttemptReason.EXECUTOR_ERROR:
+        case AttemptReason.OUT_OF_MEMORY:
+            return "out of memory"
+        case _ if attempt.status is AttemptStatus.FAILED:
             return "error"
         case _:
             return attempt.status

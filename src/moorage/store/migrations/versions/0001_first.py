@@ -48,6 +48,13 @@ def upgrade() -> None:
         Column("sealed_access", Text),
     )
     op.create_table(
+        "secrets",
+        _id(),
+        _refers("project_id", "projects"),
+        _required("name", String),
+        _required("sealed_value", Text),
+    )
+    op.create_table(
         "fleets",
         _id(),
         _refers("project_id", "projects"),
@@ -67,9 +74,15 @@ def upgrade() -> None:
         _required("hostname", String),
         _required("division", Text),
         _required("created_at", DateTime),
+        _required("route", Text),
+        Column("internal_ip", String),
         _required("status", String),
+        Column("fingerprint", String),
         Column("hardware", Text),
+        Column("diminished", Text),
         Column("fault", Text),
+        _required("lost_attempts", Text),
+        _required("is_drained", Boolean),
         Column("finished_at", DateTime),
     )
     op.create_table(
@@ -85,6 +98,9 @@ def upgrade() -> None:
         _required("tries", Integer),
         _required("failures", Integer),
         Column("due_at", DateTime),
+        Column("gives_up_at", DateTime),
+        _required("refusals", Text),
+        Column("refusals_end_at", DateTime),
         _refers("fleet_id", "fleets", nullable=True),
         Column("reason", String),
         Column("finished_at", DateTime),
@@ -100,6 +116,7 @@ def upgrade() -> None:
         _required("submitted_at", DateTime),
         _required("status", String),
         Column("seat", Text),
+        _required("is_ready", Boolean),
         Column("started_at", DateTime),
         Column("working_dir", Text),
         Column("finished_at", DateTime),
@@ -128,6 +145,7 @@ def upgrade() -> None:
     )
 
     unfinished = text("finished_at IS NULL")
+    op.create_index("secrets_by_name", "secrets", ["project_id", "name"], unique=True)
     op.create_index("runs_by_time", "runs", ["submitted_at", "id"])
     op.create_index("runs_by_name", "runs", ["project_id", "name", "submitted_at"])
     op.create_index(

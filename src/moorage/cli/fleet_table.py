@@ -1,0 +1,104 @@
+"""Fleets and their instances, as a table and as they are set up."""
+
+import time
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import click
+
+from moorage.cli import text
+from moorage.client.api import Api
+from moorage.client.follow import patiently
+from moorage.wire.fleets import Fleet, Instance
+
+_POLL_SECONDS = 0.2
+
+
+def fleets_table(fleets: Sequence[Fleet], *, verbose: bool = False) -> str:
+    hardware = ["RESOURCES", "DRIVER"] if verbose else ["GPU"]
+    headings = ["NAME", "NODES", *hardware, "SPOT", "BACKEND", "PRICE", "STATUS", "CREATED"]
+    headings += ["HOST", "RUNS", "ERROR"] * verbose
+    rows = (
+        [cells.get(heading, "") for heading in headings]
+        for fleet in fleets
+        for cells in _rows(fleet)
+    )
+    faults = (
+        text.printable(f"{instance['name']}: {instance['status_message']}")
+        for fleet in fleets
+        for instance in fleet["instances"]
+        if instance["status_message"] and not verbose
+    )
+    return "\n".join([text.table(headings, rows), *faults])
+
+
+def _rows(fleet: Fleet) -> Iterator[dict[str, str]]:
+    is_cluster = fleet["spec"]["configuration"]["placement"] == "cluster"
+    yield {
+        "NAME": fleet["name"],
+        "NODES": f"{len(fleet['instances'])}{' (cluster)' * is_cluster}",
+        "STATUS": text.Status(fleet["status"]),
+        "CREATED": text.ago(fleet["created_at"]),
+        "ERROR": fleet["status_message"] or "",
+    }
+    for instance in fleet["instances"]:
+        kind, driver = instance["instance_type"], instance["gpu_driver"]
+        yield {
+            "NAME": f"  instance={instance['instance_num']}",
+            "GPU": text.gpus(kind["resources"]) if kind else "-",
+            "RESOURCES": text.machine(kind["resources"]) if kind else "-",
+            "DRIVER": driver["version"] if driver else "-",
+            "SPOT": "spot" if kind and kind["resources"]["spot"] else "-",
+            "BACKEND": text.backend(instance["backend"], instance["region"]),
+            "PRICE": text.price(instance["price"]),
+            "STATUS": _status(instance),
+            "CREATED": text.ago(instance["created"]),
+            "HOST": instance["hostname"],
+            "RUNS": ", ".join(instance["runs"]),
+            "ERROR": instance["status_message"] or "",
+        }
+
+
+def _status(instance: Instance) -> str:
+    if instance["unreachable"]:
+        return text.Status("unreachable")
+    if instance["drained"]:
+        return "draining" if instance["runs"] else "drained"
+    if instance["health_status"] == "failure":
+        return text.Status("unfit")
+    if instance["status"] == "busy" and instance["total_blocks"] != 1:
+        return f"{instance['busy_blocks']}/{instance['total_blocks']} busy"
+    return text.Status(instance["status"])
+
+
+def show_setup(api: Api, fleet: Fleet) -> bool:
+    """Print a line for each host once it has been tried. True if all of them take jobs."""
+    reported: set[str] = set()
+    total = len(fleet["instances"])
+    while True:
+        for instance in fleet["instances"]:
+            is_tried = instance["status"] != "provisioning" or instance["unreachable"]
+            if is_tried and instance["id"] not in reported:
+                reported.add(instance["id"])
+                click.echo(text.printable(f"[{len(reported)}/{total}] {_outcome(instance)}"))
+        if all(instance["id"] in reported for instance in fleet["instances"]):
+            break
+        time.sleep(_POLL_SECONDS)
+        fleet = patiently(partial(api.get_fleet, fleet_id=fleet["id"]))
+    faulty = sum(map(_is_faulty, fleet["instances"]))
+    ready = f'Fleet "{fleet["name"]}" has {total - faulty} of {total} hosts ready.'
+    click.echo(f"{ready} The server keeps trying the rest." if faulty else ready)
+    return not faulty
+
+
+def _is_faulty(instance: Instance) -> bool:
+    return instance["unreachable"] or instance["health_status"] == "failure"
+
+
+def _outcome(instance: Instance) -> str:
+    name, kind = f"{instance['name']} ({instance['hostname']})", instance["instance_type"]
+    if _is_faulty(instance) or kind is None:
+        return f"{name} is not ready. {instance['status_message']}"
+    blocks = f" blocks={instance['total_blocks']}" * (instance["total_blocks"] != 1)
+    warning = f" {instance['status_message']}" if instance["status_message"] else ""
+    return f"{name} is ready: {text.machine(kind['resources'])}{blocks}.{warning}"

@@ -1,0 +1,93 @@
+"""The container that a job runs in."""
+
+import sys
+
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from moorage.backends.executor import Container, KeyPair, Mount, RegistryLogin
+from moorage.control.control import Control
+from moorage.control.policy import Policy
+from moorage.control.secrets import Opened
+from moorage.model.attempt import Attempt
+from moorage.model.hardware import GIB
+from moorage.model.job import Job
+from moorage.spec.mounts import InstanceMount
+from moorage.spec.runs import BaseRun
+
+_START_DOCKER = "start-dockerd"
+_MAKE_VENV = (
+    'export DSTACK_VENV_DIR="${{DSTACK_VENV_DIR:-/dstack/venv}}"'
+    ' && uv venv --quiet --seed --allow-existing --python {version} "$DSTACK_VENV_DIR"'
+    ' && . "$DSTACK_VENV_DIR/bin/activate"'
+)
+
+
+def container_for(attempt: Attempt, job: Job, control: Control, secrets: Opened) -> Container:
+    assert attempt.seat is not None
+    run = control.state.runs[attempt.run_id]
+    configuration, share, resources = run.spec.configuration, attempt.seat.share, job.resources
+    cpu_millis: int | None = max(share.cpu_millis, 1000)
+    memory_bytes: int | None = share.memory_bytes
+    is_local = control.state.instances[attempt.seat.instance_id].division == "per-device"
+    if is_local:
+        # A job was given only the least that it asks for here, and may use up to the most.
+        cpu_millis = resources.cpu.count.max and resources.cpu.count.max * 1000
+        memory_bytes = _bytes(resources.memory.max)
+    auth = configuration.registry_auth
+    is_gang = len(control.state.attempts_of(run)) > 1
+    return Container(
+        image=image_of(configuration, control.policy),
+        registry_login=(
+            RegistryLogin(secrets.fill(auth.username), secrets.fill(auth.password))
+            if auth
+            else None
+        ),
+        user=configuration.user,
+        privileged=bool(configuration.privileged or configuration.docker),
+        mounts=tuple(
+            Mount(mount.instance_path, mount.path)
+            for mount in configuration.volumes
+            if isinstance(mount, InstanceMount)
+        ),
+        cpu_millis=cpu_millis or None,
+        memory_bytes=memory_bytes,
+        shm_bytes=_bytes(resources.shm_size),
+        # Jobs that share a host would fight over ports such as torchrun's.
+        host_network=is_local or share.blocks == share.total_blocks,
+        peer_key=_key_pair(control.store.vault.derive(f"peers of {run.id}")) if is_gang else None,
+    )
+
+
+def image_of(configuration: BaseRun, policy: Policy) -> str:
+    if configuration.docker:
+        return policy.docker_image
+    return configuration.image or (
+        policy.nvcc_image if configuration.nvcc else policy.default_image
+    )
+
+
+def image_setup(configuration: BaseRun) -> tuple[str, ...]:
+    """Shell lines that make one of the server's images ready for the user's commands."""
+    if configuration.image:
+        return ()
+    if configuration.docker:
+        return (_START_DOCKER,)
+    if configuration.python:
+        return (_MAKE_VENV.format(version=configuration.python),)
+    make_venv = _MAKE_VENV.format(version="{}.{}".format(*sys.version_info))
+    return (f"if command -v uv >/dev/null; then {make_venv}; fi",)
+
+
+def _bytes(gigabytes: float | None) -> int | None:
+    return round(gigabytes * GIB) if gigabytes else None
+
+
+def _key_pair(seed: bytes) -> KeyPair:
+    key = Ed25519PrivateKey.from_private_bytes(seed)
+    encodings = serialization.Encoding
+    public = key.public_key().public_bytes(encodings.OpenSSH, serialization.PublicFormat.OpenSSH)
+    private = key.private_bytes(
+        encodings.PEM, serialization.PrivateFormat.OpenSSH, serialization.NoEncryption()
+    )
+    return KeyPair(public.decode(), private.decode())

@@ -1,0 +1,12 @@
+"""What the server's owner decides."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Policy:
+    default_image: str = "dstackai/base:0.16-base-ubuntu24.04"
+    nvcc_image: str = "dstackai/base:0.16-devel-ubuntu24.04"
+    docker_image: str = "dstackai/dind"
+    host_grace_period: int = 300
+    """Seconds for which a host may be unreachable before its jobs are declared lost."""
