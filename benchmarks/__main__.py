@@ -7,7 +7,7 @@ import click
 
 from moorage.cli.text import table
 
-GROUPS = ("local",)
+GROUPS = ("local", "placement", "hosts")
 
 figures = []
 for group in sys.argv[1:] or GROUPS:

@@ -1,0 +1,174 @@
+"""A checker for each promise. They trust the machines, and not what control believes."""
+
+from collections import Counter
+
+from moorage.backends.executor import Ending, Ready
+from moorage.control import runs
+from moorage.control.cycle import advance
+from moorage.control.plan import plan_run
+from moorage.control.state import State
+from moorage.control.transaction import Transaction
+from moorage.control.why import why
+from moorage.model.run import RunStatus
+from moorage.placement.inventory import Condition
+from moorage.placement.offers import View
+from moorage.placement.place import Placed, place
+from moorage.server.views.fleets import fleet_view
+from moorage.store.queries import RunRecord
+
+
+class Broken(Exception):
+    pass
+
+
+def require(holds, promise, what):
+    if not holds:
+        raise Broken(f"{promise}: {what}")
+
+
+def hosts(state):
+    return [host for fleet_id in sorted(state.fleets) for host in state.hosts_of(fleet_id)]
+
+
+class Promises:
+    def __init__(self, world):
+        self._world = world
+        self._attempts = {}
+        """The latest that was seen of every attempt there ever was."""
+        self._given_up_on = set()
+        self._checked = set()
+        """Jobs whose command we have seen begin."""
+
+    def after_step(self):
+        self._attempts |= self._world.state.attempts
+        self.whole_or_nothing()
+        self.nothing_is_booked_twice()
+        self.nothing_leaks()
+
+    def after_commit(self):
+        self.one_fact_one_place()
+        self.nothing_is_withheld()
+        self.no_silent_waiting()
+
+    def _jobs(self):
+        return {id: job for m in self._world.machines.values() for id, job in m.jobs.items()}
+
+    def whole_or_nothing(self):
+        promise, state = "whole or nothing", self._world.state
+        for run in state.runs.values():
+            seats = [attempt.seat for attempt in state.attempts_of(run)]
+            require(all(seats) or not any(seats), promise, f"{run.name} is partly placed")
+            fleets = {seat.instance_name.rpartition("-")[0] for seat in seats if seat}
+            require(len(fleets) <= 1, promise, f"{run.name} is in the fleets {fleets}")
+        jobs = self._jobs()
+        for attempt_id in [
+            id for id, job in jobs.items() if job.has_run and id not in self._checked
+        ]:
+            self._checked.add(attempt_id)
+            attempt = self._attempts[attempt_id]
+            same_try = (attempt.run_id, attempt.try_num)
+            gang = [a.id for a in self._attempts.values() if (a.run_id, a.try_num) == same_try]
+            ready = [id for id in gang if id in jobs and Ready() in jobs[id].facts]
+            require(len(gang) in (1, len(ready)), promise, f"{attempt_id} began before the rest")
+
+    def nothing_is_booked_twice(self):
+        promise = "nothing is booked twice"
+        for name, machine in self._world.machines.items():
+            live = [job.launch for job in machine.live_jobs]
+            gpus = Counter(gpu.id for launch in live for gpu in launch.gpus)
+            require(max(gpus.values(), default=1) == 1, promise, f"{name} shares GPUs: {gpus}")
+            shares = [self._attempts[launch.attempt_id].seat.share for launch in live]
+            used = sum(share.blocks for share in shares)
+            require(not shares or used <= shares[0].total_blocks, promise, f"{name} is overfull")
+
+    def one_fact_one_place(self):
+        promise, state = "one fact, one place", self._world.state
+        for fleet in state.fleets.values():
+            for shown in fleet_view(fleet, state)["instances"]:
+                seats = [a.seat for a in state.attempts.values() if a.seat and not a.is_finished]
+                held = sum(seat.share.blocks for seat in seats if seat.instance_id == shown["id"])
+                what = f"{shown['name']} shows {shown['busy_blocks']} busy, and jobs hold {held}"
+                require(shown["busy_blocks"] == held, promise, what)
+
+    def memory_is_the_database(self, rows):
+        """Call it only while no commit is under way."""
+        ours, stored = self._world.state, State(rows)
+        for name in ("runs", "attempts", "instances", "fleets"):
+            same = getattr(ours, name) == getattr(stored, name)
+            require(same, "one fact, one place", f"the {name} in memory are not those stored")
+        require(hosts(ours) == hosts(stored), "one fact, one place", "the inventory is stale")
+
+    def the_plan_is_the_decision(self, spec):
+        world = self._world
+        if world.state.due_by(world.clock.now()) or runs.active_run(
+            world.state, world.caller, spec
+        ):
+            return
+        with world.control.writer.rehearsal() as tx:
+            plan = plan_run(tx, world.caller, spec, View())
+        planned = "waits" if plan.waits else "fails"
+        if isinstance(plan.outcome, Placed):
+            planned = [pick.instance.name for pick in plan.outcome.picks]
+
+        tx = Transaction(world.state, world.clock)
+        run_id = runs.apply(tx, world.caller, spec, seen=None, force=False).id
+        advance(tx)
+        run = world.state.runs.get(run_id)
+        decided = "waits" if run else "fails"
+        if run and run.status is RunStatus.PROVISIONING:
+            decided = [attempt.seat.instance_name for attempt in world.state.attempts_of(run)]
+        tx.take_back()
+        require(planned == decided, "the plan is the decision", f"{planned} became {decided}")
+
+    def nothing_is_withheld(self):
+        """Only the queue's order may keep a run from room that there is."""
+        state = self._world.state
+        first = min((line[0] for line in state.queue.lines.values()), key=_turn, default=None)
+        if first:
+            has_room = isinstance(place(state.inventory, first.request), Placed)
+            require(not has_room, "nothing is withheld", f"{first.run_name} is first, and has room")
+
+    def a_crash_loses_and_repeats_nothing(self, records, accepted):
+        promise, jobs = "a crash loses and repeats nothing", self._jobs()
+        require(accepted <= {record.run.id for record in records}, promise, "a run is gone")
+        for record in records:
+            ran = {a.try_num for a in record.attempts if a.id in jobs and jobs[a.id].has_run}
+            require(record.run.retry or len(ran) <= 1, promise, f"{record.run.name} ran twice")
+            for attempt in record.attempts:
+                job = jobs.get(attempt.id)
+                if not job or not job.has_run or attempt.id in self._given_up_on:
+                    continue
+                stored = (self._world.store.logs.read(attempt.id, 0, -1), attempt.exit_status)
+                true = (job.output, job.ended.exit_status)
+                require(stored == true, promise, f"{record.run.name} has {stored}, not {true}")
+                was_lost = attempt.reason == "executor_error"
+                require(was_lost <= (job.ended.ending is Ending.LOST), promise, "it wasn't lost")
+
+    def nothing_leaks(self):
+        state = self._world.state
+        for host in hosts(state):
+            self._given_up_on |= set(host.instance.lost_attempts)
+            if host.condition is Condition.READY:
+                live = self._world.machines[host.instance.hostname].live_jobs
+                held = {attempt.id for attempt in state.attempts_on(host.instance.id)}
+                strays = {job.launch.attempt_id for job in live} - held
+                require(
+                    not strays, "nothing leaks", f"{host.instance.name} is offered under {strays}"
+                )
+
+    def nothing_is_left(self):
+        for host in hosts(self._world.state):
+            machine = self._world.machines[host.instance.hostname]
+            kept = machine.jobs.keys() - machine.buried
+            require(not kept, "nothing leaks", f"{host.instance.name} still keeps {kept}")
+
+    def no_silent_waiting(self):
+        for run in self._world.state.runs.values():
+            if run.status is RunStatus.SUBMITTED:
+                answer = why(RunRecord(run, (), None), self._world.control)
+                is_told = answer.verdict is not None and answer.next_step and answer.details[1:]
+                require(is_told, "no silent waiting", f"{run.name} says only {answer}")
+
+
+def _turn(ticket):
+    return (-ticket.priority, ticket.submitted_at)

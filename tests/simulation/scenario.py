@@ -1,0 +1,271 @@
+"""A stretch of a team's bad day, all of which follows from one seed."""
+
+import asyncio
+import logging
+import random
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+
+from moorage.backends.executor import Ending
+from moorage.control import fleets
+from moorage.control.errors import Refused
+from moorage.control.policy import Policy
+from moorage.spec.errors import SpecError
+from moorage.store import queries
+from moorage.store.errors import StoreError
+from moorage.store.queries import Page
+from tests.simulation.promises import Broken, Promises, hosts, require
+from tests.simulation.world import run_in_world, task
+
+_ACTIONS = 40
+_GRACE_SECONDS = 30
+_OUTAGE = "the simulated database is down"
+
+
+class FlakyDatabase:
+    """The real one, behind a commit that sometimes fails."""
+
+    def __init__(self, database, chance):
+        self.read, self.close = database.read, database.close
+        self.failure_rate = 0
+        self.is_committing = False
+        self._database, self._chance = database, chance
+
+    async def commit(self, changes):
+        if self._chance.random() < self.failure_rate:
+            raise StoreError(_OUTAGE)
+        self.is_committing = True
+        try:
+            await self._database.commit(changes)
+        finally:
+            self.is_committing = False
+
+
+class Scenario:
+    def __init__(self, world, seed):
+        self.world = world
+        self.chance = random.Random(f"scenario {seed}")
+        self.promises = Promises(world)
+        self.accepted = set()
+        self._fleets = {}
+        self._requests = set()
+        self._is_calm = False
+        self._last_cycle = None
+        world.policy = Policy(host_grace_period=_GRACE_SECONDS)
+        world.store.database = self._database = FlakyDatabase(world.store.database, self.chance)
+
+    async def play(self):
+        world, chance = self.world, self.chance
+        await world.start_server(local=False)
+        for name in "abc"[: chance.randint(1, 3)]:
+            await self._add_fleet(f"fleet{name}")
+        asyncio.get_running_loop().after_each_step(self._look)
+        actions = {
+            self._submit: 45,
+            self._stop: 10,
+            self._crash: 10,
+            self._cut: 8,
+            self._reboot: 4,
+            self._drain_or_resume: 4,
+            self._lose_a_gpu: 2,
+            self._edit_fleet: 4,
+            self._shake_the_database: 3,
+        }
+        for action in chance.choices(list(actions), list(actions.values()), k=_ACTIONS):
+            await action()
+            # Short pauses land the next action in the middle of this one's effects.
+            await world.pass_time(chance.choice([0.002, 0.02, 0.2, 2, 20]) * chance.random())
+        await self._calm_down()
+
+    def _look(self):
+        if self.world.is_up:
+            self.promises.after_step()
+            cycle, self._last_cycle = self._last_cycle, self.world.control.writer.cycle
+            if cycle is not self._last_cycle:
+                self.promises.after_commit()
+
+    async def _add_fleet(self, name):
+        chance = self.chance
+        gpus = chance.choice([0, 2, 4])
+        machines = self.world.add_machines(name, chance.randint(1, 5), cpus=4, gpus=gpus)
+        for machine in map(self.world.machines.get, machines):
+            machine.latency_seconds = lambda: chance.choice([0.001, 0.01, 0.3]) * chance.random()
+            machine.lateness_seconds = lambda: 0 if self._is_calm else chance.choice([0, 1, 50, 90])
+            machine.pull_seconds = lambda: chance.uniform(0, 10)
+            machine.setup_seconds = lambda: chance.choice([0.01, 2]) * chance.random()
+            machine.setup_fault = self._setup_fault
+        fields = {
+            "placement": chance.choice(["cluster", "cluster", "any"]),
+            "blocks": chance.choice([1, 2, "auto"]),
+            "queue": chance.random() < 0.5,
+        }
+        self._fleets[name] = (machines, fields)
+        await self.world.apply_fleet(name, machines, **fields)
+
+    def _setup_fault(self, launch):
+        faults = [None, (Ending.REFUSED, "Docker is down."), (Ending.PULL_FAILED, "No such image.")]
+        return None if self._is_calm else self.chance.choices(faults, [90, 8, 2])[0]
+
+    def _request(self, work):
+        """A user's request goes on beside the rest, and may be refused or die with the server."""
+
+        async def request():
+            with suppress(Refused, SpecError, StoreError):
+                await work
+
+        self._requests.add(asyncio.create_task(request()))
+
+    def _machine(self):
+        return self.world.machines[self.chance.choice(self._fleet()[1])]
+
+    def _fleet(self):
+        name = self.chance.choice(list(self._fleets))
+        return name, *self._fleets[name]
+
+    async def _submit(self):
+        chance = self.chance
+        commands = [
+            *["trap '' TERM"] * (chance.random() < 0.2),
+            "echo begun",
+            f"sleep {chance.choice([0.01, 3, 30, 100]) * chance.random():.3f}",
+            "echo ended",
+            f"exit {chance.choice([0, 0, 0, 7])}",
+        ]
+        fields = {
+            "nodes": chance.choice([1, 1, 1, 2, 2, 3]),
+            "resources": {"cpu": "1..", "gpu": chance.choice(["0..", "0..", "1..", "2.."])},
+            "priority": chance.choice([0, 0, 5]),
+            "retry": chance.choice([None, {"on_events": ["no-capacity"]}, {"duration": 40}]),
+            "startup_order": chance.choice([None, "master-first", "workers-first"]),
+            "stop_criteria": chance.choice([None, None, "master-done"]),
+            "max_duration": chance.choice([None, None, 20]),
+            "stop_duration": chance.choice([0, 5, 60]),
+        }
+        name = f"run-{chance.randrange(60)}"
+        self.promises.the_plan_is_the_decision(task(name, *commands, **fields))
+
+        async def submit():
+            self.accepted.add((await self.world.submit(name, *commands, **fields)).id)
+
+        self._request(submit())
+
+    async def _stop(self):
+        names = [run.name for run in self.world.state.runs.values() if self.chance.random() < 0.4]
+        self._request(self.world.stop(*names, abort=self.chance.random() < 0.3))
+
+    async def _crash(self):
+        await self._compare_with_the_database()
+        await self.world.crash_server()
+        for request in self._requests:
+            request.cancel()
+        self._database.failure_rate = 0
+        await asyncio.sleep(self.chance.choice([0, 1, 60]))
+        await self.world.start_server(local=False, settle_seconds=0)
+
+    async def _cut(self):
+        machine = self._machine()
+        machine.cut()
+        seconds = self.chance.choice([0.1, 10, 2 * _GRACE_SECONDS])
+        asyncio.get_running_loop().call_later(seconds, machine.heal)
+
+    async def _reboot(self):
+        self._machine().reboot()
+
+    async def _drain_or_resume(self):
+        name, machines, _ = self._fleet()
+        command = self.chance.choice([fleets.drain, fleets.resume])
+        self._request(self.world.change(command, name, [self.chance.randrange(len(machines))]))
+
+    async def _lose_a_gpu(self):
+        machine = self._machine()
+        whole = machine.hardware
+        if len(whole.gpus) % 2 == 0:
+            machine.hardware = replace(whole, gpus=whole.gpus[1:])
+            asyncio.get_running_loop().call_later(40, setattr, machine, "hardware", whole)
+
+    async def _edit_fleet(self):
+        name, machines, fields = self._fleet()
+        some = [machine for machine in machines if self.chance.random() < 0.8] or machines
+        self._request(self.world.apply_fleet(name, some, settle_seconds=0, **fields))
+
+    async def _shake_the_database(self):
+        self._database.failure_rate = 0 if self._database.failure_rate else 0.3
+
+    async def _compare_with_the_database(self):
+        def compare(connection):
+            if not self._database.is_committing:
+                self.promises.memory_is_the_database(queries.live_rows(connection))
+
+        await self._database.read(compare)
+
+    async def _calm_down(self):
+        """With the faults over, every run must reach its end and leave nothing behind."""
+        world = self.world
+        self._is_calm, self._database.failure_rate = True, 0
+        await world.pass_time(2 * _GRACE_SECONDS + 1)
+        for name, (machines, fields) in self._fleets.items():
+            with suppress(Refused):
+                await world.change(fleets.resume, name, None)
+            await world.apply_fleet(name, machines, **fields)
+        for _ in range(60):
+            # Only a run that could never fit may go on waiting, as its `retry` asks.
+            waiting = (world.control.writer.cycle.holdup(t) for t in _tickets(world.state))
+            if len(world.state.runs) == sum(not blocked.verdict for blocked in waiting):
+                break
+            await world.pass_time(30)
+        else:
+            stuck = {run.name: await world.why(run.name) for run in list(world.state.runs.values())}
+            raise Broken(f"no silent waiting: these never ended: {stuck}")
+        await world.stop(*(run.name for run in world.state.runs.values()))
+        await world.pass_time(20)
+
+        await self._compare_with_the_database()
+        records = await self._database.read(queries.list_runs, world.state.projects, Page(1000))
+        self.promises.a_crash_loses_and_repeats_nothing(records, self.accepted)
+        self.promises.nothing_is_left()
+        busy = [host.instance.name for host in hosts(world.state) if host.holders]
+        require(not busy, "nothing leaks", f"{busy} still have blocks taken")
+        for request in self._requests:
+            if not request.cancelled():
+                request.result()
+        self.records = records
+
+
+def _tickets(state):
+    return [ticket for line in state.queue.lines.values() for ticket in line]
+
+
+@contextmanager
+def _nothing_is_logged_but_outages():
+    class Collector(logging.Handler):
+        def emit(self, record):
+            if _OUTAGE not in (text := self.format(record)):
+                logged.append(text)
+
+    logged, handler = [], Collector()
+    loggers = [logging.getLogger(name) for name in ("moorage", "asyncio")]
+    for logger in loggers:
+        logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        for logger in loggers:
+            logger.removeHandler(handler)
+    assert not logged, logged[0]
+
+
+def play(seed):
+    """Raises `Broken` if a promise is. Returns the runs, as they ended."""
+    records = []
+
+    async def main(world):
+        scenario = Scenario(world, seed)
+        try:
+            await scenario.play()
+        finally:
+            asyncio.get_running_loop().after_each_step(None)
+        records.extend(scenario.records)
+
+    with _nothing_is_logged_but_outages():
+        run_in_world(main, seed)
+    return records

@@ -1,0 +1,21 @@
+"""SEEDS=500 plays the first 500 seeds, and SEEDS=17-17 replays one."""
+
+import os
+
+import pytest
+
+from tests.simulation.scenario import play
+
+_FIRST, _, _LAST = os.environ.get(
+    "SEEDS", "300" if os.environ.get("LABS") == "1" else "30"
+).partition("-")
+SEEDS = range(int(_FIRST), int(_LAST) + 1) if _LAST else range(int(_FIRST))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_no_promise_is_broken(seed):
+    assert all(record.run.is_finished for record in play(seed))
+
+
+def test_a_seed_replays_exactly():
+    assert play(1) == play(1)
