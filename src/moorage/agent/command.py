@@ -32,6 +32,7 @@ class Report(TypedDict, total=False):
     working_dir: str
     """The setup is done, and the child waits for `RELEASE`."""
     started: bool
+    container_id: str
     exit_status: int
     verdict: tuple[Ending, str]
     """Why the command never ran, or why it did not simply exit."""

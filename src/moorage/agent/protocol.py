@@ -92,6 +92,7 @@ class Fact(TypedDict, total=False):
     kind: Literal["ready", "started", "ended"]
     at: float
     working_dir: str
+    container_id: str | None
     ending: Ending
     exit_status: int | None
     message: str | None

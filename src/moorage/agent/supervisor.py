@@ -96,7 +96,8 @@ class _Supervisor:
         if self._stopping:
             return False
         self._command.execute()
-        self._record({"kind": "started", "working_dir": working_dir})
+        container_id = self._command.report.get("container_id")
+        self._record({"kind": "started", "working_dir": working_dir, "container_id": container_id})
         self._copying_output = True
         return True
 

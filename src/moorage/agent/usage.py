@@ -12,7 +12,6 @@ from typing import Iterator
 
 from . import processes
 from .containers.cgroups import list_members, measure_groups
-from .containers.leftovers import Note
 from .gpus import measure_cards
 from .protocol import Measurement, Usage
 from .spool import Spool, StateFolder
@@ -22,13 +21,11 @@ _CREDENTIALS = struct.Struct("3i")
 
 def measure(folder: StateFolder, root: Path = Path("/")) -> Measurement:
     attempts = {}
-    running = dict(_find_running(folder))
-    containers = {name: Note(folder, name).read() for name in running}
-    members = list_members(set(filter(None, containers.values())), root)
-    for attempt_id, spool in running.items():
+    running = list(_find_running(folder))
+    members = list_members([container_id for _, _, container_id in running if container_id], root)
+    for attempt_id, spool, container_id in running:
         # What ends at this very moment is left out.
         with contextlib.suppress(OSError, LookupError, ValueError):
-            container_id = containers[attempt_id]
             if container_id is None:
                 attempts[attempt_id] = _measure_processes(_find_supervisor(spool))
             else:
@@ -36,12 +33,14 @@ def measure(folder: StateFolder, root: Path = Path("/")) -> Measurement:
     return {"attempts": attempts, "gpus": measure_cards(root)}
 
 
-def _find_running(folder: StateFolder) -> Iterator[tuple[str, Spool]]:
+def _find_running(folder: StateFolder) -> Iterator[tuple[str, Spool, str | None]]:
+    """Each attempt's id and spool, and the id of its container."""
     for attempt_id in folder.list_attempts():
         with contextlib.suppress(ValueError):
             spool = folder.find_spool(attempt_id)
-            if spool and [fact["kind"] for fact in spool.read_facts()][-1:] == ["started"]:
-                yield attempt_id, spool
+            facts = spool.read_facts() if spool else []
+            if spool and facts and facts[-1]["kind"] == "started":
+                yield attempt_id, spool, facts[-1].get("container_id")
 
 
 def _find_supervisor(spool: Spool) -> int:

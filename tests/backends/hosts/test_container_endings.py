@@ -4,7 +4,7 @@ import asyncio
 
 from moorage.backends.executor import Container, Ending, Launch, Ready
 from moorage.model.hardware import MIB
-from tests.backends.hosts.engines import assemble, run_all
+from tests.backends.hosts.engines import Host, assemble, run_all
 from tests.backends.launches import (
     BURN,
     IDLE,
@@ -137,6 +137,30 @@ async def test_a_reboot_leaves_no_container_even_if_nobody_asks(host):
         while host.containers():
             await asyncio.sleep(0.05)
         assert await story_of(executor) == Story(b"hello\n", Ending.LOST, None, SUPERVISOR_LOST)
+
+
+async def test_a_container_does_not_outlive_its_engine(docker_host):
+    host = docker_host
+    async with host.connect() as executor:
+        await executor.start(host.job("echo hello; exec sleep 4242"))
+        await output_until(executor, b"hello\n")
+        host.exec("sh", "-c", "kill -KILL $(cat /run/docker.pid)")
+        story = await story_of(executor)
+        commands = host.exec("ps", "-eo", "args").splitlines()
+    host.lab.reboot(host.number)
+    async with host.connect(), asyncio.timeout(PATIENCE_SECONDS):
+        while host.containers():
+            await asyncio.sleep(0.05)
+    assert story == Story(b"hello\n", Ending.LOST, None, story.message)
+    assert story.message.startswith("The job's container was lost: Docker ")
+    assert "sleep 4242" not in commands
+
+
+async def test_a_podman_that_cannot_start_says_why(rough_lab):
+    host = Host(rough_lab, "podman")
+    rough_lab.put(host.number, "/usr/local/bin/podman", "#!/bin/sh\necho 'Error: no luck' >&2")
+    message = "This host can't run containers: Podman failed to start: no luck."
+    assert await run_all(host, {"": host.job("true")}) == {"": never_ran(Ending.REFUSED, message)}
 
 
 async def test_a_container_is_measured_while_it_runs(host):

@@ -13,11 +13,14 @@ from tests.backends.launches import (
     Story,
     commit,
     create_repo,
+    end_all,
     entry,
     git,
     never_ran,
+    output_until,
     pack,
     run,
+    script,
 )
 
 AWKWARD = 'a  b=c= "it\'s" $HOME `echo ran`'
@@ -325,10 +328,23 @@ async def test_an_ordinary_user_needs_dockers_group(docker_host, tmp_path):
     )
 
 
-async def test_this_machine_runs_containers_too(docker_host, state_folder, monkeypatch):
+SERVE_PODMAN = """
+podman system service --time=0 unix:///run/test.sock &
+until podman --url unix:///run/test.sock version >/dev/null 2>&1; do sleep 0.05; done
+echo serving; wait
+"""
+
+
+async def test_this_machine_runs_containers_too(host, state_folder, monkeypatch):
     """Its engine is that of a lab host."""
-    pid = (docker_host.lab.folder / f"{docker_host.number}/pid").read_text().strip()
-    monkeypatch.setenv("DOCKER_HOST", f"unix:///proc/{pid}/root/run/docker.sock")
-    async with connect_local(state_folder) as executor:
-        assert (await executor.describe()).engine_fault is None
-        assert await run(executor, docker_host.job("pwd")) == prints("/work")
+    pid = (host.lab.folder / f"{host.number}/pid").read_text().strip()
+    name = "test" if host.engine == "podman" else "docker"
+    monkeypatch.setenv("DOCKER_HOST", f"unix:///proc/{pid}/root/run/{name}.sock")
+    async with host.connect() as remote, connect_local(state_folder) as executor:
+        if host.engine == "podman":
+            await remote.start(script(SERVE_PODMAN))
+            await output_until(remote, b"serving\n")
+        fault = (await executor.describe()).engine_fault
+        story = await run(executor, host.job("pwd"))
+        await end_all(remote)
+    assert (fault, story) == (None, prints("/work"))

@@ -84,6 +84,8 @@ class ContainerCommand(Command):
 
 class _Keeper:
     def __init__(self, setup: Setup, attachment: Attachment, line: socket.socket) -> None:
+        assert setup.container_id
+        self._container_id = setup.container_id
         self._setup = setup
         self._attachment = attachment
         self._line = line
@@ -97,11 +99,11 @@ class _Keeper:
         if not self._await_release():
             return
         self._start()
-        send_report(self._line, {"started": True})
+        send_report(self._line, {"started": True, "container_id": self._container_id})
         try:
             self._relay()
             send_report(self._line, self._conclude())
-        except (EngineDown, EngineError) as error:
+        except Exception as error:  # It has run, so nothing may pass for a failed setup.
             if "exited" not in self._attachment.reports:
                 message = f"The job's container was lost: {error}."
                 send_report(self._line, {"verdict": ("lost", message)})
@@ -140,8 +142,8 @@ class _Keeper:
 
     def _note_exit(self, status: int) -> None:
         send_report(self._line, {"exit_status": status})
-        if status and self._setup.container_id:
-            self._memory_kills = count_memory_kills(self._setup.container_id)
+        if status:
+            self._memory_kills = count_memory_kills(self._container_id)
         self._attachment.order("leave-if-alone")
 
     def _obey(self, order: bytes) -> None:

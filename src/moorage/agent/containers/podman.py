@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import socket
 import subprocess
 import tempfile
+import time
 
 from ..forking import fork
 from .engine import Engine, EngineDown
 
 # As systemd would, we hand it a socket that already listens, so nobody has to wait for one.
 _SERVE = "LISTEN_PID=$$ LISTEN_FDS=1 exec podman system service --time=0 3>&1 >/dev/null"
+_ERROR = re.compile(r'^Error: (.+)|level=(?:error|fatal) msg="(.+)"', re.MULTILINE)
 _REASON_CHARACTERS = 300
+_LAST_WORDS_SECONDS = 1
 
 
 class PodmanService:
@@ -44,9 +48,18 @@ class PodmanService:
         try:
             return Engine(f"/proc/self/fd/{self._handle}", "Podman")
         except EngineDown as fault:
+            raise EngineDown(f"Podman failed to start: {self._read_reason() or fault}") from None
+
+    def _read_reason(self) -> str:
+        # It may drop the socket a moment before it says why.
+        deadline = time.monotonic() + _LAST_WORDS_SECONDS
+        while True:
             log = os.pread(self._log.fileno(), 65536, 0).decode(errors="replace")
-            reason = " ".join(log.split())[-_REASON_CHARACTERS:].rstrip(".")
-            raise EngineDown(f"Podman failed to start: {reason or fault}") from None
+            errors = [plain or logged.replace('\\"', '"') for plain, logged in _ERROR.findall(log)]
+            if errors or time.monotonic() > deadline:
+                reason = errors[-1] if errors else " ".join(log.split())
+                return reason[:_REASON_CHARACTERS].rstrip(".")
+            time.sleep(0.02)
 
 
 def _serve(listener: int, lifeline: int, log: int) -> None:
