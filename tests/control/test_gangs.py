@@ -26,7 +26,7 @@ async def test_p1_a_run_goes_whole_to_the_fleet_that_holds_it_or_nowhere(world, 
     assert [offers.total for offers in world.plan("large", nodes=4).offers] == [0] * 4
     await world.submit("large", nodes=4)
     await world.pass_time(5)
-    assert (await world.why("large")).details[1:] == (
+    assert (await world.why("large")).details[:2] == (
         'fleet "one" has 1 instance, which could hold 1 of the 4 nodes',
         'fleet "three" has 3 instances, which could hold 3 of the 4 nodes',
     )

@@ -167,7 +167,7 @@ def test_a_bad_setting_gets_one_line_that_keeps_the_token_to_itself(moorage, env
 
 
 def test_a_secret_is_set_used_and_deleted(moorage):
-    moorage.ok("secret", "set", "TOKEN", "-starts with a dash")
+    moorage.ok("secret", "set", "TOKEN", "--", "-starts with a dash")
     moorage.submit("secretive", "echo $A", env={"A": "${{ secrets.TOKEN }}!"})
     assert moorage.printed("secretive", b"\n") == b"-starts with a dash!\n"
     assert moorage.ok("secret").out.split() == ["NAME", "VALUE", "TOKEN", "******"]

@@ -34,7 +34,9 @@ def apply(**spec):
 def test_every_route_but_the_health_check_needs_a_token(post):
     routes = post("/openapi.json", method="GET", token="")[1]["paths"]
     answers = {
-        path: post(path.format(project="main"), token="wrong", method=method.upper())[0]
+        path: post(path.format(project="main", run_name="a"), token="wrong", method=method.upper())[
+            0
+        ]
         for path, methods in routes.items()
         for method in methods
     }

@@ -45,7 +45,7 @@ def get(name: str, as_json: bool, project: str | None) -> None:
     click.echo(text.as_json(found) if as_json else table)
 
 
-@secret.command("set", context_settings={"ignore_unknown_options": True})
+@secret.command("set")
 @click.argument("name")
 @click.argument("value", required=False)
 @options.project
@@ -53,6 +53,7 @@ def set_secret(name: str, value: str | None, project: str | None) -> None:
     """Create or change a secret.
 
     Without VALUE it is read from standard input, which keeps it out of your shell's history.
+    Put -- before a VALUE that starts with a dash.
     """
     if value is None and sys.stdin.isatty():
         value = click.prompt("Value", hide_input=True)

@@ -93,7 +93,7 @@ def place(inventory: Inventory, request: Request) -> Placed | Blocked:
         return Placed(survey.pool.fleet, survey.picks(assigned, Horizon.NOW))
 
     reports = [_report(survey, bar) for survey, bar in surveys]
-    reports.sort(key=lambda report: (-report.verdict, not report.fleet.has_queue))
+    reports.sort(key=lambda report: (-report.verdict, bool(report.bar), not report.fleet.has_queue))
     return Blocked(request, tuple(reports))
 
 

@@ -53,7 +53,7 @@ def run_view(record: RunRecord, state: State) -> wire.Run:
         "status": run.status,
         "status_message": _run_status_message(record),
         "termination_reason": run.reason,
-        "error": cause_of(culprit, run).cause if culprit else None,
+        "error": _error(culprit, run) if culprit else None,
         "run_spec": run.spec.model_dump(mode="json"),
         "jobs": jobs,
         "latest_job_submission": next(reversed(jobs[0]["job_submissions"]), None) if jobs else None,
@@ -131,7 +131,7 @@ def _submission_view(attempt: Attempt, run: Run) -> wire.JobSubmission:
         ),
         "termination_reason_message": attempt.message,
         "exit_status": attempt.exit_status,
-        "error": cause_of(attempt, run).cause if reason and reason.fails_run else None,
+        "error": _error(attempt, run) if reason and reason.fails_run else None,
         "instance_name": seat.instance_name if seat else None,
         "job_provisioning_data": _provisioning_view(seat) if seat else None,
         "job_runtime_data": (
@@ -158,6 +158,11 @@ def _provisioning_view(seat: Seat) -> wire.ProvisioningData:
         "username": "",
         "dockerized": seat.in_container,
     }
+
+
+def _error(attempt: Attempt, run: Run) -> str:
+    """In one line: the host's own words if it had any, else ours."""
+    return (attempt.seat and attempt.message) or cause_of(attempt, run).cause
 
 
 def _run_status_message(record: RunRecord) -> str:
