@@ -267,3 +267,17 @@ async def test_refuses(world, field, fields):
     with pytest.raises(SpecError) as refusal:
         await world.apply_fleet(**{"name": "lab", "hostnames": ["a"]} | fields)
     assert [problem.field for problem in refusal.value.problems] == [field]
+
+
+@simulated
+async def test_reconnects_are_bounded_and_busy_hosts_come_first(world):
+    await world.add_fleet("lab", 100)
+    await world.submit("run", "sleep 5", instances=["lab-99"])
+    await world.pass_time(1)
+    await world.crash_server()
+    dialled = []
+    for num in range(99):
+        world.machines[f"lab{num}"].latency_seconds = lambda num=num: dialled.append(num) or 60
+    await world.start_server()
+    await world.pass_time(10)
+    assert (await world.statuses("run"), len(dialled) <= 32) == (["done"], True)
