@@ -2,11 +2,16 @@
 
 import contextlib
 import functools
+import re
 
 import pytest
 
 from tests.backends import test_executor_contract as contract
 from tests.backends.hosts.engines import Containing
+
+# The others test the agent's own bookkeeping, for which one engine is enough.
+ON_EVERY_ENGINE = re.compile(r"a_process_that|unchanged|gate|test_a_stop$|abort|archives_appear")
+WITHOUT_A_JOB = re.compile(r"hardware|unknown_attempt|comes_first|closed_connection")
 
 
 @pytest.fixture
@@ -28,9 +33,13 @@ def on_this_backend(test):
 
     marks = getattr(test, "pytestmark", ())
     copy.pytestmark = [mark for mark in marks if mark.args[:1] != ("connect",)]
-    return copy
+    if ON_EVERY_ENGINE.search(test.__name__):
+        return copy
+    return pytest.mark.parametrize("host", ["docker"], indirect=True)(copy)
 
 
 globals().update(
-    (name, on_this_backend(test)) for name, test in vars(contract).items() if name[:5] == "test_"
+    (name, on_this_backend(test))
+    for name, test in vars(contract).items()
+    if name.startswith("test_") and not WITHOUT_A_JOB.search(name)
 )
