@@ -78,13 +78,17 @@ def refuse_occupied(checkout: Checkout, destination: str) -> None:
 
 def _clone(git: _Git, url: str, checkout: Checkout) -> None:
     options = ["--quiet", "--no-checkout", "--origin=origin"]
-    if checkout["branch"]:
-        options.append(f"--branch={checkout['branch']}")
     if checkout["single_branch"]:
         options.append("--single-branch")
-    git.run("clone", "clone", *options, "--", url, ".")
+    branch, commit = checkout["branch"], checkout["commit"]
+    try:
+        git.run("clone", "clone", *options, *[f"--branch={branch}"] * bool(branch), "--", url, ".")
+    except SetupFailed:
+        # A branch is often deleted once it is merged, while its commits live on in another.
+        if not (branch and commit):
+            raise
+        git.run("clone", "clone", *options, "--", url, ".")
 
-    commit = checkout["commit"]
     if not commit:
         git.run("check out the branch", "reset", "--quiet", "--hard")
     elif commit.startswith("-"):

@@ -170,6 +170,12 @@ async def test_a_commit_of_another_branch_is_fetched(executor, remote):
     assert await run(executor, launch) == Story(b"found")
 
 
+async def test_a_commit_is_found_though_its_branch_is_gone(executor, remote):
+    merged = commit(remote, {"merged": b"found"})
+    launch = script("cat merged", checkout=Checkout(".", remote.as_uri(), "deleted", merged))
+    assert await run(executor, launch) == Story(b"found")
+
+
 async def test_the_working_directory_may_be_inside_the_checkout(executor, remote):
     launch = script("ls", working_dir="repo/src", checkout=Checkout("..", str(remote)))
     assert await run(executor, launch) == Story(b"latin1.txt\n")
