@@ -257,6 +257,7 @@ REFUSED = {
     "name": {"name": "local"},
     "env.A": {"env": ["A"]},
     "ssh_config.hosts[0]": {"ssh_config": {"ssh_key": None}},
+    "ssh_config.hosts[2]": {"hostnames": ["::1", "a.example", "root@b:22"]},
     "ssh_config.hosts[1]": {"hostnames": ["a", "a"]},
 }
 
@@ -281,3 +282,80 @@ async def test_reconnects_are_bounded_and_busy_hosts_come_first(world):
     await world.start_server()
     await world.pass_time(10)
     assert (await world.statuses("run"), len(dialled) <= 32) == (["done"], True)
+
+
+@pytest.mark.parametrize("is_noticed", [False, True])
+@simulated
+async def test_an_outage_of_the_engine_fails_no_run_in_a_queue(world, is_noticed):
+    await world.add_fleet("lab", 1, queue=True)
+    machine, names = world.machines["lab0"], ["first", "second", "third"]
+    await world.submit("hog", "sleep 70")
+    for name in names:
+        await world.submit(name)
+    await world.pass_time(1)
+    well = machine.hardware
+    machine.hardware = replace(well, engine_fault="Docker is down") if is_noticed else well
+    machine.setup_fault = lambda launch: (Ending.REFUSED, "Docker is down.")
+    await world.pass_time(75)
+    machine.hardware, machine.setup_fault = well, lambda launch: None
+    await world.pass_time(20)
+    assert await world.statuses(*names) == ["done"] * 3
+
+
+@simulated
+async def test_a_new_server_places_nothing_on_a_host_that_it_has_not_reached(world):
+    await world.add_fleet("lab", 2)
+    await world.crash_server()
+    world.machines["lab0"].cut()
+    world.machines["lab0"].latency_seconds = lambda: 10
+    await world.start_server(settle_seconds=0)
+    await world.submit("run")
+    await world.pass_time(1)
+    assert (await world.seats("run"), await world.statuses("run")) == (["lab-1"], ["done"])
+
+
+@simulated
+async def test_a_stopped_run_ends_though_all_of_a_large_fleet_is_gone_for_good(world):
+    await world.add_fleet("lab", 10, placement="cluster")
+    await world.submit("run", "sleep 9000", nodes=10)
+    await world.pass_time(1)
+    for num in range(10):
+        world.machines[f"lab{num}"].cut()
+    await world.pass_time(1000)
+    await world.stop("run")
+    await world.pass_time(320)
+    assert await world.statuses("run") == ["terminated"]
+
+
+@simulated
+async def test_a_run_keeps_room_in_the_fleet_that_can_serve_it(world):
+    for name in ("aa", "bb"):
+        await world.add_fleet(name, 1, cpus=4, blocks=2, queue=True)
+    await world.change(fleets.drain, "aa", None)
+    await world.submit("old", "sleep 60")
+    await world.submit("large", resources={"cpu": 4})
+    await world.submit("small", "sleep 900")
+    await world.pass_time(61)
+    assert world.commands_run() == ["old", "large", "small"]
+
+
+@simulated
+async def test_a_new_way_to_a_host_keeps_its_pinned_key(world):
+    await world.add_fleet("lab", 1)
+    world.machines["lab0"].host_key = "second key"
+    jump = {
+        "hostname": "j",
+        "user": "u",
+        "identity_file": "k",
+        "ssh_key": {"public": "", "private": "K"},
+    }
+    await world.apply_fleet("lab", ["lab0"], ssh_config={"proxy_jump": jump})
+    assert shown(world, "name", "unreachable") == [("lab-0", True)]
+
+
+@simulated
+async def test_a_secret_that_a_fleet_uses_cannot_be_deleted(world):
+    await world.change(secrets.save, "KEY", "hunter2", world.store.vault)
+    await world.add_fleet("lab", 1, env={"A": "${{secrets.KEY }}"})
+    with pytest.raises(Refused, match='fleet "lab" uses "KEY"'):
+        await world.change(secrets.delete, ["KEY"])

@@ -1,5 +1,7 @@
 """Tasks of several nodes, on simulated hosts."""
 
+import asyncio
+
 import pytest
 
 from moorage.backends.executor import Ending
@@ -170,7 +172,7 @@ async def test_a_run_that_waits_asks_a_host_that_refused_again_later(world):
     await world.submit("patient", **WAITS)
     await world.pass_time(100)
     assert ((await world.why("patient")).verdict, len(launches(world, "lab0"))) == (
-        Verdict.NEVER,
+        Verdict.BUSY,
         3,
     )
     world.machines["lab0"].setup_fault = lambda launch: None
@@ -190,3 +192,24 @@ async def test_a_host_lost_before_the_gate_opens_costs_no_retry(world):
         ["lab-0", "lab-2"],
         ["done"],
     )
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+@simulated
+async def test_the_gate_stays_shut_while_a_node_that_was_ready_is_unreachable(world, restarts):
+    await world.add_fleet("lab", 2, **CLUSTER)
+    world.machines["lab1"].pull_seconds = lambda: 100
+    await world.submit("pair", nodes=2)
+    await world.pass_time(10)
+    if restarts:
+        await world.crash_server()
+        await asyncio.sleep(100)
+        world.machines["lab0"].latency_seconds = lambda: 5
+    world.machines["lab0"].cut()
+    if restarts:
+        await world.start_server()
+    await world.pass_time(200)
+    assert world.commands_run() == []
+    world.machines["lab0"].heal()
+    await world.pass_time(200)
+    assert await world.statuses("pair") == ["done"]

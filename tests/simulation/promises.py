@@ -35,6 +35,7 @@ class Promises:
         self._world = world
         self._attempts = {}
         """The latest that was seen of every attempt there ever was."""
+        self._opened = set()
         self._given_up_on = set()
         self._checked = set()
         """Jobs whose command we have seen begin."""
@@ -60,6 +61,12 @@ class Promises:
             require(all(seats) or not any(seats), promise, f"{run.name} is partly placed")
             fleets = {seat.instance_name.rpartition("-")[0] for seat in seats if seat}
             require(len(fleets) <= 1, promise, f"{run.name} is in the fleets {fleets}")
+            gang = state.attempts_of(run)
+            if len(gang) > 1 and all(a.is_ready for a in gang) and gang[0].id not in self._opened:
+                self._opened.add(gang[0].id)
+                known = [state.instances.get(a.seat.instance_id) for a in gang if not a.is_finished]
+                down = [instance.name for instance in known if instance.fault]
+                require(not down, promise, f"the gate of {run.name} opened without {down}")
         jobs = self._jobs()
         for attempt_id in [
             id for id, job in jobs.items() if job.has_run and id not in self._checked

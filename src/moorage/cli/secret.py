@@ -39,10 +39,9 @@ def list_secrets(as_json: bool, project: str | None) -> None:
 @options.as_json
 @options.project
 def get(name: str, as_json: bool, project: str | None) -> None:
-    """Show a secret's value."""
+    """Print a secret's value, exactly."""
     found = Api.from_settings(project).get_secret(name)
-    table = text.table(["NAME", "VALUE"], [[name, found["value"] or ""]])
-    click.echo(text.as_json(found) if as_json else table)
+    click.echo(text.as_json(found) if as_json else (found["value"] or "").encode())
 
 
 @secret.command("set")

@@ -36,6 +36,7 @@ def bootstrap(tx: Transaction, admin_token: str, *, local_hostname: str | None) 
         tx.replace(local, replace(local, status=FleetStatus.ACTIVE))
         for host in state.hosts_of(local.id):
             tx.replace(host.instance, replace(host.instance, status=InstanceStatus.READY))
+    instances.doubt_all(tx)
 
 
 def _create_local(tx: Transaction, project: Project, hostname: str) -> None:

@@ -12,7 +12,7 @@ from moorage.control.secrets import text_problems
 from moorage.control.state import State
 from moorage.model.fleet import Fleet, Hop, Instance
 from moorage.model.shape import Division
-from moorage.placement.inventory import Condition
+from moorage.placement.inventory import Condition, Host
 from moorage.spec.errors import FieldPath, Problem, SpecError
 from moorage.spec.fleet import Fleet as FleetConfiguration
 from moorage.spec.fleet import ProxyJump, SshHost
@@ -54,16 +54,25 @@ def plan_fleet(
     unmatched = {_identity(host.instance.route): host for host in hosts}
     added, kept, changes = [], [], list(_changed_fields(current, configuration))
 
-    for entry in configuration.ssh_config.resolved_hosts():
-        route = tuple(_hop(login, vault) for login in (entry.proxy_jump, entry) if login)
+    entries = [
+        (entry, tuple(_hop(login, vault) for login in (entry.proxy_jump, entry) if login))
+        for entry in configuration.ssh_config.resolved_hosts()
+    ]
+    # A host that is to be reached another way is the same host, with the same key.
+    listed = {_identity(route) for _, route in entries}
+    rerouted = {identity[-1]: identity for identity in unmatched if identity not in listed}
+    for entry, route in entries:
         wanted = WantedHost(route, entry.blocks or configuration.blocks, entry.internal_ip)
-        if (host := unmatched.pop(_identity(route), None)) is None:
+        identity = _identity(route)
+        if identity not in unmatched:
+            identity = rerouted.pop(identity[-1], identity)
+        if (host := unmatched.pop(identity, None)) is None:
             added.append(wanted)
             changes.append(f"add {entry.hostname}")
             continue
         changed = _as_wanted(state, host.instance, wanted, vault)
         if changed != host.instance:
-            changes.append(f"change {entry.hostname}")
+            changes.append(_change_in_words(host, changed))
         elif host.condition in (Condition.UNREACHABLE, Condition.UNFIT):
             changes.append(f"try {entry.hostname} again")
         else:
@@ -138,11 +147,26 @@ def _identity(route: tuple[Hop, ...]) -> tuple[tuple[str, int], ...]:
 def _as_wanted(state: State, instance: Instance, wanted: WantedHost, vault: Vault) -> Instance:
     if (wanted.division, wanted.route[-1].user) != (instance.division, instance.route[-1].user):
         check_idle(state, instance, "change its `blocks` or `user`")
+    known = {(hop.hostname, hop.port): hop for hop in instance.route}
     route = tuple(
         replace(old, user=new.user, sealed_key=_newer_key(old.sealed_key, new.sealed_key, vault))
-        for old, new in zip(instance.route, wanted.route, strict=True)
+        for new in wanted.route
+        for old in [known.get((new.hostname, new.port), new)]
     )
     return replace(instance, route=route, division=wanted.division, internal_ip=wanted.internal_ip)
+
+
+def _change_in_words(host: Host, after: Instance) -> str:
+    before = host.instance
+    names = {"route": "login", "division": "blocks", "internal_ip": "internal_ip"}
+    changed = [
+        name for field, name in names.items() if getattr(before, field) != getattr(after, field)
+    ]
+    words = f"change the {' and '.join(changed)} of {before.hostname}"
+    if host.holders and "login" in changed:
+        runs = ", ".join(sorted({f'"{holder.run_name}"' for holder in host.holders.values()}))
+        return f"{words} (if that fails for the whole grace period, {runs} is lost)"
+    return words
 
 
 def _newer_key(old: str, new: str, vault: Vault) -> str:

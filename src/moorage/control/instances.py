@@ -7,6 +7,7 @@ from moorage.control.events import record
 from moorage.control.transaction import Transaction
 from moorage.model.fitness import defect
 from moorage.model.fleet import Fleet, FleetStatus, Instance, InstanceStatus
+from moorage.model.gang import is_behind_gate
 from moorage.model.hardware import Hardware
 from moorage.model.units import cards, counted, gigabytes
 
@@ -29,7 +30,7 @@ def reached(tx: Transaction, tried: Instance, hardware: Hardware, host_keys: Seq
     tx.replace(
         instance, replace(instance, route=route, status=status, fault=None, lost_attempts=())
     )
-    if is_new or instance.fault:
+    if instance.hardware is None or instance.fault:
         record(tx, instance, f"Reached: {_summary(hardware)}")
     described(tx, instance.id, hardware)
 
@@ -48,6 +49,22 @@ def not_reached(tx: Transaction, tried: Instance, fault: str) -> None:
     if instance and instance.fault != fault:
         tx.replace(instance, replace(instance, fault=fault))
         record(tx, instance, f"Unreachable: {fault}")
+        _doubt_readiness(tx, instance)
+
+
+def doubt_all(tx: Transaction) -> None:
+    """A server that starts knows nothing of its hosts' health until it has reached them."""
+    for instance in list(tx.state.instances.values()):
+        if instance.fault is None:
+            tx.replace(instance, instance.to_try_again())
+        _doubt_readiness(tx, instance)
+
+
+def _doubt_readiness(tx: Transaction, instance: Instance) -> None:
+    """Keep a gate shut until this host has said again that its node is ready."""
+    for attempt in tx.state.attempts_on(instance.id):
+        if attempt.is_ready and is_behind_gate(tx.state.attempts_of(tx.state.runs[attempt.run_id])):
+            tx.replace(attempt, replace(attempt, is_ready=False))
 
 
 def _if_same_route(tx: Transaction, tried: Instance) -> Instance | None:

@@ -169,10 +169,11 @@ class Link:
         if instance.fault != fault:
             await self._write(instances.not_reached, tried, fault)
 
-        if not self._state.allocations_on(self._id):
+        if not (attempts := self._state.attempts_on(self._id)):
             return
         grace = self._control.policy.host_grace_period
-        if self._most_of_its_fleet_is_down(instance):
+        is_wanted = any(attempt.reason is None for attempt in attempts)
+        if is_wanted and self._most_of_its_fleet_is_down(instance):
             self._down_since = now
         elif now - self._down_since >= grace:
             message = f"{instance.name} was unreachable for {duration(grace)}. {error}"

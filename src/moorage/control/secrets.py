@@ -12,11 +12,13 @@ from moorage.control.transaction import Transaction
 from moorage.model.secret import Secret
 from moorage.spec.env import FromEnvironment
 from moorage.spec.errors import FieldPath, Problem, did_you_mean, show
-from moorage.spec.interpolation import interpolate
+from moorage.spec.interpolation import interpolate, mentions
 from moorage.store.vault import Vault
 
 MAX_VALUE_BYTES = 64 * 1024
 
+# Blanking out a shorter value wherever it occurs would garble a message, and give the value away.
+_SHORTEST_HIDDEN = 4
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,200}")
 
 
@@ -36,6 +38,13 @@ def save(tx: Transaction, caller: Caller, name: str, value: str, vault: Vault) -
 def delete(tx: Transaction, caller: Caller, names: list[str]) -> None:
     for name in dict.fromkeys(names):
         secret = find(tx.state, caller, name)
+        for fleet in tx.state.fleets_of(caller.project.id):
+            if any(
+                mentions(str(text), f"secrets.{name}") for text in fleet.configuration.env.values()
+            ):
+                raise Refused(
+                    f'The `env` of fleet "{fleet.name}" uses "{name}". Change that first.'
+                )
         record(tx, secret, "Deleted", caller.user.id)
         tx.remove(secret)
 
@@ -75,8 +84,9 @@ class Opened(Mapping[str, str]):
         return interpolate(str(text), {"secrets": self})
 
     def hide(self, message: str) -> str:
-        for value in sorted(filter(None, self._used), key=len, reverse=True):
-            message = message.replace(value, "***")
+        for value in sorted(self._used, key=len, reverse=True):
+            if len(value) >= _SHORTEST_HIDDEN:
+                message = message.replace(value, "***")
         return message
 
     def __getitem__(self, name: str) -> str:

@@ -9,7 +9,7 @@ from moorage.model.units import counted
 from moorage.placement.fit import Claim, Misfits
 from moorage.placement.inventory import Condition, Horizon, Host
 from moorage.placement.place import Bar, Blocked, FleetReport, Obstacle, Verdict
-from moorage.placement.survey import NOT_SELECTED, REFUSED
+from moorage.placement.survey import NOT_SELECTED
 
 NO_FLEETS = "there is no fleet to run it in"
 
@@ -43,7 +43,7 @@ def _cause(blocked: Blocked) -> str:
     if not blocked.fleets:
         return NO_FLEETS
     best = blocked.fleets[0]
-    if best.verdict is Verdict.NEVER and blocked.request.refusals:
+    if _was_refused(best):
         return "the instances that could hold it could not start it"
     if best.verdict is Verdict.NEVER:
         return "no fleet could hold it, even when empty"
@@ -54,6 +54,13 @@ def _cause(blocked: Blocked) -> str:
         return f'it needs {needed}, and fleet "{best.fleet.name}" has {free} free'
     needed = counted(blocked.jobs, "idle instance") if blocked.jobs > 1 else "1 instance with room"
     return f'it needs {needed}, and fleet "{best.fleet.name}" has {best.jobs_with_room}'
+
+
+def _was_refused(report: FleetReport) -> bool:
+    """And no host is merely full."""
+    refused = any(obstacle.refusal is not None for obstacle in report.obstacles)
+    is_full = any(obstacle.fits for obstacle in report.obstacles)
+    return report.verdict is Verdict.BUSY and refused and not is_full
 
 
 def _fleet_lines(report: FleetReport, blocked: Blocked) -> Iterator[str]:
@@ -78,14 +85,8 @@ def _fleet_lines(report: FleetReport, blocked: Blocked) -> Iterator[str]:
             f" {report.jobs_with_room_if_empty} of the {blocked.jobs} nodes"
         )
     for misfits, count in report.misfits:
-        first = misfits.mismatches[0]
-        if first.field == REFUSED:
-            yield f"{first.wanted}  could not start it: {first.found}"
-        else:
-            cause = (
-                "not among its `instances`" if first.field == NOT_SELECTED else _mismatches(misfits)
-            )
-            yield f"{fleet}, {counted(count, 'instance')}: {cause}"
+        cause = "not among its `instances`" if misfits == NOT_SELECTED else _mismatches(misfits)
+        yield f"{fleet}, {counted(count, 'instance')}: {cause}"
     shown = [o for o in report.obstacles if report.verdict is not Verdict.NEVER or not o.fits]
     for obstacle in shown:
         yield f"{obstacle.host.instance.name}  {_obstacle(obstacle)}"
@@ -102,6 +103,8 @@ def _mismatches(misfits: Misfits) -> str:
 
 def _obstacle(obstacle: Obstacle) -> str:
     host = obstacle.host
+    if obstacle.refusal is not None:
+        return f"could not start it: {obstacle.refusal}"
     if host.condition is Condition.UNREACHABLE:
         return f"unreachable: {host.instance.fault}"
     if host.condition is Condition.UNFIT:
@@ -152,6 +155,11 @@ def _next_step(blocked: Blocked, *, waits: bool) -> str:
         step = "Create a fleet, or start the server with --local."
     elif blocked.verdict is Verdict.NEVER:
         step = _way_to_fit(blocked)
+    elif _was_refused(blocked.fleets[0]):
+        then = (
+            "It tries them again by itself" if waits or blocked.is_queued else "Then apply it again"
+        )
+        step = f"Mend those instances. {then}."
     elif waits or blocked.is_queued:
         step = f"It starts by itself when there is room. {_way_to_make_room(blocked.fleets[0])}"
     else:
@@ -163,8 +171,6 @@ def _next_step(blocked: Blocked, *, waits: bool) -> str:
 
 
 def _way_to_fit(blocked: Blocked) -> str:
-    if blocked.request.refusals:
-        return "Mend those instances, and apply it again."
     for report in blocked.fleets:
         if report.bar is Bar.NOT_A_CLUSTER and report.jobs_with_room_if_empty == blocked.jobs:
             return f'If its hosts share a network, give "{report.fleet.name}" `placement: cluster`.'

@@ -21,6 +21,8 @@ _DEFAULTS = Resources()
 class Runtime(Enum):
     PROCESS = auto()
     OWN_IMAGE = auto()
+    OWN_IMAGE_AMONG_PROCESSES = auto()
+    """Such a fleet's hosts need no engine. In any other, a host without one is only unfit."""
     DEFAULT_IMAGE = auto()
 
 
@@ -78,7 +80,7 @@ def fit(shape: Shape, resources: Resources, runtime: Runtime, *, whole: bool) ->
 
 
 def _runtime_mismatches(shape: Shape, resources: Resources, runtime: Runtime) -> Iterator[Mismatch]:
-    if shape.engine_fault and runtime is not Runtime.PROCESS:
+    if shape.engine_fault and runtime is Runtime.OWN_IMAGE_AMONG_PROCESSES:
         yield Mismatch("a container", "engine", f"none ({shape.engine_fault.rstrip('.')})")
     if runtime is Runtime.DEFAULT_IMAGE:
         vendors = {gpu.vendor for kind in shape.kinds for gpu in kind.gpus} - {"nvidia"}

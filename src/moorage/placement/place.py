@@ -7,7 +7,7 @@ from itertools import islice
 
 from moorage.model.fleet import Fleet, FleetStatus
 from moorage.placement.fit import Fits, Misfits
-from moorage.placement.inventory import Condition, Horizon, Host, Inventory, Pool
+from moorage.placement.inventory import Horizon, Host, Inventory, Pool
 from moorage.placement.request import Request
 from moorage.placement.survey import Pick, Suitability, Survey
 
@@ -42,6 +42,7 @@ class Obstacle:
 
     host: Host
     fits: Fits | None
+    refusal: str | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,8 +94,12 @@ def place(inventory: Inventory, request: Request) -> Placed | Blocked:
         return Placed(survey.pool.fleet, survey.picks(assigned, Horizon.NOW))
 
     reports = [_report(survey, bar) for survey, bar in surveys]
-    reports.sort(key=lambda report: (-report.verdict, bool(report.bar), not report.fleet.has_queue))
+    reports.sort(key=_promise, reverse=True)
     return Blocked(request, tuple(reports))
+
+
+def _promise(report: FleetReport) -> tuple[int, ...]:
+    return (report.verdict, not report.bar, report.fleet.has_queue, bool(report.awaited))
 
 
 def candidates(inventory: Inventory, request: Request) -> list[tuple[Pool, Bar | None]]:
@@ -129,7 +134,7 @@ def _report(survey: Survey, bar: Bar | None) -> FleetReport:
     else:
         verdict = Verdict.BUSY
         # A queue keeps room for a run only if the hosts that it needs will come free by themselves.
-        in_service = all(g and g.standing.condition is Condition.READY for g in set(empty))
+        in_service = all(group and group.is_in_service for group in set(empty))
         if survey.pool.fleet.has_queue and in_service:
             awaited = survey.picks(empty, Horizon.SOON)
 
@@ -144,8 +149,8 @@ def _report(survey: Survey, bar: Bar | None) -> FleetReport:
     for suitability, count in unsuitable.items():
         misfits.update({each: count for each in suitability.outcomes if isinstance(each, Misfits)})
     obstacles = (
-        Obstacle(host, group.suitability.fits if host.condition is Condition.READY else None)
-        for group in in_the_way
+        Obstacle(host, group.suitability.fits if group.is_in_service else None, group.refusal)
+        for group in sorted(in_the_way, key=lambda group: group.refusal is None)
         for host in survey.hosts(group)
     )
 

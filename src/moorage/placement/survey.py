@@ -1,6 +1,5 @@
 """One fleet as one request sees it."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,11 +14,8 @@ from moorage.placement.request import Request
 
 Rank = tuple[float, ...]
 
-NOT_SELECTED = "instances"
-REFUSED = "refusal"
-"""The `field` of the two mismatches that single out a host."""
+NOT_SELECTED = Misfits((Mismatch("instances", "", ""),))
 
-_NOT_SELECTED = Mismatch(NOT_SELECTED, "", "")
 # These are read for every group of hosts, and plain names are faster than an enum's members.
 _NOW, _SOON, _EMPTY, _NEVER = range(len(Horizon) + 1)
 _READY, _LEAVING = Condition.READY, Condition.LEAVING
@@ -61,6 +57,13 @@ class Group:
     suitability: Suitability
     soonest: Sequence[int]
     """For each kind of job, the first horizon by which such a host has room, if any is."""
+    refusal: str | None = None
+    """Why its one host could not start the run."""
+
+    @property
+    def is_in_service(self) -> bool:
+        """Its blocks come free by themselves, as its jobs end."""
+        return self.standing.condition is _READY and self.refusal is None
 
     def rank(self, horizon: int) -> Rank:
         """Lower is better: cheap, then full, then small, which keeps big hosts for big runs."""
@@ -69,7 +72,7 @@ class Group:
             price = standing.listing.price_microdollars
             return (price, self.suitability.wastes_gpus, *standing.spare[horizon])
         # A run that has to wait does best to wait for the hosts that are nearest to free.
-        return (standing.condition is not _READY, -standing.spare[_SOON][0])
+        return (not self.is_in_service, -standing.spare[_SOON][0])
 
 
 class Survey:
@@ -142,26 +145,29 @@ class Survey:
 
     def _single_out(self, group: Group) -> Iterator[Group]:
         refusals = {each.instance_name: each.message for each in self._request.refusals}
-        parts: dict[Mismatch | None, list[int]] = defaultdict(list)
+        plain, unselected = [], []
         for host in self.hosts(group):
-            instance, mismatch = host.instance, None
+            instance = host.instance
             if not self._request.selects(instance, self.pool.fleet):
-                mismatch = _NOT_SELECTED
+                unselected.append(instance.num)
             elif instance.name in refusals:
-                mismatch = Mismatch(REFUSED, instance.name, refusals[instance.name])
-            parts[mismatch].append(instance.num)
-        for mismatch, nums in parts.items():
-            if mismatch is None:
-                yield replace(group, nums=nums)
+                later = [max(horizon, _EMPTY) for horizon in group.soonest]
+                yield replace(
+                    group, nums=[instance.num], soonest=later, refusal=refusals[instance.name]
+                )
             else:
-                ruled_out = Suitability((Misfits((mismatch,)),) * len(self._never))
-                yield Group(group.standing, nums, ruled_out, self._never)
+                plain.append(instance.num)
+        if plain:
+            yield replace(group, nums=plain)
+        if unselected:
+            ruled_out = Suitability((NOT_SELECTED,) * len(self._never))
+            yield Group(group.standing, unselected, ruled_out, self._never)
 
 
 def runtime_in(fleet: Fleet, request: Request) -> Runtime:
-    if request.has_image:
-        return Runtime.OWN_IMAGE
-    return Runtime.PROCESS if fleet.runs_processes else Runtime.DEFAULT_IMAGE
+    if fleet.runs_processes:
+        return Runtime.OWN_IMAGE_AMONG_PROCESSES if request.has_image else Runtime.PROCESS
+    return Runtime.OWN_IMAGE if request.has_image else Runtime.DEFAULT_IMAGE
 
 
 def claimed_blocks(host: Host, fits: Fits, horizon: Horizon) -> tuple[int, ...]:

@@ -8,7 +8,7 @@ import secrets
 import signal
 import socket
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractAsyncContextManager, closing, contextmanager
+from contextlib import AbstractAsyncContextManager, closing, contextmanager, suppress
 from functools import partial
 from time import monotonic
 
@@ -29,7 +29,7 @@ from moorage.store.files import write_durably
 from moorage.store.store import Store
 from moorage.wire.home import Address, Home
 
-_LOCAL_FLEET_WAIT_SECONDS = 5
+_FIRST_CONTACT_SECONDS = 3
 
 
 def serve(settings: Settings, on_ready: Callable[[str], None] = lambda url: None) -> None:
@@ -74,7 +74,7 @@ async def _run(
         hostname = socket.gethostname() if settings.has_local_fleet else None
         await control.writer.write(bootstrap, _admin_token(settings), local_hostname=hostname)
         http = HttpServer(create_app(control, activity), closing)
-        await _local_fleet_is_known(control)
+        await _hosts_are_known(control)
         tasks.create_task(http.serve([listener])).add_done_callback(
             lambda _: [task.cancel() for task in background]
         )
@@ -111,14 +111,15 @@ def _admin_token(settings: Settings) -> str:
     return token
 
 
-async def _local_fleet_is_known(control: Control) -> None:
-    """The first plan should see this machine's hardware, not wait for it."""
-    state = control.state
-    for fleet in [fleet for fleet in state.fleets.values() if fleet.built_in]:
-        for host in state.hosts_of(fleet.id):
-            if host.instance.hardware is None:
-                with control.writer.bell.listen(host.instance.id) as changes:
-                    await changes.wait(_LOCAL_FLEET_WAIT_SECONDS)
+async def _hosts_are_known(control: Control) -> None:
+    """The first plan should see the hosts that answer at once, and not wait for them."""
+    instances = control.state.instances
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_FIRST_CONTACT_SECONDS):
+            for instance_id in list(instances):
+                with control.writer.bell.listen(instance_id) as changes:
+                    while instance_id in instances and instances[instance_id].awaits_contact:
+                        await changes.wait()
 
 
 async def _close_when_idle(

@@ -35,6 +35,11 @@ def interpolate(
     return _EXPRESSION.sub(substitute, text)
 
 
+def mentions(text: str, name: str) -> bool:
+    expressions = _EXPRESSION.finditer(text)
+    return any(not each["escape"] and each["body"].strip() == name for each in expressions)
+
+
 def escape(text: str) -> str:
     """Return what `interpolate` turns into exactly this text."""
     return _EXPRESSION.sub(lambda expression: f"${expression[0]}", text)

@@ -19,6 +19,7 @@ from moorage.spec.volume import CloudVolume, ElasticVolume, KubernetesVolume
 
 NAME = re.compile(r"[a-z][a-z0-9-]{1,40}")
 
+_HOSTNAME = re.compile(r"[\w.-]+|[0-9A-Fa-f.]*:[0-9A-Fa-f.]*:[0-9A-Fa-f.:]*(%\w+)?")
 _MOST_PROBES = 10
 _LONGEST_PROBE_TIMEOUT = 300
 _LONGEST_UTILIZATION_WINDOW = 3600
@@ -174,6 +175,10 @@ def _ssh_problems(ssh: SshConfig) -> Iterator[Problem]:
         yield Problem(("ssh_config", "network"), 'cannot be combined with "internal_ip"')
     for index, host in enumerate(hosts):
         path = ("ssh_config", "hosts", index)
+        for login in (host.proxy_jump, host):
+            if login and not _HOSTNAME.fullmatch(login.hostname):
+                what = 'a name or an address, with "user" and "port" apart'
+                yield Problem(path, expected(what, login.hostname))
         if not host.user:
             yield Problem(path, 'needs "user", here or in "ssh_config"')
         if not host.identity_file and not host.ssh_key:
