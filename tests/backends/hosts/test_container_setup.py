@@ -23,6 +23,8 @@ from tests.backends.launches import (
     script,
 )
 
+# Of the first 31: `make` leaves the C library's own two ignored, and the lab's engines inherit that.
+IGNORED_SIGNALS = "echo $((0x$(awk '/SigIgn/ {print $2}' /proc/$$/status) & 0x7fffffff))"
 AWKWARD = 'a  b=c= "it\'s" $HOME `echo ran`'
 NO_SHELL = "rm bin/sh"
 
@@ -72,8 +74,8 @@ async def test_commands_and_variables(host):
             prints(AWKWARD, AWKWARD, "run", "kept", "x", "void", "1"),
         ),
         "none of the host's, and no ignored signal or descriptor": (
-            host.job("env | grep -i 'ssh\\|^moorage'; ls /proc/$$/fd; grep SigIgn /proc/$$/status"),
-            prints(0, 1, 2, f"SigIgn:\t{4:016x}"),  # Busybox's own shell ignores SIGQUIT.
+            host.job("env | grep -i 'ssh\\|^moorage'; ls /proc/$$/fd; " + IGNORED_SIGNALS),
+            prints(0, 1, 2, 4),  # Busybox's own shell ignores SIGQUIT.
         ),
         "the host file": (
             Launch("", hostfile, peers=peers, container=Container(image)),
