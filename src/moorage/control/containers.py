@@ -2,9 +2,6 @@
 
 import sys
 
-from cryptography.hazmat.primitives import serialization
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-
 from moorage.backends.executor import Container, KeyPair, Mount, RegistryLogin
 from moorage.control.control import Control
 from moorage.control.policy import Policy
@@ -84,6 +81,10 @@ def _bytes(gigabytes: float | None) -> int | None:
 
 
 def _key_pair(seed: bytes) -> KeyPair:
+    # Loaded only now, as in the vault.
+    from cryptography.hazmat.primitives import serialization
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
     key = Ed25519PrivateKey.from_private_bytes(seed)
     encodings = serialization.Encoding
     public = key.public_key().public_bytes(encodings.OpenSSH, serialization.PublicFormat.OpenSSH)

@@ -5,9 +5,6 @@ import hmac
 import os
 from pathlib import Path
 
-from cryptography.exceptions import InvalidTag
-from cryptography.hazmat.primitives.ciphers.aead import AESGCM
-
 from moorage.store.errors import StoreError
 from moorage.store.files import write_durably
 
@@ -15,23 +12,34 @@ _NONCE_BYTES = 12
 
 
 class Vault:
-    """AES-256-GCM, under a key that lies beside the database and not in it."""
+    """AES-256-GCM, under a key that lies beside the database and not in it.
+
+    The library is loaded on first use, which spares 6MB to a server that has nothing to hide.
+    """
 
     def __init__(self, key_file: Path) -> None:
         if not key_file.exists():
-            write_durably(key_file, base64.b64encode(AESGCM.generate_key(256)))
+            write_durably(key_file, base64.b64encode(os.urandom(32)))
         self._key_file = key_file
         self._key = base64.b64decode(key_file.read_bytes())
-        self._cipher = AESGCM(self._key)
 
     def seal(self, text: str) -> str:
+        from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
         nonce = os.urandom(_NONCE_BYTES)
-        return base64.b64encode(nonce + self._cipher.encrypt(nonce, text.encode(), None)).decode()
+        return base64.b64encode(
+            nonce + AESGCM(self._key).encrypt(nonce, text.encode(), None)
+        ).decode()
 
     def open(self, sealed: str) -> str:
+        from cryptography.exceptions import InvalidTag
+        from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
         data = base64.b64decode(sealed)
         try:
-            return self._cipher.decrypt(data[:_NONCE_BYTES], data[_NONCE_BYTES:], None).decode()
+            return (
+                AESGCM(self._key).decrypt(data[:_NONCE_BYTES], data[_NONCE_BYTES:], None).decode()
+            )
         except InvalidTag:
             raise StoreError(
                 f"a stored credential was encrypted with another key than {self._key_file}"

@@ -23,7 +23,7 @@ from tests.backends.launches import (
     script,
 )
 
-# Of the first 31: `make` leaves the C library's own two ignored, and the lab's engines inherit that.
+# Of the first 31: under `make`, the engines inherit two of the C library's own as ignored.
 IGNORED_SIGNALS = "echo $((0x$(awk '/SigIgn/ {print $2}' /proc/$$/status) & 0x7fffffff))"
 AWKWARD = 'a  b=c= "it\'s" $HOME `echo ran`'
 NO_SHELL = "rm bin/sh"
