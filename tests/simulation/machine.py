@@ -230,7 +230,7 @@ class Link:
                 asyncio.get_running_loop().call_later(lateness, self._machine.begin, launch)
             raise
 
-    async def release(self, attempt_id):
+    async def release(self, attempt_id, final=None):
         async with self._round_trip():
             if job := self._machine.jobs.get(attempt_id):
                 job.released.set()

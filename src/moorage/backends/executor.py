@@ -7,6 +7,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Protocol
 
+from moorage.model.cluster import Demand
 from moorage.model.hardware import Gpu, Hardware
 
 
@@ -54,6 +55,8 @@ class Checkout:
     author_email: str | None = None
     token: str | None = field(default=None, repr=False)
     private_key: str | None = field(default=None, repr=False)
+    is_trusted: bool = False
+    """Where the server does the cloning, it may use its own files and logins for this one."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +71,14 @@ class Peer:
 class Mount:
     host_path: str
     path: str
+
+
+@dataclass(frozen=True, slots=True)
+class VolumeMount:
+    volume: str
+    """Its name in the cluster."""
+    path: str
+    read_only: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,6 +102,7 @@ class Container:
     user: str | None = None
     privileged: bool = False
     mounts: tuple[Mount, ...] = ()
+    volumes: tuple[VolumeMount, ...] = ()
     cpu_millis: int | None = None
     memory_bytes: int | None = None
     shm_bytes: int | None = None
@@ -114,6 +126,8 @@ class Launch:
     python: str | None = None
     """For a plain process only."""
     gpus: tuple[Gpu, ...] = ()
+    demand: Demand | None = None
+    """On a cluster, in place of `gpus` and the container's limits."""
     peers: tuple[Peer, ...] = ()
     checkout: Checkout | None = None
     archives: tuple[Archive, ...] = ()
@@ -122,6 +136,20 @@ class Launch:
     """The grace that follows `max_duration_seconds`. None waits for ever."""
     gated: bool = False
     """Prepare everything, report `Ready`, and hold the command until `release`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Waiting:
+    """Why a cluster has not started it yet, in the cluster's words."""
+
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class Bound:
+    """A cluster has given it a node."""
+
+    node: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -136,6 +164,9 @@ class Pulling:
 @dataclass(frozen=True, slots=True)
 class Ready:
     """A gated attempt is prepared and waits for its release."""
+
+    address: str | None = None
+    """Where its peers reach it, if only the backend could know."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -159,6 +190,10 @@ class Ending(StrEnum):
     PULL_FAILED = "pull_failed"
     REFUSED = "refused"
     """The host is to blame, and the command never ran. Another host may do."""
+    NO_ROOM = "no_room"
+    """A cluster's scheduler or quota would not take it, and it was withdrawn."""
+    INTERRUPTED = "interrupted"
+    """A cluster evicted or preempted it."""
     LOST = "lost"
 
 
@@ -173,7 +208,7 @@ class Ended:
     message: str | None = None
 
 
-Fact = Pulling | Ready | Started | Output | Ended
+Fact = Waiting | Bound | Pulling | Ready | Started | Output | Ended
 
 
 @dataclass(frozen=True, slots=True)
@@ -200,21 +235,12 @@ class Measurement:
     gpus: Mapping[str, GpuUsage]
 
 
-class Executor(Protocol):
+class Launcher(Protocol):
     """An open connection to a place that runs attempts.
 
     Attempts outlive the connection. Every call may be repeated, on this connection or a later
     one, to no further effect, and raises `Unreachable` once the connection has broken.
     """
-
-    @property
-    def host_keys(self) -> tuple[str, ...]:
-        """The key that each `SshLogin` on the way here showed."""
-
-    async def describe(self) -> Hardware: ...
-
-    async def measure(self) -> Measurement:
-        """What the running attempts use, and the GPUs by id."""
 
     async def list_attempts(self) -> frozenset[str]:
         """The ids of this installation's attempts that have not been forgotten."""
@@ -222,8 +248,12 @@ class Executor(Protocol):
     async def start(self, launch: Launch) -> None:
         """Begin an attempt, unless its id was ever started or stopped. Failure is a fact."""
 
-    async def release(self, attempt_id: str) -> None:
-        """Let a gated attempt run its command."""
+    async def release(self, attempt_id: str, final: Launch | None = None) -> None:
+        """Let a gated attempt run its command.
+
+        Where peers' addresses come with `Ready`, `final` is the launch again with those filled in.
+        Only its command's words, its variables' values and its peers differ.
+        """
 
     async def stop(self, attempt_id: str, grace_seconds: int | None) -> None:
         """Ask an attempt to end, and kill it after the grace; the earliest deadline wins.
@@ -242,3 +272,16 @@ class Executor(Protocol):
 
     async def wait_broken(self) -> Unreachable:
         """Return the cause once the connection breaks."""
+
+
+class Executor(Launcher, Protocol):
+    """One machine."""
+
+    @property
+    def host_keys(self) -> tuple[str, ...]:
+        """The key that each `SshLogin` on the way here showed."""
+
+    async def describe(self) -> Hardware: ...
+
+    async def measure(self) -> Measurement:
+        """What the running attempts use, and the GPUs by id."""

@@ -74,7 +74,7 @@ class HostExecutor:
             if uploads:
                 self._connection.notify("discard", uploads=list(uploads))
 
-    async def release(self, attempt_id: str) -> None:
+    async def release(self, attempt_id: str, final: Launch | None = None) -> None:
         await self._call_about(attempt_id, "release")
 
     async def stop(self, attempt_id: str, grace_seconds: int | None) -> None:
