@@ -5,22 +5,27 @@ from contextlib import closing
 import pytest
 
 from tests.lab.hosts import open_lab
+from tests.lab.kube import open_kube
 from tests.support.shell import Shell
+
+LAB_FIXTURES_BY_MARKER = {"hosts": "lab", "kubernetes": "kube"}
 
 
 @pytest.hookimpl(tryfirst=True)  # Both `-m` and xdist read the markers in this same hook.
 def pytest_collection_modifyitems(config, items):
-    wanted = os.environ.get("LABS") == "1" or re.search(r"\bhosts\b", config.option.markexpr)
     for item in items:
-        if item.get_closest_marker("hosts") or _uses_lab(item):
-            item.add_marker("hosts")
-            item.add_marker(pytest.mark.xdist_group("hosts"))
-            if not wanted:
-                reason = "needs the lab of SSH hosts: run `make test LABS=1` as root"
-                item.add_marker(pytest.mark.skip(reason=reason))
+        fixtures = _fixtures_of(item)
+        for marker, fixture in LAB_FIXTURES_BY_MARKER.items():
+            if item.get_closest_marker(marker) or fixture in fixtures:
+                item.add_marker(marker)
+                item.add_marker(pytest.mark.xdist_group(marker))
+                is_named = re.search(rf"\b{marker}\b", config.option.markexpr)
+                if os.environ.get("LABS") != "1" and not is_named:
+                    reason = f"needs the {marker} lab: run `make test LABS=1` as root"
+                    item.add_marker(pytest.mark.skip(reason=reason))
 
 
-def _uses_lab(item):
+def _fixtures_of(item):
     names = list(item.fixturenames)
     if "request" in names and hasattr(item, "callspec"):
         # A parameter may name a fixture, for `request.getfixturevalue`.
@@ -28,7 +33,7 @@ def _uses_lab(item):
     for name in names:
         for fixture in item.session._fixturemanager.getfixturedefs(name, item) or ():
             names += [needed for needed in fixture.argnames if needed not in names]
-    return "lab" in names
+    return names
 
 
 @pytest.hookimpl(wrapper=True)
@@ -74,3 +79,17 @@ def rough_lab(lab):
     """The lab, for a test that cuts, turns off or alters hosts. They are mended afterwards."""
     yield lab
     lab.mend()
+
+
+@pytest.fixture(scope="session")
+def kube():
+    """A real Kubernetes. As with `lab`, whatever connects to it must depend on this fixture."""
+    with open_kube() as kube:
+        yield kube
+
+
+@pytest.fixture
+def rough_kube(kube):
+    """The cluster, for a test that adds, loads or crashes nodes. It is mended afterwards."""
+    yield kube
+    kube.mend()
