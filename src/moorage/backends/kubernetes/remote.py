@@ -1,0 +1,53 @@
+"""One command in a container, over the API server's WebSocket."""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator
+from contextlib import suppress
+
+from moorage.backends.executor import Unreachable
+from moorage.backends.kubernetes.api import Api, Socket
+
+_PROTOCOLS = ("v4.channel.k8s.io",)
+_STDIN, _STDERR, _STATUS = b"\0", b"\2", b"\3"
+_MOST_STDERR_BYTES = 400
+
+
+async def run(
+    api: Api,
+    path: str,
+    container: str,
+    command: tuple[str, ...],
+    stdin: AsyncIterator[bytes] | None,
+) -> str | None:
+    """None if it succeeded, and otherwise its complaint. Its input is never closed."""
+    params = [("container", container), ("stderr", "true"), ("stdin", str(bool(stdin)).lower())]
+    params += [("command", word) for word in command]
+    async with api.websocket(path, params, _PROTOCOLS) as socket, asyncio.TaskGroup() as tasks:
+        feeding = tasks.create_task(_feed(socket, stdin))
+        status, stderr = await _listen(socket)
+        feeding.cancel()
+    try:
+        outcome = json.loads(status)
+    except ValueError:
+        raise Unreachable("The connection to the pod broke.") from None
+    if outcome.get("status") == "Success":
+        return None
+    return stderr.decode(errors="replace").strip() or str(outcome.get("message"))
+
+
+async def _feed(socket: Socket, stdin: AsyncIterator[bytes] | None) -> None:
+    if stdin:
+        with suppress(Unreachable):  # The listener learns why.
+            async for chunk in stdin:
+                await socket.send(_STDIN + chunk)
+
+
+async def _listen(socket: Socket) -> tuple[bytes, bytes]:
+    status = stderr = b""
+    async for frame in socket:
+        if frame.startswith(_STATUS):
+            status += frame[1:]
+        elif frame.startswith(_STDERR):
+            stderr = (stderr + frame[1:])[:_MOST_STDERR_BYTES]
+    return status, stderr
