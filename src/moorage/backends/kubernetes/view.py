@@ -9,6 +9,7 @@ from typing import NamedTuple
 from moorage.backends.cluster import NodeNews
 from moorage.backends.kubernetes.accounting import Requests, charged_node, pod_requests
 from moorage.backends.kubernetes.api import Json
+from moorage.backends.kubernetes.names import ATTEMPT, INSTALLATION
 from moorage.backends.kubernetes.nodes import read_node, read_pool
 from moorage.backends.kubernetes.settings import ClusterSettings
 from moorage.backends.kubernetes.watch import Deleted, Event, ListBegins, ListEnds, Put
@@ -107,8 +108,8 @@ class View:
         if (node := charged_node(item)) is None:
             return
         labels = item["metadata"].get("labels", {})
-        is_ours = labels.get("moorage/installation") == self._installation_id
-        load = _Load(pod_requests(item), labels.get("moorage/attempt") if is_ours else None)
+        is_ours = labels.get(INSTALLATION) == self._installation_id
+        load = _Load(pod_requests(item), labels.get(ATTEMPT) if is_ours else None)
         self._node_by_pod[key] = sys.intern(node)
         self._loads_by_node.setdefault(node, {})[key] = load
         self._touched.add(node)

@@ -5,9 +5,9 @@ import re
 from moorage.backends.cluster import VolumeOrder, VolumeRefused
 from moorage.backends.executor import Unreachable
 from moorage.backends.kubernetes.api import Api, ApiError, Json
+from moorage.backends.kubernetes.names import INSTALLATION
 from moorage.backends.kubernetes.quantities import units
 
-_OWNER_LABEL = "moorage/installation"
 _NAME = re.compile(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?")
 _MOST_TRIES = 5
 
@@ -54,7 +54,7 @@ async def _create(api: Api, installation_id: str, order: VolumeOrder) -> Json:
     }
     if order.storage_class is not None:
         spec["storageClassName"] = order.storage_class
-    metadata = {"name": order.name, "labels": {_OWNER_LABEL: installation_id}}
+    metadata = {"name": order.name, "labels": {INSTALLATION: installation_id}}
     for _ in range(_MOST_TRIES):
         try:
             return await api.call("POST", _claims(api), {"metadata": metadata, "spec": spec})
@@ -79,7 +79,7 @@ async def _find(api: Api, name: str) -> Json | None:
 
 
 def _is_ours(claim: Json, installation_id: str) -> bool:
-    return bool(claim["metadata"].get("labels", {}).get(_OWNER_LABEL) == installation_id)
+    return bool(claim["metadata"].get("labels", {}).get(INSTALLATION) == installation_id)
 
 
 def _claims(api: Api) -> str:
