@@ -7,10 +7,11 @@ from moorage.agent.spool import Spool
 from moorage.backends.hosts.local import connect_local
 from moorage.backends.hosts.ssh import connect_ssh
 from tests.backends.launches import end_all
+from tests.backends.pods import connect_like_a_host, sweep
 from tests.simulation.machine import Machine, hardware
 
 
-@pytest.fixture(params=["local", "ssh", "simulated"])
+@pytest.fixture(params=["local", "ssh", "simulated", "kubernetes"])
 def connect(request):
     """Opens a new connection to one place. Each parameter names the fixture of a backend."""
     return request.getfixturevalue(request.param)
@@ -52,3 +53,9 @@ async def ssh(lab, installation_id):
 @pytest.fixture
 def simulated():
     return Machine(hardware()).connect
+
+
+@pytest.fixture
+async def kubernetes(kube, installation_id):
+    yield functools.partial(connect_like_a_host, kube, installation_id)
+    await sweep(kube, installation_id)

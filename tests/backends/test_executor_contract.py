@@ -1,9 +1,11 @@
 """What every Executor promises. Jobs here share no files with the tests, and need only `sh`.
 
-The simulated machine has no shell, files or Git, so it is spared the tests `on_real_hosts`.
+The simulated machine has no shell, files or Git, so it is spared the tests `for_real`. What a
+cluster can't promise is marked `not_on_kubernetes`, with the reason.
 """
 
 import asyncio
+import hashlib
 import random
 import tarfile
 from dataclasses import replace
@@ -45,7 +47,19 @@ STUBBORN = f"trap 'echo no' TERM; echo hello; {IDLE}"
 DEAF = f"trap '' TERM; echo hello; {IDLE}"
 FAR_PAST_THE_END = 2**62
 
-on_real_hosts = pytest.mark.parametrize("connect", ["local", "ssh"], indirect=True)
+for_real = pytest.mark.parametrize("connect", ["local", "ssh", "kubernetes"], indirect=True)
+
+
+def not_on_kubernetes(_reason, *, simulated=True):
+    backends = ["local", "ssh", *["simulated"] * simulated]
+    return pytest.mark.parametrize("connect", backends, indirect=True)
+
+
+needs_tombstones = not_on_kubernetes("nothing may stay in a cluster, not even a tombstone")
+
+
+def digest_line(content):
+    return f"{hashlib.sha256(content).hexdigest()}  -\n".encode()
 
 
 def unworded(story):
@@ -54,9 +68,13 @@ def unworded(story):
     return replace(story, message=None)
 
 
-async def test_describes_the_hardware(executor):
-    hardware = await executor.describe()
+@not_on_kubernetes("a cluster is not one machine")
+async def test_describes_the_hardware_while_connected(connect):
+    async with connect() as executor:
+        hardware = await executor.describe()
     assert min(hardware.cpus, hardware.memory_bytes, hardware.disk_bytes) > 0
+    with pytest.raises(Unreachable):
+        await executor.describe()
 
 
 COMMANDS = {
@@ -73,20 +91,27 @@ async def test_a_command_that(executor, text, expected):
 PROCESSES = {
     "is killed by signal 9": ("kill -9 $$", Story(exit_status=137)),
     "writes to both streams": ("echo 1; echo 2 >&2; echo 3", Story(b"1\n2\n3\n")),
-    "prints what is not text": (r"printf '\377\376\000\r\n\r'", Story(b"\xff\xfe\x00\r\n\r")),
-    "prints 300,000 lines": (
-        "seq 300000",
-        Story(b"".join(b"%d\n" % (n + 1) for n in range(300000))),
-    ),
+    "prints what is not text": (r"printf '\377\376\000\n\r'", Story(b"\xff\xfe\x00\n\r")),
     "finds its input empty": ("cat", Story()),
     "leaves a child behind": ("sleep 300 & echo done", Story(b"done\n")),
 }
 
 
-@on_real_hosts
+@for_real
 @pytest.mark.parametrize(("text", "expected"), PROCESSES.values(), ids=list(PROCESSES))
 async def test_a_process_that(executor, text, expected):
     assert await run(executor, script(text)) == expected
+
+
+@not_on_kubernetes("containerd turns CR LF into LF", simulated=False)
+async def test_line_endings_are_kept(executor):
+    assert await run(executor, script(r"printf '1\r\n2\n'")) == Story(b"1\r\n2\n")
+
+
+@not_on_kubernetes("containerd drops what it has not logged soon after the exit", simulated=False)
+async def test_a_flood_of_output_arrives_whole(executor):
+    expected = b"".join(b"%d\n" % (n + 1) for n in range(300000))
+    assert await run(executor, script("seq 300000")) == Story(expected)
 
 
 async def test_facts_come_in_order(executor):
@@ -96,7 +121,7 @@ async def test_facts_come_in_order(executor):
     assert started.at.astimezone(UTC) <= ended.at
 
 
-@on_real_hosts
+@for_real
 async def test_the_start_names_the_working_directory(executor):
     await executor.start(script('printf %s "$(pwd -P)"', working_dir="inner"))
     started, *output, _ = await follow_to_end(executor)
@@ -104,7 +129,7 @@ async def test_the_start_names_the_working_directory(executor):
     assert started.working_dir.endswith("/inner")
 
 
-@on_real_hosts
+@for_real
 async def test_variables_and_arguments_arrive_unchanged(executor):
     values = ["a  b ", "a=b=c", '"it\'s"', "$HOME $(HOME)", "`echo ran`", "1\n2\\n", "é☃", ""]
     env = {f"V{number}": value for number, value in enumerate(values)}
@@ -113,7 +138,7 @@ async def test_variables_and_arguments_arrive_unchanged(executor):
     assert await run(executor, launch) == Story("".join(f"{v}\0" for v in values * 2).encode())
 
 
-@on_real_hosts
+@for_real
 async def test_a_command_that_cannot_run_fails_its_setup(executor):
     story = await run(executor, Launch("job", ("/no/such/program",)))
     assert unworded(story) == never_ran(Ending.SETUP_FAILED)
@@ -250,6 +275,7 @@ async def test_an_unknown_attempt_is_lost(executor):
     assert unworded(await story_of(executor)) == never_ran(Ending.LOST)
 
 
+@needs_tombstones
 async def test_a_stop_that_comes_first_leaves_a_tombstone(connect):
     async with connect() as executor:
         await executor.stop("job", None)
@@ -259,6 +285,7 @@ async def test_a_stop_that_comes_first_leaves_a_tombstone(connect):
         assert await executor.list_attempts() == set()
 
 
+@needs_tombstones
 async def test_forgetting_leaves_only_a_tombstone(connect):
     async with connect() as executor:
         await run(executor, script("echo first"))
@@ -275,7 +302,6 @@ async def test_every_call_on_a_closed_connection_is_unreachable(connect):
     async with connect() as executor:
         pass
     outcomes = await asyncio.gather(
-        executor.describe(),
         executor.list_attempts(),
         executor.start(script("true")),
         executor.release("job"),
@@ -285,10 +311,10 @@ async def test_every_call_on_a_closed_connection_is_unreachable(connect):
         executor.wait_broken(),
         return_exceptions=True,
     )
-    assert [type(outcome) for outcome in outcomes] == [Unreachable] * 8
+    assert [type(outcome) for outcome in outcomes] == [Unreachable] * 7
 
 
-@on_real_hosts
+@for_real
 async def test_archives_appear_at_their_destinations(executor, tmp_path):
     weights = random.Random(0).randbytes(700_000)
     tars = {
@@ -307,18 +333,19 @@ async def test_archives_appear_at_their_destinations(executor, tmp_path):
         Archive(tmp_path / "folder", "code"),
         Archive(tmp_path / "file", "data/weights"),
     )
-    launch = script("code/link; cat a b/c data/weights", working_dir="inner", archives=archives)
-    assert await run(executor, launch) == Story(b"ran\nA\nC\n" + weights)
+    text = "code/link; cat a b/c; sha256sum <data/weights"
+    launch = script(text, working_dir="inner", archives=archives)
+    assert await run(executor, launch) == Story(b"ran\nA\nC\n" + digest_line(weights))
 
 
-@on_real_hosts
+@for_real
 async def test_an_archive_that_is_not_one_fails_the_setup(executor, tmp_path):
     (tmp_path / "tar").write_bytes(b"not a tar")
     story = await run(executor, script("true", archives=(Archive(tmp_path / "tar", "x"),)))
     assert unworded(story) == never_ran(Ending.SETUP_FAILED)
 
 
-@on_real_hosts
+@for_real
 async def test_a_checkout_without_a_remote_comes_whole_from_its_patch(executor, tmp_path):
     files = {"model.bin": random.Random(0).randbytes(48_000), "docs/café": b"caf\xe9 \r\n"}
     repo = create_repo(tmp_path / "repo")
@@ -326,5 +353,5 @@ async def test_a_checkout_without_a_remote_comes_whole_from_its_patch(executor, 
     commit(repo, files)
     (tmp_path / "patch").write_bytes(git(repo, "diff", "--binary", nothing))
     checkout = Checkout("code", url=None, patch=tmp_path / "patch")
-    launch = script("cat code/model.bin code/docs/café", checkout=checkout)
-    assert await run(executor, launch) == Story(b"".join(files.values()))
+    launch = script("cat code/model.bin code/docs/café | sha256sum", checkout=checkout)
+    assert await run(executor, launch) == Story(digest_line(b"".join(files.values())))

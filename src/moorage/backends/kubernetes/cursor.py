@@ -36,29 +36,33 @@ class Cursor:
         self._offset = offset
         self.rewind()
 
-    def rewind(self) -> None:
-        """Another reading begins."""
+    def rewind(self) -> str | None:
+        """Another reading begins. Returns the time before which it may leave everything out."""
         self._position: int | None = None
         self._stamp = b""
         self._held = b""
         self._is_mid_line = False
         self.complaint = b""
         """A kubelet that fails says so in the log itself, without a stamp."""
+        if self.anchor is None or self.anchor.offset > self._offset:
+            return None
+        return re.sub(r"\.\d+", "", self.anchor.stamp.decode())
 
     def take(self, chunk: bytes) -> bytes:
         data, self._held = self._held + chunk, b""
         fresh, start = [], 0
-        while start < len(data) and not self.complaint:
+        while start < len(data) and not (self.complaint and self._stamp):
             end = data.find(b"\n", start) + 1 or len(data)
             if not self._is_mid_line:
-                stamp = _STAMP.match(data, start, end)
-                if stamp is None:
-                    is_short = end == len(data) and end - start < _LONGEST_STAMP_BYTES
-                    self._held = data[start:end] if is_short else b""
-                    self.complaint = b"" if is_short else data[start:end]
+                if stamp := _STAMP.match(data, start, end):
+                    fresh.append(self._begin_line(stamp[0]))
+                    start = stamp.end() + 1
+                elif end == len(data) and end - start < _LONGEST_STAMP_BYTES:
+                    self._held = data[start:]
                     break
-                fresh.append(self._begin_line(stamp[0]))
-                start = stamp.end() + 1
+                else:
+                    # Or, if stamps follow, the rest of a long line that the reading began within.
+                    self.complaint, self._position = data[start:end], None
             self._is_mid_line = not data.endswith(b"\n", start, end)
             if self._position is not None:
                 fresh.append(data[start + max(0, self._offset - self._position) : end])
@@ -81,5 +85,5 @@ class Cursor:
         is_ahead = anchor is None or stamp > anchor.stamp or anchor.offset > self._offset
         if self._position is not None and is_ahead:
             self.anchor = Anchor(stamp, self._position)
-        self._stamp = stamp
+        self._stamp, self.complaint = stamp, b""
         return notice

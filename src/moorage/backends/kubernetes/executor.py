@@ -27,7 +27,7 @@ from moorage.backends.kubernetes.names import Manifest, annotation
 from moorage.backends.kubernetes.namespace import Namespace
 from moorage.backends.kubernetes.output import OutputReader
 from moorage.backends.kubernetes.settings import ClusterSettings
-from moorage.backends.kubernetes.steward import Steward
+from moorage.backends.kubernetes.steward import PAST_DEADLINE_SECONDS, Steward
 from moorage.backends.kubernetes.tracked import Tracked
 from moorage.backends.kubernetes.watch import Deleted, ListBegins, ListEnds, Put
 
@@ -94,8 +94,9 @@ class _PodExecutor:
                 try:
                     pod = await admission.create_pod(self._namespace, launch, self._settings)
                 except admission.REFUSALS as refusal:
-                    tracked = self._tracked.setdefault(attempt_id, Tracked(attempt_id))
-                    if not tracked.pod:
+                    # If an earlier try got through, a quota refuses this one on its account.
+                    if await self._find(attempt_id) is None:
+                        tracked = self._tracked[attempt_id] = Tracked(attempt_id)
                         tracked.is_gone = True
                         tracked.end(*admission.ending_for(refusal))
                         return
@@ -146,6 +147,10 @@ class _PodExecutor:
                 continue
             fact = tracked.facts[told]
             told += 1
+            if isinstance(fact, Started):
+                # Whoever has heard of the start may count on `max_duration`, and go away.
+                await tracked.until(lambda: status.is_duration_limited(tracked.pod))
+                self._check()
             yield fact
             if isinstance(fact, Started):
                 reader = OutputReader(tracked, self._namespace, offset)
@@ -155,7 +160,7 @@ class _PodExecutor:
                 trouble = reader.trouble
         self._check()
         ended = tracked.ended or Ended(datetime.now(UTC), Ending.LOST, None, "It was forgotten.")
-        if trouble:
+        if trouble and "deletionTimestamp" not in tracked.pod["metadata"]:
             notice = f"The last of the output could not be read: {trouble}"
             ended = replace(ended, message=" ".join(filter(None, (ended.message, notice))))
         yield ended
@@ -165,7 +170,7 @@ class _PodExecutor:
             tracked = await self._find(attempt_id)
             if tracked and not tracked.ended:
                 return
-            if tracked and not tracked.is_gone:
+            if tracked and await self._namespace.get("pods", tracked.name):
                 await self._namespace.delete_pod(tracked.name, 0)
             try:
                 await self._namespace.delete_secrets(attempt_id)
@@ -282,8 +287,7 @@ def _stop_patch(pod: Manifest, grace_seconds: int | None) -> Manifest | None:
         return None
     patch: Manifest = {"metadata": {"annotations": {names.KILL_AT: repr(kill_at)}}}
     if grace_seconds != 0 and status.is_running(pod):
-        # The kubelet stops a pod that is past its deadline as if deleted, but keeps its output.
-        patch["spec"] = {"activeDeadlineSeconds": 1}
+        patch["spec"] = {"activeDeadlineSeconds": PAST_DEADLINE_SECONDS}
     return patch
 
 

@@ -85,8 +85,9 @@ class Namespace:
                 return f"{latest.get('reason')}: {latest.get('message')}"
         return None
 
-    def log(self, name: str, *, follow: bool) -> AsyncGenerator[bytes]:
+    def log(self, name: str, *, follow: bool, since: str | None) -> AsyncGenerator[bytes]:
         params = {"container": names.JOB, "timestamps": "true", "follow": str(follow).lower()}
+        params |= {"sinceTime": since} if since else {}
         return self._api.stream(f"{self._root}/pods/{name}/log", params)
 
     async def run(

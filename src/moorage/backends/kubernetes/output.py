@@ -15,7 +15,7 @@ from moorage.backends.kubernetes.tracked import Tracked
 
 _ANCHOR_EVERY_BYTES = 256 * 1024
 _PAUSE_SECONDS = 1
-_SILENCE_SECONDS = 5
+_SILENCE_SECONDS = 10
 _LAST_READING_SECONDS = 30
 
 
@@ -55,8 +55,8 @@ class OutputReader:
             await tracked.until(lambda: False, _PAUSE_SECONDS)
 
     async def _read_once(self, *, follow: bool) -> AsyncGenerator[bytes]:
-        self._cursor.rewind()
-        async with aclosing(self._namespace.log(self._tracked.name, follow=follow)) as chunks:
+        log = self._namespace.log(self._tracked.name, follow=follow, since=self._cursor.rewind())
+        async with aclosing(log) as chunks:
             while True:
                 async with self._tracked.patient_until_over(_SILENCE_SECONDS):
                     chunk = await anext(chunks, None)

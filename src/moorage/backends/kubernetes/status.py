@@ -114,6 +114,8 @@ def _failure_to_start(pod: Manifest, now: datetime) -> Ended | None:
             ' Set user to ids, such as "1000:1000".'
         )
         return Ended(now, Ending.SETUP_FAILED, None, message)
+    if job.get("reason") == "CreateContainerConfigError" and "subPath" in _words(job):
+        return Ended(now, Ending.SETUP_FAILED, None, f"files, repos: {_words(job)}")
     for waiting in (helper, job):
         if waiting.get("reason") in ("CreateContainerError", "RunContainerError"):
             if "deadline exceeded" in _words(waiting) or "is reserved" in _words(waiting):
@@ -170,6 +172,12 @@ def deadline_seconds(pod: Manifest) -> int | None:
         return None
     # Both times are rounded down, and the job must not get less than it asked for.
     return max(0, int((started - admitted).total_seconds())) + int(limit) + 1
+
+
+def is_duration_limited(pod: Manifest) -> bool:
+    """Whether the kubelet will end the command in time with no more help from us."""
+    needed = deadline_seconds(pod)
+    return is_leaving(pod) or not needed or pod["spec"]["activeDeadlineSeconds"] <= needed
 
 
 def _job_spec(pod: Manifest) -> Manifest:

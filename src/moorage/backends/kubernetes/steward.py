@@ -14,6 +14,9 @@ from moorage.backends.kubernetes.names import annotation
 from moorage.backends.kubernetes.namespace import Namespace
 from moorage.backends.kubernetes.tracked import Tracked
 
+PAST_DEADLINE_SECONDS = 1
+"""The kubelet stops a pod that is past its deadline as if it were deleted, but keeps its output."""
+
 _WARNINGS_EVERY_SECONDS = 2
 _KILL_EVERY_SECONDS = 1
 _LONGEST_KILL_SECONDS = 5
@@ -43,7 +46,8 @@ class Steward:
             elif not status.started_at(tracked.pod):
                 due = await self._explain_delay()
             else:
-                due = await self._limit_duration()
+                await self._lower_deadline(status.deadline_seconds(tracked.pod))
+                due = math.inf
             with suppress(TimeoutError):
                 async with asyncio.timeout(None if due == math.inf else due - time.time()):
                     await changed.wait()
@@ -74,9 +78,8 @@ class Steward:
             self._warnings_due = time.time() + min(_WARNINGS_EVERY_SECONDS + waited / 10, 30)
         return self._warnings_due
 
-    async def _limit_duration(self) -> float:
+    async def _lower_deadline(self, seconds: int | None) -> None:
         tracked = self._tracked
-        seconds = status.deadline_seconds(tracked.pod)
         if seconds and seconds < tracked.pod["spec"].get("activeDeadlineSeconds", math.inf):
             patch = {"spec": {"activeDeadlineSeconds": seconds}}
             try:
@@ -84,7 +87,6 @@ class Steward:
             except ApiError as error:
                 if error.status != 422:  # A stop has lowered it further.
                     raise
-        return math.inf
 
     async def _see_off(self) -> float:
         tracked, pod = self._tracked, self._tracked.pod
@@ -112,6 +114,8 @@ class Steward:
         elif is_overdue and status.is_running(pod):
             await self._kill()
             return min(give_up_at, time.time() + _KILL_EVERY_SECONDS)
+        elif grace_seconds is None and status.is_running(pod):
+            await self._lower_deadline(PAST_DEADLINE_SECONDS)  # It started as it was being stopped.
         return give_up_at if is_overdue else min(give_up_at, kill_at)
 
     async def _kill(self) -> None:

@@ -1,0 +1,72 @@
+"""The server clones for its users, so it must not lend them its own files or settings."""
+
+import functools
+import tarfile
+import threading
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from moorage.backends.executor import Checkout, Container, Launch
+from moorage.backends.kubernetes.contents import pack
+from moorage.backends.kubernetes.layout import Unfit
+from tests.backends.launches import commit, create_repo, git
+
+
+def packed(checkout, *, for_anyone=False):
+    launch = Launch("job", (), container=Container("app"), checkout=checkout)
+    with pack(launch, for_anyone=for_anyone) as file:
+        file.seek(0)
+        with tarfile.open(fileobj=file) as tar:
+            return {each.name: each.mode for each in tar if ".git" not in each.name}
+
+
+@pytest.fixture
+def repo(tmp_path):
+    commit(create_repo(tmp_path / "repo"), {"a": b"A"})
+    git(tmp_path / "repo", "update-server-info")
+    return tmp_path / "repo"
+
+
+@pytest.fixture
+def url(repo, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    handler = functools.partial(SimpleHTTPRequestHandler, directory=repo)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield f"http://127.0.0.1:{server.server_port}/.git"
+        server.shutdown()
+
+
+def test_a_clone_ignores_the_servers_git_settings(url, tmp_path, monkeypatch):
+    (tmp_path / ".gitconfig").write_text(f'[url "{url}/absent"]\ninsteadOf = {url}\n')
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert packed(Checkout("/code", url), for_anyone=True) == {"code": 0o777, "code/a": 0o666}
+    with pytest.raises(Unfit, match="could not clone"):
+        packed(Checkout("/code", url, is_trusted=True))
+
+
+@pytest.mark.parametrize("form", ["{}", "file://{}"])
+def test_only_the_trusted_may_clone_the_servers_files(repo, form):
+    assert "code/a" in packed(Checkout("/code", form.format(repo), is_trusted=True))
+    with pytest.raises(Unfit, match="must be https, http or ssh"):
+        packed(Checkout("/code", form.format(repo)))
+
+
+def test_a_submodule_may_not_either(repo, url, tmp_path):
+    commit(create_repo(tmp_path / "private"), {"b": b"B"})
+    git(repo, "-c", "protocol.file.allow=always", "submodule", "-q", "add", tmp_path / "private")
+    commit(repo, {})
+    git(repo, "update-server-info")
+    with pytest.raises(Unfit, match="transport 'file' not allowed"):
+        packed(Checkout("/code", url))
+
+
+def test_ssh_is_told_to_use_none_of_the_servers_keys(tmp_path, monkeypatch):
+    (tmp_path / "ssh").write_text(f'#!/bin/sh\necho "$@" >{tmp_path}/arguments; exit 1\n')
+    (tmp_path / "ssh").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    with pytest.raises(Unfit, match="could not clone"):
+        packed(Checkout("/code", "git@127.0.0.1:repo"))
+    arguments = (tmp_path / "arguments").read_text()
+    assert arguments.startswith("-F /dev/null -o IdentityFile=none -o IdentityAgent=none ")
