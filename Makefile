@@ -41,5 +41,5 @@ $(BIN)/python:
 .peer/installed:
 	$(PYTHON) -m venv .peer
 	.peer/bin/python -m pip install --quiet --disable-pip-version-check \
-		'dstack[server]==0.22.5' 'sentry-sdk<3'
+		'dstack[server,kubernetes]==0.22.5' 'sentry-sdk<3'
 	@touch $@

@@ -7,7 +7,7 @@ import click
 
 from moorage.cli.text import table
 
-GROUPS = ("local", "placement", "hosts")
+GROUPS = ("local", "placement", "hosts", "kubernetes", "kubernetes_watch")
 
 figures = []
 for group in sys.argv[1:] or GROUPS:

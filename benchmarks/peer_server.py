@@ -1,25 +1,30 @@
 """Starts dstack's server, and prints its figures as JSON.
 
-That server calls out for prices and versions, so this refuses to run anywhere but in a network
-namespace that has only loopback.
+That server calls out for prices and versions, so this refuses to run in a network namespace that
+has a default route. With a kubeconfig as its argument, it times plans on that cluster instead.
 """
 
 import json
-import socket
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from http.client import HTTPConnection
 from pathlib import Path
 
 from benchmarks.figures import seconds
 from benchmarks.idle import idle_use
+from moorage.client.connection import Connection
+from moorage.client.settings import Login
+from moorage.wire.home import Home
 from tests.support.peer import PEER, peer_environment
 from tests.support.shell import until
 
 PORT = 3000
+URL = f"http://127.0.0.1:{PORT}"
+GPU_TASK = {"type": "task", "commands": [":"], "resources": {"gpu": "H100:1"}}
 
 
 def answers():
@@ -29,31 +34,62 @@ def answers():
     return False
 
 
-def main():
-    assert [name for _, name in socket.if_nameindex() if _is_up(name)] == ["lo"]
+@contextmanager
+def serving(backends):
+    """Gives the server's process id, how long it took to start, and how to run the client."""
+    for family in ("-4", "-6"):
+        assert not subprocess.check_output(["ip", family, "route", "show", "default"])
     with tempfile.TemporaryDirectory() as home:
-        env = peer_environment(Path(home), f"http://127.0.0.1:{PORT}", "token")
+        env = peer_environment(Path(home), URL, "token")
         env |= {"AWS_EC2_METADATA_DISABLED": "true", "DSTACK_DEFAULT_CREDS_DISABLED": "1"}
-        env |= {"PATH": "/usr/bin:/bin"}
+        env |= {"PATH": "/usr/bin:/bin", "NO_PROXY": "10.231.0.1"}
+        settings = Path(home, ".dstack/server/config.yml")
+        settings.parent.mkdir(parents=True)
+        settings.write_text(json.dumps({"projects": [{"name": "main", "backends": backends}]}))
         quiet = {"env": env, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         start = time.perf_counter()
         command = [PEER / "dstack", "server", "-y", "--port", str(PORT), "--token", "token"]
         with subprocess.Popen(command, **quiet) as server:
             try:
                 until(answers)
-                figures = {"start_seconds": time.perf_counter() - start}
-                ps = [PEER / "dstack", "ps"]
-                runs = [seconds(lambda: subprocess.run(ps, check=True, **quiet)) for _ in range(5)]
-                figures["ps_seconds"] = sorted(runs)[2]
-                figures["memory_bytes"], figures["cpu_share"] = idle_use(server.pid)
+                yield server.pid, time.perf_counter() - start, quiet
             finally:
                 server.kill()
-    json.dump(figures, sys.stdout)
 
 
-def _is_up(interface):
-    return ",UP" in subprocess.check_output(["ip", "-o", "link", "show", interface], text=True)
+def alone():
+    with serving([]) as (pid, start_seconds, quiet):
+        ps = [PEER / "dstack", "ps"]
+        runs = [seconds(lambda: subprocess.run(ps, check=True, **quiet)) for _ in range(5)]
+        memory_bytes, cpu_share = idle_use(pid)
+    return {
+        "start_seconds": start_seconds,
+        "ps_seconds": statistics.median(runs),
+        "memory_bytes": memory_bytes,
+        "cpu_share": cpu_share,
+    }
+
+
+def time_plans(post):
+    """The same request goes to either server."""
+    body = {
+        "run_spec": {"configuration": GPU_TASK, "ssh_key_pub": "ssh-ed25519 A"},
+        "max_offers": 3,
+    }
+
+    def offers():
+        return post("/api/project/main/runs/get_plan", body)["job_plans"][0]["total_offers"]
+
+    return {"offers": offers(), "seconds": statistics.median(seconds(offers) for _ in range(21))}
+
+
+def on_cluster(kubeconfig):
+    with serving([{"type": "kubernetes", "kubeconfig": {"filename": kubeconfig}}]):
+        post = Connection(Home(), Login(URL, "token")).post
+        spec = {"configuration": {"type": "fleet", "name": "kube", "nodes": "0.."}, "profile": {}}
+        post("/api/project/main/fleets/apply", {"plan": {"spec": spec}, "force": False})
+        return time_plans(post)
 
 
 if __name__ == "__main__":
-    main()
+    json.dump(on_cluster(sys.argv[1]) if sys.argv[1:] else alone(), sys.stdout)

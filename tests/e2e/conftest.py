@@ -2,7 +2,8 @@ from contextlib import closing
 
 import pytest
 
-from tests.support.team import TeamShell
+from tests.support.shell import until
+from tests.support.team import KubeShell, TeamShell
 
 
 @pytest.fixture(scope="session")
@@ -19,3 +20,21 @@ def team(lasting_team, lab, tmp_path):
     yield lasting_team
     lab.mend()
     lasting_team.remove_fleets()
+
+
+@pytest.fixture(scope="session")
+def lasting_cluster(kube, tmp_path_factory):
+    with closing(KubeShell(tmp_path_factory.mktemp("kube"), kube, scheduling_timeout=3)) as shell:
+        shell.create_fleet()
+        yield shell
+
+
+@pytest.fixture
+def on_kube(lasting_cluster, kube, tmp_path):
+    """An empty folder, and a server on the lab's cluster. No pod or secret may be left after it."""
+    lasting_cluster.folder = tmp_path
+    yield lasting_cluster
+    kube.mend()
+    lasting_cluster.abort_runs()
+    ours = ("get", "pods,secrets", "--selector=moorage/installation", "--output=name")
+    until(lambda: kube.kubectl(*ours) == "")

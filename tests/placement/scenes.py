@@ -31,7 +31,7 @@ def host(cpus=8, gpus=0, model="H100", *, blocks=1, held="", but=None, **fields)
 
 
 def fleet(name, *hosts, built_in=False, **fields):
-    configuration = FleetConfiguration.model_validate({"nodes": len(hosts), **fields})
+    configuration = FleetConfiguration.model_validate({"ssh_config": {"hosts": []}, **fields})
     return Fleet(name, "project", name, configuration, NOW, built_in), hosts
 
 

@@ -141,7 +141,7 @@ To wait for room, add `retry: {on_events: [no-capacity]}` to the run.""",
 @pytest.mark.parametrize(("fleets", "fields", "expected"), WORDS.values(), ids=list(WORDS))
 def test_explanation(fleets, fields, expected):
     blocked = place(inventory(*fleets), request(**fields))
-    assert explain(blocked, waits=False).as_text() == expected
+    assert explain(blocked, {}, waits=False).as_text() == expected
 
 
 @st.composite

@@ -38,6 +38,8 @@ class Job:
 
     def __init__(self, launch, machine):
         self.launch = launch
+        self.final = None
+        self.node = None
         self.facts = []
         self.output = b""
         self.ended = None
@@ -49,20 +51,21 @@ class Job:
         self._task = asyncio.create_task(self._live())
 
     async def _live(self):
+        address = await self._machine.schedule(self)
         container, images = self.launch.container, self._machine.images
         if container and container.image not in images:
-            self._note(Pulling(0, GIB))
+            self.note(Pulling(0, GIB))
             await asyncio.sleep(self._machine.pull_seconds())
             images.add(container.image)
         await asyncio.sleep(self._machine.setup_seconds())
         if fault := self._machine.setup_fault(self.launch):
             return self.end(*fault)
         if self.launch.gated:
-            self._note(Ready())
+            self.note(Ready(address))
             await self.released.wait()
         self.has_run = True
         self._machine.on_command(self)
-        self._note(Started(self._machine.now(), "/work"))
+        self.note(Started(self._machine.now(), "/work"))
         if (limit := self.launch.max_duration_seconds) is not None:
             stop = (self.launch.stop_duration_seconds, Ending.TIMED_OUT)
             asyncio.get_running_loop().call_later(limit, self.stop, *stop)
@@ -109,7 +112,7 @@ class Job:
             self._task.cancel()
             self._machine.changed()
 
-    def _note(self, fact):
+    def note(self, fact):
         self.facts.append(fact)
         self._machine.changed()
 
@@ -140,6 +143,9 @@ class Machine:
     @property
     def live_jobs(self):
         return [job for job in self.jobs.values() if not job.ended]
+
+    async def schedule(self, job):
+        """A host has no scheduler. Returns the job's address, if only this place knows it."""
 
     def begin(self, launch):
         if launch.attempt_id not in self.jobs and launch.attempt_id not in self.buried:
@@ -233,6 +239,7 @@ class Link:
     async def release(self, attempt_id, final=None):
         async with self._round_trip():
             if job := self._machine.jobs.get(attempt_id):
+                job.final = job.final or final
                 job.released.set()
 
     async def stop(self, attempt_id, grace_seconds):

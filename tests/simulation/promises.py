@@ -10,8 +10,9 @@ from moorage.control.state import State
 from moorage.control.transaction import Transaction
 from moorage.control.why import why
 from moorage.model.run import RunStatus
+from moorage.placement.cluster_survey import Holdup
 from moorage.placement.inventory import Condition
-from moorage.placement.offers import View
+from moorage.placement.listing import View
 from moorage.placement.place import Placed, place
 from moorage.server.views.fleets import fleet_view
 from moorage.store.queries import RunRecord
@@ -28,6 +29,12 @@ def require(holds, promise, what):
 
 def hosts(state):
     return [host for fleet_id in sorted(state.fleets) for host in state.hosts_of(fleet_id)]
+
+
+def machines_of(world):
+    """Each host with its machine. A cluster's instances are not hosts."""
+    ours = (host for host in hosts(world.state) if not host.instance.is_on_cluster)
+    return [(host, world.machines[host.instance.hostname]) for host in ours]
 
 
 class Promises:
@@ -75,13 +82,17 @@ class Promises:
             attempt = self._attempts[attempt_id]
             same_try = (attempt.run_id, attempt.try_num)
             gang = [a.id for a in self._attempts.values() if (a.run_id, a.try_num) == same_try]
-            ready = [id for id in gang if id in jobs and Ready() in jobs[id].facts]
+            ready = [id for id in gang if id in jobs and _was_ready(jobs[id])]
             require(len(gang) in (1, len(ready)), promise, f"{attempt_id} began before the rest")
 
     def nothing_is_booked_twice(self):
         promise = "nothing is booked twice"
+        for fleet in self._world.state.fleets.values():
+            if fleet.is_elastic and (most := fleet.configuration.nodes.max):
+                held = len(self._world.state.hosts_of(fleet.id))
+                require(held <= most, promise, f"{fleet.name} has {held} instances")
         for name, machine in self._world.machines.items():
-            live = [job.launch for job in machine.live_jobs]
+            live = [job.launch for job in machine.live_jobs if not job.launch.demand]
             gpus = Counter(gpu.id for launch in live for gpu in launch.gpus)
             require(max(gpus.values(), default=1) == 1, promise, f"{name} shares GPUs: {gpus}")
             shares = [self._attempts[launch.attempt_id].seat.share for launch in live]
@@ -96,6 +107,15 @@ class Promises:
                 held = sum(seat.share.blocks for seat in seats if seat.instance_id == shown["id"])
                 what = f"{shown['name']} shows {shown['busy_blocks']} busy, and jobs hold {held}"
                 require(shown["busy_blocks"] == held, promise, what)
+        jobs = self._jobs()
+        for attempt in state.attempts_on_clusters():
+            shown, true = (
+                attempt.seat.listing.instance_type,
+                getattr(jobs.get(attempt.id), "node", ""),
+            )
+            require(
+                shown in ("", true), promise, f"{attempt.id} is on {true}, and shown on {shown}"
+            )
 
     def memory_is_the_database(self, rows):
         """Call it only while no commit is under way."""
@@ -115,7 +135,7 @@ class Promises:
             plan = plan_run(tx, world.caller, spec, View())
         planned = "waits" if plan.waits else "fails"
         if isinstance(plan.outcome, Placed):
-            planned = [pick.instance.name for pick in plan.outcome.picks]
+            planned = [pick.instance.name for pick in plan.outcome.picks] or plan.outcome.fleet.name
 
         tx = Transaction(world.state, world.clock)
         run_id = runs.apply(tx, world.caller, spec, seen=None, force=False).id
@@ -124,12 +144,23 @@ class Promises:
         decided = "waits" if run else "fails"
         if run and run.status is RunStatus.PROVISIONING:
             decided = [attempt.seat.instance_name for attempt in world.state.attempts_of(run)]
+            fleet = world.state.fleets[run.fleet_id]
+            decided = fleet.name if fleet.is_elastic else decided
         tx.take_back()
         require(planned == decided, "the plan is the decision", f"{planned} became {decided}")
 
     def nothing_is_withheld(self):
-        """Only the queue's order may keep a run from room that there is."""
+        """Only our own commitments keep a run from room that there is, or from a cluster."""
         state = self._world.state
+        for ticket in (ticket for line in state.queue.lines.values() for ticket in line):
+            blocked = self._world.control.writer.cycle.holdup(ticket)
+            for report in blocked.fleets if blocked else ():
+                for finding in report.findings:
+                    nodes = self._world.clusters[finding.cluster.region].nodes.values()
+                    gpus = ticket.request.kinds[0].gpu.count.min
+                    suiting = sum(node.shape.capacity.gpus >= gpus for node in nodes)
+                    is_wrong = finding.holdup is Holdup.TOO_SMALL and suiting >= blocked.jobs
+                    require(not is_wrong, "nothing is withheld", f"{ticket.run_name} is not sent")
         first = min((line[0] for line in state.queue.lines.values()), key=_turn, default=None)
         if first:
             has_room = isinstance(place(state.inventory, first.request), Placed)
@@ -153,10 +184,12 @@ class Promises:
 
     def nothing_leaks(self):
         state = self._world.state
-        for host in hosts(state):
+        stopped = (attempt for attempt in state.attempts_on_clusters() if attempt.reason)
+        self._given_up_on |= {a.id for a in stopped if state.inventory.clusters["lab"].fault}
+        for host, machine in machines_of(self._world):
             self._given_up_on |= set(host.instance.lost_attempts)
             if host.condition is Condition.READY:
-                live = self._world.machines[host.instance.hostname].live_jobs
+                live = machine.live_jobs
                 held = {attempt.id for attempt in state.attempts_on(host.instance.id)}
                 strays = {job.launch.attempt_id for job in live} - held
                 require(
@@ -164,10 +197,10 @@ class Promises:
                 )
 
     def nothing_is_left(self):
-        for host in hosts(self._world.state):
-            machine = self._world.machines[host.instance.hostname]
+        places = {host.instance.name: machine for host, machine in machines_of(self._world)}
+        for name, machine in (places | self._world.clusters).items():
             kept = machine.jobs.keys() - machine.buried
-            require(not kept, "nothing leaks", f"{host.instance.name} still keeps {kept}")
+            require(not kept, "nothing leaks", f"{name} still keeps {kept}")
 
     def no_silent_waiting(self):
         for run in self._world.state.runs.values():
@@ -179,3 +212,7 @@ class Promises:
 
 def _turn(ticket):
     return (-ticket.priority, ticket.submitted_at)
+
+
+def _was_ready(job):
+    return any(isinstance(fact, Ready) for fact in job.facts)

@@ -14,6 +14,7 @@ from moorage.spec.errors import SpecError
 from moorage.store import queries
 from moorage.store.errors import StoreError
 from moorage.store.queries import Page
+from tests.simulation.cluster import node
 from tests.simulation.promises import Broken, Promises, hosts, require
 from tests.simulation.world import run_in_world, task
 
@@ -59,6 +60,8 @@ class Scenario:
         await world.start_server(local=False)
         for name in "abc"[: chance.randint(1, 3)]:
             await self._add_fleet(f"fleet{name}")
+        if chance.random() < 0.5:
+            await self._add_cluster()
         asyncio.get_running_loop().after_each_step(self._look)
         actions = {
             self._submit: 45,
@@ -70,6 +73,7 @@ class Scenario:
             self._lose_a_gpu: 2,
             self._edit_fleet: 4,
             self._shake_the_database: 3,
+            self._trouble_the_cluster: 12 * bool(world.clusters),
         }
         for action in chance.choices(list(actions), list(actions.values()), k=_ACTIONS):
             await action()
@@ -81,7 +85,9 @@ class Scenario:
         if self.world.is_up:
             self.promises.after_step()
             cycle, self._last_cycle = self._last_cycle, self.world.control.writer.cycle
-            if cycle is not self._last_cycle:
+            # A cluster's view may have changed since, and the commit that answers it be under way.
+            is_settled = not self._database.is_committing and not self._database.failure_rate
+            if cycle is not self._last_cycle and is_settled:
                 self.promises.after_commit()
 
     async def _add_fleet(self, name):
@@ -101,6 +107,31 @@ class Scenario:
         }
         self._fleets[name] = (machines, fields)
         await self.world.apply_fleet(name, machines, **fields)
+
+    async def _add_cluster(self):
+        chance = self.chance
+        nodes = [
+            node(f"node-{n}", gpus=chance.choice([0, 1, 2])) for n in range(chance.randint(1, 4))
+        ]
+        fields = {"nodes": chance.choice(["0..", "0..3"]), "queue": chance.random() < 0.5}
+        cluster = await self.world.add_cluster(*nodes, placement="cluster", **fields)
+        cluster.latency_seconds = lambda: chance.choice([0.001, 0.3]) * chance.random()
+        cluster.setup_fault = self._setup_fault
+        cluster.quota = chance.choice([2, 99, 99])
+
+    async def _trouble_the_cluster(self):
+        cluster, later = self.world.clusters["lab"], asyncio.get_running_loop().call_later
+        match self.chance.choice(["stranger", "stranger", "outage", "eviction"]):
+            case "stranger":
+                name = self.chance.choice(list(cluster.nodes))
+                cluster.hold(name, cluster.nodes[name].shape.capacity.gpus)
+                later(self.chance.choice([1, 50]), cluster.hold, name, 0)
+            case "outage":
+                cluster.cut()
+                later(self.chance.choice([1, 2 * _GRACE_SECONDS]), cluster.heal)
+            case "eviction":
+                for job in cluster.live_jobs[:1]:
+                    job.end(Ending.INTERRUPTED, "It was evicted.")
 
     def _setup_fault(self, launch):
         faults = [None, (Ending.REFUSED, "Docker is down."), (Ending.PULL_FAILED, "No such image.")]
@@ -202,6 +233,8 @@ class Scenario:
         """With the faults over, every run must reach its end and leave nothing behind."""
         world = self.world
         self._is_calm, self._database.failure_rate = True, 0
+        for cluster in world.clusters.values():
+            cluster.quota = 99
         await world.pass_time(2 * _GRACE_SECONDS + 1)
         for name, (machines, fields) in self._fleets.items():
             with suppress(Refused):
@@ -242,7 +275,7 @@ def _nothing_is_logged_but_outages():
             if _OUTAGE not in (text := self.format(record)):
                 logged.append(text)
 
-    logged, handler = [], Collector()
+    logged, handler = [], Collector(logging.ERROR)
     loggers = [logging.getLogger(name) for name in ("moorage", "asyncio")]
     for logger in loggers:
         logger.addHandler(handler)

@@ -12,16 +12,18 @@ from moorage.control import fleets, runs
 from moorage.control.admission import admit, effective
 from moorage.control.bootstrap import bootstrap
 from moorage.control.control import Control
-from moorage.control.links import run_control
+from moorage.control.main import run_control
 from moorage.control.plan import plan_run
 from moorage.control.policy import Policy
 from moorage.control.runs import Caller
 from moorage.control.why import why
 from moorage.model.run_spec import RunSpec
-from moorage.placement.offers import View
+from moorage.placement.clusters import ClusterView
+from moorage.placement.listing import View
 from moorage.server.views.fleets import fleet_view
 from moorage.spec.fleet import Fleet
 from moorage.store.store import Store
+from tests.simulation.cluster import SimulatedCluster
 from tests.simulation.machine import Machine, hardware
 from tests.simulation.virtual_time import VirtualClock, VirtualLoop, now
 
@@ -48,6 +50,7 @@ class World:
         self.clock = VirtualClock(self.chance)
         self.store = Store(folder)
         self.machines = {"local": Machine(hardware(), now)}
+        self.clusters = {}
         self.policy = Policy()
         self.control = None
         self.is_up = False
@@ -64,7 +67,8 @@ class World:
 
     async def start_server(self, *, local=True, settle_seconds=1):
         self.control = await Control.load(self.store, self.clock, self.policy)
-        self._server = asyncio.create_task(run_control(self.control, self._connect))
+        clusters = {ClusterView("kubernetes", r, 10): c.open for r, c in self.clusters.items()}
+        self._server = asyncio.create_task(run_control(self.control, self._connect, clusters))
         await self.write(bootstrap, "token", local_hostname="local" if local else None)
         self.is_up = True
         await self.pass_time(settle_seconds)
@@ -85,6 +89,15 @@ class World:
     async def add_fleet(self, name, hosts, *, cpus=2, gpus=0, **fields):
         """Instance `NAME-0` is the machine `NAME0`."""
         await self.apply_fleet(name, self.add_machines(name, hosts, cpus=cpus, gpus=gpus), **fields)
+
+    async def add_cluster(self, *nodes, **fields):
+        """And a fleet `kube` on it. The server is restarted, to read its settings again."""
+        cluster = self.clusters["lab"] = self.machines["lab"] = SimulatedCluster(nodes, now)
+        await self.crash_server()
+        await self.start_server(local=False)
+        configuration = Fleet.model_validate({"name": "kube", "nodes": "0..", **fields})
+        await self.change(fleets.apply, configuration, self.store.vault, seen=None, force=True)
+        return cluster
 
     def instances(self, fleet):
         return fleet_view(fleets.find(self.state, self.caller, fleet), self.state)["instances"]
@@ -112,9 +125,9 @@ class World:
         admit(self.state, self.store.uploads, self.caller, spec, planning=False)
         return await self.write(runs.apply, self.caller, spec, seen=None, force=True)
 
-    def plan(self, name, *commands, **fields):
+    def plan(self, name, *commands, view=View(), **fields):  # noqa: B008
         with self.control.writer.rehearsal() as tx:
-            return plan_run(tx, self.caller, task(name, *commands, **fields), View())
+            return plan_run(tx, self.caller, task(name, *commands, **fields), view)
 
     async def stop(self, *names, abort=False):
         await self.write(runs.stop, self.caller, names, abort=abort)

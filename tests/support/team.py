@@ -1,4 +1,4 @@
-"""A shell whose server uses the lab's hosts."""
+"""Shells whose servers use the labs."""
 
 import yaml
 
@@ -32,3 +32,34 @@ class TeamShell(Shell):
         for fleet in self.api.list_fleets():
             if fleet["name"] != "local":
                 self.api.delete_fleet(fleet["name"])
+
+
+class KubeShell(Shell):
+    """Its server has the lab's cluster as `lab`, under the minimal account, and a fleet `kube`."""
+
+    def __init__(self, root, kube, kubeconfig=None, **settings):
+        super().__init__(root)
+        backend = {
+            "type": "kubernetes",
+            "kubeconfig": {"filename": str(kubeconfig or kube.kubeconfig)},
+            "contexts": ["lab"],
+            "helper_image": kube.helper_image,
+            **settings,
+        }
+        projects = [{"name": "main", "backends": [backend]}]
+        self.home.create()
+        self.home.server_settings.write_text(
+            yaml.safe_dump({"default_image": kube.image, "projects": projects})
+        )
+
+    def create_fleet(self):
+        fleet = "type: fleet\nname: kube\nnodes: 0..\nplacement: cluster\n"
+        return self.ok("apply", "-y", "-f", self.write("kube.yml", fleet))
+
+    def offers(self, *flags):
+        """Each as its node, cores, GB of memory and GPUs."""
+        found = self.json("offer", "--backend", "kubernetes", *flags)["offers"]
+        return [
+            (name, has["cpus"], has["memory_mib"] // 1024, [gpu["name"] for gpu in has["gpus"]])
+            for name, has in (each["instance"].values() for each in found)
+        ]

@@ -1,6 +1,6 @@
 """The interface of a backend that has a scheduler of its own."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -40,7 +40,7 @@ class Cluster(Protocol):
     @property
     def executor(self) -> Launcher: ...
 
-    def watch_nodes(self) -> AsyncIterator[NodeNews]:
+    def watch_nodes(self) -> AsyncGenerator[NodeNews, None]:
         """First the whole picture, then what changes, for as long as the cluster answers."""
 
     async def provide_volume(self, order: VolumeOrder) -> int:

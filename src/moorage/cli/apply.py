@@ -9,10 +9,11 @@ from typing import Any
 import click
 
 from moorage.cli import options, overrides
-from moorage.cli.apply_fleet import apply_fleet, with_fleet_flags
+from moorage.cli.apply_fleet import apply_fleet, refuse_run_flags, with_fleet_flags
 from moorage.cli.apply_run import apply_run, with_run_flags
 from moorage.cli.offer import listing_options
 from moorage.cli.validate import file_option, warn
+from moorage.cli.volume import apply_volume
 from moorage.client.api import Api
 from moorage.client.errors import Refused
 from moorage.spec.base import Model
@@ -22,6 +23,7 @@ from moorage.spec.errors import Problem
 from moorage.spec.fleet import Fleet
 from moorage.spec.runs import BaseRun
 from moorage.spec.submission import warnings
+from moorage.spec.volume import Volume
 
 
 @click.command()
@@ -75,6 +77,14 @@ def apply(path: str, project: str | None, **flags: Any) -> None:
             fleet = with_fleet_flags(configuration, flags)
             with _blaming(document, configuration, fleet):
                 apply_fleet(Api.from_settings(project), fleet, folder, flags)
+        case Volume():
+            refuse_run_flags(besides=())
+            volume = configuration.model_copy(update={"name": flags["name"] or configuration.name})
+            with _blaming(document, configuration, volume):
+                data = volume.model_dump(mode="json")
+                apply_volume(
+                    Api.from_settings(project), data, yes=flags["yes"], detach=flags["detach"]
+                )
         case _:
             message = f'"{configuration.type}" is not supported yet'
             raise document.error([Problem(("type",), message)])

@@ -1,6 +1,7 @@
 """Applying a fleet: plan, ask, and watch its hosts come up."""
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
@@ -13,16 +14,20 @@ from moorage.client.api import Api
 from moorage.spec.fleet import Fleet
 from moorage.wire.fleets import FleetPlan
 
-_FLAGS = {"path", "project", "yes", "detach", "force", "verbose", "name", "env"}
+_FLAGS = {"path", "project", "yes", "detach", "force", "verbose", "name"}
 _HOSTS_NAMED = 8
 
 
-def with_fleet_flags(configuration: Fleet, flags: Flags) -> Fleet:
+def refuse_run_flags(*, besides: Sequence[str]) -> None:
     context = click.get_current_context()
     for parameter in context.command.params:
         source = context.get_parameter_source(parameter.name or "")
-        if source is ParameterSource.COMMANDLINE and parameter.name not in _FLAGS:
-            raise click.UsageError(f"{parameter.get_error_hint(context)} is for runs, not fleets.")
+        if source is ParameterSource.COMMANDLINE and parameter.name not in (*_FLAGS, *besides):
+            raise click.UsageError(f"{parameter.get_error_hint(context)} is for runs only.")
+
+
+def with_fleet_flags(configuration: Fleet, flags: Flags) -> Fleet:
+    refuse_run_flags(besides=["env"])
     name, env = flags["name"] or configuration.name, configuration.env | overrides.env_of(flags)
     return configuration.model_copy(update={"name": name, "env": env})
 
@@ -40,24 +45,31 @@ def apply_fleet(api: Api, configuration: Fleet, folder: Path, flags: Flags) -> N
     if flags["yes"] or options.confirm(f"{plan['action'].capitalize()} {fleet}?"):
         applied = api.apply_fleet_plan(plan, force=flags["force"])
         click.echo(f'{plan["action"].capitalize()}d fleet "{applied["name"]}".')
-        if not flags["detach"]:
+        if configuration.ssh_config and not flags["detach"]:
             sys.exit(not show_setup(api, applied))
 
 
 def _plan_text(plan: FleetPlan, configuration: Fleet) -> str:
-    assert configuration.ssh_config is not None
-    names = [host.hostname for host in configuration.ssh_config.resolved_hosts()]
-    more = f" and {len(names) - _HOSTS_NAMED} more" * (len(names) > _HOSTS_NAMED)
     rows = {
         "Project": plan["project_name"],
         "User": plan["user"],
         "Type": "fleet",
-        "Hosts": ", ".join(names[:_HOSTS_NAMED]) + more,
+        **(_of_hosts(configuration) or {"Nodes": str(configuration.nodes)}),
         "Placement": configuration.placement or "any",
-        "Blocks": str(configuration.blocks),
-        "Runtime": configuration.runtime or "container",
         "Queue": "on" if configuration.queue else "off",
     }
     changes = "\n".join(text.printable(f"  {change}") for change in plan["changes"])
     parts = [text.properties(rows.items()), changes and f"Changes:\n{changes}", *plan["notes"]]
     return "\n\n".join(filter(None, parts))
+
+
+def _of_hosts(configuration: Fleet) -> dict[str, str]:
+    if configuration.ssh_config is None:
+        return {}
+    names = [host.hostname for host in configuration.ssh_config.resolved_hosts()]
+    more = f" and {len(names) - _HOSTS_NAMED} more" * (len(names) > _HOSTS_NAMED)
+    return {
+        "Hosts": ", ".join(names[:_HOSTS_NAMED]) + more,
+        "Blocks": str(configuration.blocks),
+        "Runtime": configuration.runtime or "container",
+    }

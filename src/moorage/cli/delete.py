@@ -6,12 +6,14 @@ from click.core import ParameterSource
 from moorage.cli import options
 from moorage.cli.fleet import delete_fleet
 from moorage.cli.validate import file_option
+from moorage.cli.volume import delete_volume
 from moorage.client.api import Api
 from moorage.spec.configuration import parse_configuration
 from moorage.spec.document import read_document
 from moorage.spec.errors import Problem
 from moorage.spec.fleet import Fleet
 from moorage.spec.runs import BaseRun
+from moorage.spec.volume import Volume
 
 
 @click.command()
@@ -23,20 +25,21 @@ from moorage.spec.runs import BaseRun
 def delete(
     context: click.Context, name: str | None, path: str, yes: bool, project: str | None
 ) -> None:
-    """Delete a finished run and its output, or the fleet of a file."""
+    """Delete a finished run and its output, or what a file describes."""
     if name and context.get_parameter_source("path") is ParameterSource.COMMANDLINE:
         raise click.UsageError("Give either RUN or -f.")
     if name is None:
         document = read_document(path)
         configuration = parse_configuration(document)
-        if not isinstance(configuration, BaseRun | Fleet):
+        if not isinstance(configuration, BaseRun | Fleet | Volume):
             raise document.error(
                 [Problem(("type",), f'"{configuration.type}" is not supported yet')]
             )
         if (name := configuration.name) is None:
             raise document.error([Problem(("name",), "is needed to know what to delete")])
-        if isinstance(configuration, Fleet):
-            context.invoke(delete_fleet, name=name, yes=yes, project=project)
+        if not isinstance(configuration, BaseRun):
+            command = delete_fleet if isinstance(configuration, Fleet) else delete_volume
+            context.invoke(command, name=name, yes=yes, project=project)
             return
     api = Api.from_settings(project)
     api.get_run(name)

@@ -23,20 +23,25 @@ def fleets_table(fleets: Sequence[Fleet], *, verbose: bool = False) -> str:
         for fleet in fleets
         for cells in _rows(fleet)
     )
+    things: list[Fleet | Instance] = [*fleets, *(i for fleet in fleets for i in fleet["instances"])]
     faults = (
-        text.printable(f"{instance['name']}: {instance['status_message']}")
-        for fleet in fleets
-        for instance in fleet["instances"]
-        if instance["status_message"] and not verbose
+        text.printable(f"{each['name']}: {each['status_message']}")
+        for each in things
+        if each["status_message"] and not verbose
     )
     return "\n".join([text.table(headings, rows), *faults])
 
 
 def _rows(fleet: Fleet) -> Iterator[dict[str, str]]:
-    is_cluster = fleet["spec"]["configuration"]["placement"] == "cluster"
+    configuration = fleet["spec"]["configuration"]
+    nodes = str(len(fleet["instances"]))
+    if configuration["nodes"] and not configuration["nodes"]["min"]:
+        nodes = (
+            f"0..{'' if configuration['nodes']['max'] is None else configuration['nodes']['max']}"
+        )
     yield {
         "NAME": fleet["name"],
-        "NODES": f"{len(fleet['instances'])}{' (cluster)' * is_cluster}",
+        "NODES": nodes + " (cluster)" * (configuration["placement"] == "cluster"),
         "STATUS": text.Status(fleet["status"]),
         "CREATED": text.ago(fleet["created_at"]),
         "ERROR": fleet["status_message"] or "",
@@ -45,6 +50,7 @@ def _rows(fleet: Fleet) -> Iterator[dict[str, str]]:
         kind, driver = instance["instance_type"], instance["gpu_driver"]
         yield {
             "NAME": f"  instance={instance['instance_num']}",
+            "NODES": kind["name"] if kind and instance["backend"] != "remote" else "",
             "GPU": text.gpus(kind["resources"]) if kind else "-",
             "RESOURCES": text.machine(kind["resources"]) if kind else "-",
             "DRIVER": driver["version"] if driver else "-",

@@ -27,6 +27,7 @@ _MODULES = {
     "server": "server",
     "stop": "runs",
     "validate": "validate",
+    "volume": "volume",
     "wait": "runs",
     "why": "runs",
 }

@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from moorage.cli import options, overrides, text
+from moorage.cli.offer_groups import show_groups
 from moorage.cli.plan import offers_table
 from moorage.client.api import Api
 from moorage.spec.task import Task
@@ -23,6 +24,12 @@ listing_options = options.together(
 @click.option(
     "--max-offers", type=click.IntRange(1, 10_000), default=50, metavar="N", help="50 if unset."
 )
+@click.option(
+    "--group-by",
+    multiple=True,
+    metavar="gpu[,backend,region,count]",
+    help="Sum the offers up by GPU model, and by these.",
+)
 @listing_options
 @options.output_format("plain")
 @options.project
@@ -30,10 +37,13 @@ def offer(as_json: bool, project: str | None, **flags: Any) -> None:
     """List what a job could run on."""
     task = Task.model_validate({"commands": [":"], "resources": _ANYTHING})
     profile = overrides.profile_of(flags)
-    spec = {
+    spec: dict[str, Any] = {
         "configuration": overrides.with_overrides(task, flags).model_dump(mode="json"),
         "profile": profile and profile.model_dump(mode="json"),
     }
+    if flags["group_by"]:
+        show_groups(Api.from_settings(project), spec, flags, as_json=as_json)
+        return
     plan = Api.from_settings(project).get_plan(spec, for_offers_only=True, **listing(flags))
     job = plan["job_plans"][0]
     if as_json:

@@ -76,6 +76,14 @@ def _placement(job: JobSubmission | None, verbose: bool) -> list[str]:
 
 
 def _footnote(runs: Sequence[Run]) -> Iterator[str]:
+    for run in runs:
+        latest = (
+            job["job_submissions"][-1] for job in run["jobs"] if run["status"] == "provisioning"
+        )
+        for message in dict.fromkeys(
+            filter(None, (each["termination_reason_message"] for each in latest))
+        ):
+            yield text.printable(f"{run['run_spec']['run_name']}: {message}")
     waiting = [run["run_spec"]["run_name"] for run in runs if run["status"] == "submitted"]
     if len(waiting) == 1:
         yield f"\n1 run is waiting. To see why: moorage why {waiting[0]}"

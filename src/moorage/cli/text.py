@@ -84,7 +84,11 @@ def instance_type(offer: Offer) -> str:
 
 def gpus(resources: Resources) -> str:
     cards = Counter((gpu["name"], gpu["memory_mib"]) for gpu in resources["gpus"])
-    return ",".join(f"{name}:{size(mib)}:{count}" for (name, mib), count in cards.items()) or "-"
+    return ",".join(f"{gpu_model(*model)}:{count}" for model, count in cards.items()) or "-"
+
+
+def gpu_model(name: str, memory_mib: int) -> str:
+    return f"{name}:{size(memory_mib)}" if memory_mib else name
 
 
 def machine(resources: Resources) -> str:

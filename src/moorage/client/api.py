@@ -9,12 +9,14 @@ from moorage.client.connection import Connection
 from moorage.client.settings import choose_project
 from moorage.wire.events import Event
 from moorage.wire.fleets import Fleet, FleetPlan, FleetSpec
+from moorage.wire.gpus import GpuListing
 from moorage.wire.home import Home
 from moorage.wire.logs import OFFSET_HEADER, LogPage
 from moorage.wire.metrics import JobMetrics
 from moorage.wire.runs import Run, RunPlan, RunSpec, Why
 from moorage.wire.secrets import Secret
 from moorage.wire.uploads import Archive, Repo
+from moorage.wire.volumes import Volume
 
 InstanceVerb = Literal["delete_instances", "drain", "resume", "trust"]
 
@@ -103,6 +105,21 @@ class Api:
 
     def change_instances(self, verb: InstanceVerb, name: str, nums: Sequence[int] | None) -> None:
         self._post(f"fleets/{verb}", name=name, instance_nums=nums)
+
+    def list_gpus(self, run_spec: RunSpec, **options: object) -> GpuListing:
+        return cast(GpuListing, self._post("gpus/list", run_spec=run_spec, **options))
+
+    def list_volumes(self) -> list[Volume]:
+        return cast(list[Volume], self._post("volumes/list"))
+
+    def get_volume(self, name: str) -> Volume:
+        return cast(Volume, self._post("volumes/get", name=name))
+
+    def create_volume(self, configuration: dict[str, Any]) -> Volume:
+        return cast(Volume, self._post("volumes/create", configuration=configuration))
+
+    def delete_volume(self, name: str) -> None:
+        self._post("volumes/delete", names=[name])
 
     def list_secrets(self) -> list[Secret]:
         return cast(list[Secret], self._post("secrets/list"))

@@ -7,6 +7,7 @@ from moorage.control.secrets import text_problems
 from moorage.control.state import State
 from moorage.model.job import MAX_NODES, container_fields
 from moorage.model.run_spec import RunSpec
+from moorage.model.volume import VolumeStatus, names_in
 from moorage.placement.request import is_selected
 from moorage.spec.env import FromEnvironment
 from moorage.spec.errors import FieldPath, Problem, SpecError, did_you_mean, either, show
@@ -42,6 +43,7 @@ def admit(state: State, uploads: Uploads, caller: Caller, spec: RunSpec, *, plan
         *_unsupported(task),
         *text_problems(_texts(task), state, caller.project.id),
         *_place_problems(state, caller, task),
+        *_volume_problems(state, caller, task),
         *_runtime_problems(state, caller, task),
         *_content_problems(state, uploads, caller, spec, planning=planning),
     ]
@@ -66,10 +68,6 @@ def _unsupported(task: Task) -> Iterator[Problem]:
     for field, reason in _UNSUPPORTED.items():
         if getattr(task, field) and getattr(task, field) != Task.model_fields[field].default:
             yield Problem((field,), reason)
-    for index, mount in enumerate(task.volumes):
-        if isinstance(mount, VolumeMount):
-            advice = "mount a folder of the host, as /host/path:/path"
-            yield Problem(("volumes", index), f"named volumes are not supported yet; {advice}")
     if task.groups and _is_stated(task.resources):
         yield Problem(("resources",), "groups don't inherit it; put it in each group")
     if task.entrypoint and not task.image and (task.python or task.docker):
@@ -96,6 +94,28 @@ def _texts(task: Task) -> Iterator[tuple[FieldPath, str | FromEnvironment]]:
     yield from ((("registry_auth", field), text) for field, text in task.registry_auth or ())
 
 
+def _volume_problems(state: State, caller: Caller, task: Task) -> Iterator[Problem]:
+    jobs = min(sum(group.nodes or 1 for group in task.groups or (task,)), MAX_NODES)
+    regions = set()
+    for index, mount in enumerate(task.volumes):
+        for job_num in range(jobs if isinstance(mount, VolumeMount) else 0):
+            assert isinstance(mount, VolumeMount)
+            try:
+                volume = state.volume_for(caller.project.id, mount, job_num)
+                if volume is None:
+                    name = next(iter(names_in(mount, job_num)), "")
+                    advice = did_you_mean(name, state.volumes[caller.project.id])
+                    raise ValueError(f"there is no volume {show(name)}.{advice}")
+                if volume.status is not VolumeStatus.ACTIVE:
+                    raise ValueError(f'volume "{volume.name}" is {volume.status}')
+            except ValueError as error:
+                yield Problem(("volumes", index), str(error))
+                break
+            regions.add(volume.configuration.region)
+    if len(regions) > 1:
+        yield Problem(("volumes",), "they are in different clusters, and a run is in one")
+
+
 def _runtime_problems(state: State, caller: Caller, task: Task) -> Iterator[Problem]:
     """Refuse by name what none of the fleets that it may use could give it."""
     named = {fleet.name for fleet in task.fleets or ()}
@@ -111,9 +131,11 @@ def _runtime_problems(state: State, caller: Caller, task: Task) -> Iterator[Prob
 
 
 def _place_problems(state: State, caller: Caller, task: Task) -> Iterator[Problem]:
-    if task.backends is not None and "remote" not in task.backends:
-        wanted = either(task.backends) if task.backends else "empty list"
-        yield Problem(("backends",), f'this server has no {wanted} backend, only "remote"')
+    present = ["remote", *{cluster.backend for cluster in state.inventory.clusters.values()}]
+    if task.backends is not None and not set(present) & set(task.backends):
+        wanted = either(task.backends) if task.backends else "such"
+        message = f"this server has no {wanted} backend, only {either(map(show, present))}"
+        yield Problem(("backends",), message)
     if sum(group.nodes or 1 for group in task.groups or (task,)) > MAX_NODES:
         yield Problem(("groups" if task.groups else "nodes",), f"at most {MAX_NODES} nodes")
     yield from _instance_problems(state, caller, task)

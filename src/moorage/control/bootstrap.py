@@ -10,9 +10,9 @@ from moorage.model.fleet import Fleet, FleetStatus, Instance, InstanceStatus, Li
 from moorage.spec.fleet import Fleet as FleetConfiguration
 
 LOCAL = "local"
+PROJECT = "main"
 
 _ADMIN = "admin"
-_PROJECT = "main"
 
 
 def bootstrap(tx: Transaction, admin_token: str, *, local_hostname: str | None) -> None:
@@ -22,8 +22,8 @@ def bootstrap(tx: Transaction, admin_token: str, *, local_hostname: str | None) 
         tx.replace(admin, replace(admin, token_hash=token_hash))
     else:
         admin = tx.add(User(tx.clock.new_id(), _ADMIN, token_hash, True, tx.clock.now()))
-    project = state.project_named(_PROJECT) or tx.add(
-        Project(tx.clock.new_id(), _PROJECT, admin.id, tx.clock.now())
+    project = state.project_named(PROJECT) or tx.add(
+        Project(tx.clock.new_id(), PROJECT, admin.id, tx.clock.now())
     )
 
     local = next((fleet for fleet in state.fleets.values() if fleet.built_in), None)

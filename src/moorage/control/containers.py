@@ -1,14 +1,17 @@
 """The container that a job runs in."""
 
 import sys
+from collections.abc import Iterator
 
-from moorage.backends.executor import Container, KeyPair, Mount, RegistryLogin
+from moorage.backends.executor import Container, KeyPair, Mount, RegistryLogin, VolumeMount
 from moorage.control.control import Control
 from moorage.control.policy import Policy
 from moorage.control.secrets import Opened
+from moorage.control.state import State
 from moorage.model.attempt import Attempt
 from moorage.model.hardware import GIB
 from moorage.model.job import Job
+from moorage.model.run import Run
 from moorage.spec.mounts import InstanceMount
 from moorage.spec.runs import BaseRun
 
@@ -47,6 +50,7 @@ def container_for(attempt: Attempt, job: Job, control: Control, secrets: Opened)
             for mount in configuration.volumes
             if isinstance(mount, InstanceMount)
         ),
+        volumes=tuple(_volumes(run, attempt.job_num, control.state)),
         cpu_millis=cpu_millis or None,
         memory_bytes=memory_bytes,
         shm_bytes=_bytes(resources.shm_size),
@@ -54,6 +58,14 @@ def container_for(attempt: Attempt, job: Job, control: Control, secrets: Opened)
         host_network=is_local or share.blocks == share.total_blocks,
         peer_key=_key_pair(control.store.vault.derive(f"peers of {run.id}")) if is_gang else None,
     )
+
+
+def _volumes(run: Run, job_num: int, state: State) -> Iterator[VolumeMount]:
+    for mount in run.spec.configuration.volumes:
+        if not isinstance(mount, InstanceMount):
+            if (volume := state.volume_for(run.project_id, mount, job_num)) is None:
+                raise ValueError(f"the volume for {mount.path} is gone")
+            yield VolumeMount(volume.claim_name, mount.path, volume.configuration.read_only)
 
 
 def image_of(configuration: BaseRun, policy: Policy) -> str:

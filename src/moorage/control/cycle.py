@@ -24,7 +24,7 @@ def advance(tx: Transaction) -> Cycle:
         for run_id, placed in cycle.placed.items():
             lifecycle.seat(tx, state.runs[run_id], placed)
         for run_id, blocked in cycle.refused.items():
-            explanation = explain(blocked, waits=False)
+            explanation = explain(blocked, state.run_names_on_clusters(), waits=False)
             lifecycle.turn_away(tx, state.runs[run_id], RunReason.JOB_FAILED, explanation)
 
         overdue = [
@@ -45,6 +45,6 @@ def _end_of_patience(tx: Transaction, run: Run, blocked: Blocked) -> None:
         # Without `retry` it would keep its place in this queue, so it does with it.
         tx.replace(run, replace(run, gives_up_at=tx.clock.now() + run.retry.duration))
     else:
-        explanation = explain(blocked, waits=True)
+        explanation = explain(blocked, tx.state.run_names_on_clusters(), waits=True)
         explanation = replace(explanation, next_step="To wait longer, raise `retry.duration`.")
         lifecycle.turn_away(tx, run, RunReason.RETRY_LIMIT_EXCEEDED, explanation)

@@ -2,10 +2,23 @@
 
 import asyncio
 import logging
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 
-from moorage.backends.executor import Ended, Ending, Executor, Output, Pulling, Ready, Started
-from moorage.control import lifecycle
+from moorage.backends.executor import (
+    Bound,
+    Ended,
+    Ending,
+    Launch,
+    Launcher,
+    Output,
+    Pulling,
+    Ready,
+    Started,
+    Waiting,
+)
+from moorage.control import lifecycle, pods
 from moorage.control.bell import Listener
 from moorage.control.control import Control
 from moorage.control.launches import launch_for
@@ -18,9 +31,11 @@ from moorage.store.errors import StoreError
 logger = logging.getLogger(__name__)
 
 _PAUSE_AFTER_FAILURE_SECONDS = 2
+_PAST_ALL_OUTPUT = 2**62
 _REASONS = {
     Ending.TIMED_OUT: AttemptReason.MAX_DURATION,
     Ending.OUT_OF_MEMORY: AttemptReason.OUT_OF_MEMORY,
+    Ending.INTERRUPTED: AttemptReason.INTERRUPTED,
     Ending.PULL_FAILED: AttemptReason.CONTAINER_ERROR,
 }
 
@@ -29,10 +44,22 @@ def output_topic(attempt_id: str) -> tuple[str, str]:
     return ("output", attempt_id)
 
 
+async def end_stray(executor: Launcher, attempt_id: str) -> None:
+    """Kill an attempt that no row accounts for, and return once it is gone."""
+    await executor.stop(attempt_id, 0)
+    async for _ in executor.follow(attempt_id, _PAST_ALL_OUTPUT):
+        pass
+    await executor.forget(attempt_id)
+
+
+def first_error(error: BaseException) -> BaseException:
+    return first_error(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
 class Driver:
     """Every step may be repeated, so a driver can take over at any point from one that died."""
 
-    def __init__(self, attempt: Attempt, executor: Executor, control: Control) -> None:
+    def __init__(self, attempt: Attempt, executor: Launcher, control: Control) -> None:
         self._id = attempt.id
         self._run_id = attempt.run_id
         self._executor = executor
@@ -42,6 +69,7 @@ class Driver:
         self._secrets = Opened(control.state, project_id, control.store.vault)
         self._has_launched = False
         self._has_released = False
+        self.has_seen_start = False
 
     async def run(self) -> None:
         # Its run is saved whenever one of the run's attempts changes.
@@ -70,16 +98,16 @@ class Driver:
             run = state.runs[self._run_id]
             if may_start(attempt, state.attempts_of(run), run):
                 self._has_released = True
-                await self._executor.release(self._id)
-        elif attempt.status is AttemptStatus.PROVISIONING and not attempt.is_ready:
-            await self._launch_once(attempt)
+                await self._hand_over(attempt, partial(self._executor.release, self._id))
+        elif attempt.status is AttemptStatus.PROVISIONING and not (
+            attempt.is_ready or self._has_launched
+        ):
+            await self._hand_over(attempt, self._executor.start)
 
-    async def _launch_once(self, attempt: Attempt) -> None:
-        if self._has_launched:
-            return
+    async def _hand_over(self, attempt: Attempt, call: Callable[[Launch], Awaitable[None]]) -> None:
         self._has_launched = True
         try:
-            await self._executor.start(launch_for(attempt, self._control, self._secrets))
+            await call(launch_for(attempt, self._control, self._secrets))
         except (OSError, StoreError, ValueError) as error:
             # An earlier server may have started it, so it is stopped and not just written off.
             message = f"The server could not prepare the job: {error}"
@@ -120,8 +148,14 @@ class Driver:
                             is_pulling = True
                             await self._write(lifecycle.attempt_pulling, self._id)
                     case Ready():
-                        await self._write(lifecycle.attempt_ready, self._id)
+                        await self._write(lifecycle.attempt_ready, self._id, fact.address)
+                    case Waiting():
+                        message = self._without_secrets(_storable(fact.message))
+                        await self._write(lifecycle.attempt_waiting, self._id, message)
+                    case Bound():
+                        await self._write(pods.bind, self._id, fact.node)
                     case Started():
+                        self.has_seen_start = True
                         await self._write(
                             lifecycle.attempt_started,
                             self._id,
@@ -137,7 +171,7 @@ class Driver:
         reason = _REASONS.get(fact.ending, AttemptReason.EXECUTOR_ERROR)
         if fact.ending is Ending.EXITED:
             reason = AttemptReason.EXITED_WITH_ERROR if fact.exit_status else AttemptReason.DONE
-        if fact.ending is Ending.REFUSED:
+        if fact.ending in (Ending.REFUSED, Ending.NO_ROOM):
             await self._write(lifecycle.attempt_refused, self._id, fact.at, message or "")
         elif fact.ending is Ending.LOST:
             await self._write(lifecycle.attempt_lost, self._id, reason, message or "")

@@ -7,15 +7,16 @@ from moorage.model.fleet import Fleet, Instance
 from moorage.model.job import job_name
 from moorage.model.run import Run
 from moorage.model.secret import Secret
+from moorage.model.volume import Volume
 
 
 def record(
     tx: Transaction,
-    subject: Run | Attempt | Fleet | Instance | Secret,
+    subject: Run | Attempt | Fleet | Instance | Secret | Volume,
     message: str,
     actor_id: str | None = None,
 ) -> None:
-    owner: Run | Fleet | Secret
+    owner: Run | Fleet | Secret | Volume
     match subject:
         case Run():
             owner, kind, name = subject, "run", subject.name
@@ -28,6 +29,8 @@ def record(
             owner, kind, name = tx.state.fleets[subject.fleet_id], "instance", subject.name
         case Secret():
             owner, kind, name = subject, "secret", subject.name
+        case Volume():
+            owner, kind, name = subject, "volume", subject.name
     tx.add(
         Event(
             id=tx.clock.new_id(),

@@ -13,14 +13,21 @@ from moorage.control.state import State
 from moorage.model.fleet import Fleet, Hop, Instance
 from moorage.model.shape import Division
 from moorage.placement.inventory import Condition, Host
-from moorage.spec.errors import FieldPath, Problem, SpecError
+from moorage.spec.errors import FieldPath, Problem, SpecError, either, show
 from moorage.spec.fleet import Fleet as FleetConfiguration
-from moorage.spec.fleet import ProxyJump, SshHost
+from moorage.spec.fleet import Nodes, ProxyJump, SshHost
 from moorage.spec.submission import submission_problems
 from moorage.store.errors import StoreError
 from moorage.store.vault import Vault
 
 _SSH_PORT = 22
+_NOT_FOR_CLUSTERS = (
+    "availability_zones",
+    "backend_options",
+    "instance_types",
+    "reservation",
+    "tags",
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,15 +55,16 @@ def plan_fleet(
     """Raises `SpecError` or `Refused` if it can't be applied."""
     if problems := list(_problems(state, caller, configuration)):
         raise SpecError(problems)
-    assert configuration.ssh_config is not None
     current = state.fleet_named(caller.project.id, configuration.name or "")
-    hosts = state.hosts_of(current.id) if current else []
+    if current and current.is_elastic != (configuration.ssh_config is None):
+        raise Refused(f'Fleet "{current.name}" is of the other kind. Delete it first.')
+    hosts = state.hosts_of(current.id) if current and not current.is_elastic else []
     unmatched = {_identity(host.instance.route): host for host in hosts}
     added, kept, changes = [], [], list(_changed_fields(current, configuration))
 
     entries = [
         (entry, tuple(_hop(login, vault) for login in (entry.proxy_jump, entry) if login))
-        for entry in configuration.ssh_config.resolved_hosts()
+        for entry in (configuration.ssh_config.resolved_hosts() if configuration.ssh_config else ())
     ]
     # A host that is to be reached another way is the same host, with the same key.
     listed = {_identity(route) for _, route in entries}
@@ -120,15 +128,39 @@ def _problems(state: State, caller: Caller, fleet: FleetConfiguration) -> Iterat
     if fleet.name == LOCAL:
         yield Problem(("name",), f'"{LOCAL}" is the name of the built-in fleet')
     if fleet.ssh_config is None and fleet.nodes:
-        yield Problem(
-            ("nodes",), 'this server has no backend that creates instances; use "ssh_config"'
-        )
+        yield from _elastic_problems(state, fleet, fleet.nodes)
     for index, host in enumerate(fleet.ssh_config.resolved_hosts() if fleet.ssh_config else ()):
         path: FieldPath = ("ssh_config", "hosts", index)
         for login in (host.proxy_jump, host):
             if login and (login.identity_file or login.ssh_key) and not _private_key(login):
                 # Reading `identity_file` here would let a user borrow the server's own keys.
                 yield Problem(path, 'needs "ssh_key" with its private part; the client fills it in')
+
+
+def _elastic_problems(state: State, fleet: FleetConfiguration, nodes: Nodes) -> Iterator[Problem]:
+    clusters = state.inventory.clusters
+    if not clusters:
+        advice = 'use "ssh_config", or add a backend to the server\'s config.yml'
+        yield Problem(("nodes",), f"this server has no backend that creates instances; {advice}")
+        return
+    if nodes.target:
+        advice = f"write 0..{'' if nodes.max is None else nodes.max}"
+        yield Problem(("nodes",), f"on a cluster an instance exists only with its job; {advice}")
+    if fleet.backends is not None and "kubernetes" not in fleet.backends:
+        yield Problem(("backends",), 'the only backend here that creates instances is "kubernetes"')
+    if fleet.regions is not None and not {r.lower() for r in fleet.regions} & {
+        r.lower() for r in clusters
+    }:
+        yield Problem(("regions",), f"expected {either(map(show, clusters))}")
+    meaningless = {
+        **{name: getattr(fleet, name) for name in _NOT_FOR_CLUSTERS},
+        "blocks": fleet.blocks != 1,
+        "runtime": fleet.runtime == "process",
+        "spot_policy": fleet.spot_policy == "spot",
+    }
+    yield from (
+        Problem((name,), "can't take effect on a cluster") for name, on in meaningless.items() if on
+    )
 
 
 def _private_key(login: SshHost | ProxyJump) -> str:
@@ -181,10 +213,10 @@ def _changed_fields(current: Fleet | None, configuration: FleetConfiguration) ->
     if current is None:
         return
     before = current.configuration
-    for field in ("placement", "runtime", "queue", "env"):
-        if getattr(before, field) != getattr(configuration, field):
+    for field, value in configuration:
+        # Hosts have lines of their own, which cover their logins and blocks.
+        if field not in ("ssh_config", "blocks") and getattr(before, field) != value:
             yield f"change {field}"
-    assert before.ssh_config
-    assert configuration.ssh_config
-    if before.ssh_config.network != configuration.ssh_config.network:
+    old, new = before.ssh_config, configuration.ssh_config
+    if old and new and old.network != new.network:
         yield "change network"

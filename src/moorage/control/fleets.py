@@ -98,14 +98,14 @@ def delete_instances(tx: Transaction, caller: Caller, name: str, nums: Sequence[
 
 def drain(tx: Transaction, caller: Caller, name: str, nums: Sequence[int] | None) -> None:
     """Its jobs run to their end, and it gets no new ones."""
-    for instance in _chosen(tx.state, find(tx.state, caller, name), nums):
+    for instance in _chosen(tx.state, _of_hosts(tx.state, caller, name), nums):
         tx.replace(instance, replace(instance, is_drained=True))
         record(tx, instance, "Drained", caller.user.id)
 
 
 def resume(tx: Transaction, caller: Caller, name: str, nums: Sequence[int] | None) -> None:
     """Let it take jobs again, with the GPUs that it has now."""
-    for instance in _chosen(tx.state, find(tx.state, caller, name), nums):
+    for instance in _chosen(tx.state, _of_hosts(tx.state, caller, name), nums):
         if instance.diminished:
             check_idle(tx.state, instance, "have its GPUs counted again")
         hardware = instance.diminished or instance.hardware
@@ -117,7 +117,7 @@ def resume(tx: Transaction, caller: Caller, name: str, nums: Sequence[int] | Non
 
 def trust(tx: Transaction, caller: Caller, name: str, nums: Sequence[int] | None) -> None:
     """Pin the host keys that it and its jump host show next."""
-    for instance in _chosen(tx.state, find(tx.state, caller, name), nums):
+    for instance in _chosen(tx.state, _of_hosts(tx.state, caller, name), nums):
         route = tuple(replace(hop, host_key=None) for hop in instance.route)
         tx.replace(instance, replace(instance.to_try_again(), route=route))
         record(tx, instance, "Host keys forgotten", caller.user.id)
@@ -128,6 +128,12 @@ def find(state: State, caller: Caller, name: str) -> Fleet:
         return fleet
     advice = did_you_mean(name, (fleet.name for fleet in state.fleets_of(caller.project.id)))
     raise NotFound(f"There is no fleet {show(name)}.{advice}")
+
+
+def _of_hosts(state: State, caller: Caller, name: str) -> Fleet:
+    if (fleet := find(state, caller, name)).is_elastic:
+        raise Refused(f'Fleet "{name}" has no hosts of its own. Look after its nodes with kubectl.')
+    return fleet
 
 
 def _chosen(state: State, fleet: Fleet, nums: Sequence[int] | None) -> list[Instance]:

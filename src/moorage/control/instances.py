@@ -55,7 +55,7 @@ def not_reached(tx: Transaction, tried: Instance, fault: str) -> None:
 def doubt_all(tx: Transaction) -> None:
     """A server that starts knows nothing of its hosts' health until it has reached them."""
     for instance in list(tx.state.instances.values()):
-        if instance.fault is None:
+        if instance.fault is None and not instance.is_on_cluster:
             tx.replace(instance, instance.to_try_again())
         _doubt_readiness(tx, instance)
 
@@ -77,7 +77,8 @@ def free_blocks(tx: Transaction, instance_id: str, attempt_id: str) -> None:
     for allocation in tx.state.allocations_on(instance_id):
         if allocation.attempt_id == attempt_id:
             tx.remove(allocation)
-    _finish_if_left(tx, tx.state.instances[instance_id])
+    instance = tx.state.instances[instance_id]
+    (retire if instance.is_on_cluster else _finish_if_left)(tx, instance)
 
 
 def retire_fleet(tx: Transaction, fleet: Fleet) -> None:

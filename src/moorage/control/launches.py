@@ -26,7 +26,7 @@ def launch_for(attempt: Attempt, control: Control, secrets: Opened) -> Launch:
     assert isinstance(task, Task)
     job = jobs_of(run.spec)[attempt.job_num]
     seats = [each.seat for each in state.attempts_of(run) if each.seat]
-    peers = tuple(Peer(seat.internal_ip or "127.0.0.1", len(seat.share.gpus)) for seat in seats)
+    peers = tuple(Peer(seat.internal_ip or "127.0.0.1", seat.gpu_count) for seat in seats)
     addresses = _addresses(task, peers)
     commands = [fill_addresses(command, addresses) for command in job.commands]
     fleet = state.fleets[state.instances[attempt.seat.instance_id].fleet_id]
@@ -39,6 +39,7 @@ def launch_for(attempt: Attempt, control: Control, secrets: Opened) -> Launch:
         container=container_for(attempt, job, control, secrets) if in_container else None,
         python=None if in_container else task.python,
         gpus=state.gpus_of(attempt),
+        demand=attempt.seat.demand,
         peers=peers,
         checkout=_checkout(run, state, store) if run.spec.clones_repo else None,
         archives=_archives(run, store),
@@ -90,6 +91,7 @@ def _checkout(run: Run, state: State, store: Store) -> Checkout:
         author_email=data.repo_config_email,
         token=access.oauth_token if access else None,
         private_key=access.private_key if access else None,
+        is_trusted=state.users[run.user_id].is_admin,
     )
 
 

@@ -3,10 +3,11 @@
 from dataclasses import replace
 from datetime import datetime
 
-from moorage.control import instances
+from moorage.control import instances, pods
 from moorage.control.events import record
 from moorage.control.transaction import Transaction
 from moorage.model.attempt import Attempt, AttemptReason, AttemptStatus, Seat, first_failure
+from moorage.model.cluster import cluster_name
 from moorage.model.fitness import cluster_address
 from moorage.model.fleet import Allocation
 from moorage.model.gang import has_finished_its_work, is_behind_gate
@@ -34,6 +35,14 @@ def begin_try(tx: Transaction, run: Run) -> Run:
 
 def seat(tx: Transaction, run: Run, placed: Placed) -> None:
     """Book every job's blocks. The effects that start the jobs follow from these rows."""
+    if placed.order:
+        pods.seat_in_cluster(tx, run, placed.fleet, placed.order)
+    else:
+        _seat_on_hosts(tx, run, placed)
+    _save(tx, run, run.placed(placed.fleet.id))
+
+
+def _seat_on_hosts(tx: Transaction, run: Run, placed: Placed) -> None:
     configuration, fleet = run.spec.configuration, placed.fleet
     in_container = bool(configuration.image or configuration.docker) or not fleet.runs_processes
     for attempt, pick in zip(tx.state.attempts_of(run), placed.picks, strict=True):
@@ -52,7 +61,6 @@ def seat(tx: Transaction, run: Run, placed: Placed) -> None:
         for block in pick.blocks:
             tx.add(Allocation(instance.id, block, attempt.id))
         record(tx, attempt, f"Placed on {instance.name}")
-    _save(tx, run, run.placed(placed.fleet.id))
 
 
 def turn_away(tx: Transaction, run: Run, reason: RunReason, explanation: Explanation) -> None:
@@ -81,9 +89,14 @@ def attempt_pulling(tx: Transaction, attempt_id: str) -> None:
         _report(tx, attempt, attempt.pulling())
 
 
-def attempt_ready(tx: Transaction, attempt_id: str) -> None:
+def attempt_waiting(tx: Transaction, attempt_id: str, message: str) -> None:
     if attempt := tx.state.attempts.get(attempt_id):
-        _report(tx, attempt, attempt.ready())
+        _report(tx, attempt, attempt.waiting(message))
+
+
+def attempt_ready(tx: Transaction, attempt_id: str, address: str | None) -> None:
+    if attempt := tx.state.attempts.get(attempt_id):
+        _report(tx, attempt, attempt.ready(address))
 
 
 def attempt_started(tx: Transaction, attempt_id: str, at: datetime, working_dir: str) -> None:
@@ -172,7 +185,9 @@ def _settle(tx: Transaction, saved: Run, run: Run) -> None:
 
 def _after_try(run: Run, culprit: Attempt | None, now: datetime) -> Run:
     if culprit and culprit.seat and culprit.was_refused and run.reason is RunReason.JOB_FAILED:
-        return run.refused(Refusal(culprit.seat.instance_name, culprit.message or ""), now)
+        seat = culprit.seat
+        place = cluster_name(seat.listing.region) if seat.demand else seat.instance_name
+        return run.refused(Refusal(place, culprit.message or "", not seat.seemed_to_fit), now)
     retry_event = culprit.reason.retry_event if culprit and culprit.reason else None
     return run.after_try(run.reason or RunReason.ALL_JOBS_DONE, retry_event, now)
 
@@ -192,7 +207,7 @@ def _describe(attempt: Attempt) -> str:
 
 def _describe_run(run: Run) -> str:
     if run.due_at and run.refusals:
-        return f"Placing it again, without {run.refusals[-1].instance_name}"
+        return f"Placing it again, without {run.refusals[-1].place}"
     if run.due_at:
         return f"{'Retrying' if run.failures else 'Next start'} at {moment(run.due_at)}"
     return f"{run.status.capitalize()}: {run.reason}"

@@ -8,7 +8,7 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontext
 from moorage.backends.executor import Executor, HostKeyChanged, SshLogin, Unreachable
 from moorage.control import instances, lifecycle
 from moorage.control.control import Control
-from moorage.control.driver import Driver
+from moorage.control.driver import Driver, end_stray, first_error
 from moorage.control.monitor import watch_hardware, watch_usage
 from moorage.control.writer import NEW_INSTANCE
 from moorage.model.fleet import Instance
@@ -27,19 +27,16 @@ _CONNECTS_AT_ONCE = 32
 # By default, sshd drops some logins once 10 are under way.
 _CONNECTS_THROUGH_A_JUMP_HOST = 4
 _LARGE_FLEET = 10
-_PAST_ALL_OUTPUT = 2**62
 
 
-async def run_control(control: Control, connect: Connect) -> None:
-    """Commit, schedule and drive attempts, until cancelled. Jobs go on after that."""
+async def keep_links(control: Control, connect: Connect) -> None:
     dialer, linked = _Dialer(connect), set[str]()
     async with asyncio.TaskGroup() as tasks:
-        tasks.create_task(control.writer.run())
         with control.writer.bell.listen(NEW_INSTANCE) as arrivals:
             while True:
-                for instance_id in control.state.instances:
-                    if instance_id not in linked:
-                        tasks.create_task(Link(instance_id, control, dialer).run())
+                for instance in control.state.instances.values():
+                    if instance.id not in linked and not instance.is_on_cluster:
+                        tasks.create_task(Link(instance.id, control, dialer).run())
                 linked = set(control.state.instances)
                 await arrivals.wait()
 
@@ -98,7 +95,7 @@ class Link:
         except* _StartOver:
             pass
         except* Unreachable as errors:
-            await self._report_down(instance, _first(errors))
+            await self._report_down(instance, first_error(errors))
 
     def _logins(self, instance: Instance) -> list[SshLogin]:
         try:
@@ -127,10 +124,7 @@ class Link:
         # A lost attempt that isn't there is stopped too, in case its start is still on its way.
         found |= set(current.lost_attempts)
         for stray in sorted(found - {attempt.id for attempt in self._state.attempts_on(self._id)}):
-            await executor.stop(stray, 0)
-            async for _ in executor.follow(stray, _PAST_ALL_OUTPUT):
-                pass
-            await executor.forget(stray)
+            await end_stray(executor, stray)
         await self._write(instances.reached, instance, hardware, executor.host_keys)
         self._pause_seconds, self._down_since = _FIRST_PAUSE_SECONDS, None
 
@@ -191,7 +185,3 @@ class Link:
                 while (now := self._state.instances.get(self._id)) and not now.awaits_contact:
                     await changes.wait()
         self._pause_seconds = min(self._pause_seconds * 2, _LONGEST_PAUSE_SECONDS)
-
-
-def _first(error: BaseException) -> BaseException:
-    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

@@ -1,6 +1,7 @@
 """What `apply` would do, found by doing it and taking it back."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 from moorage.control import lifecycle, runs
 from moorage.control.runs import Caller
@@ -8,7 +9,8 @@ from moorage.control.state import State
 from moorage.control.transaction import Transaction
 from moorage.model.run import RunStatus
 from moorage.model.run_spec import RunSpec
-from moorage.placement.offers import Offers, View, list_offers
+from moorage.placement.listing import Offers, View
+from moorage.placement.offers import list_offers
 from moorage.placement.place import Bar, Blocked, Placed, Verdict, candidates
 from moorage.placement.queue import schedule
 from moorage.placement.request import request_for
@@ -25,6 +27,8 @@ class Plan:
     updates: bool = False
     changes: tuple[str, ...] = ()
     """The fields that differ from the unfinished run of that name."""
+    run_names: Mapping[str, str] = field(default_factory=dict)
+    """Of the attempts on clusters."""
 
 
 def plan_run(tx: Transaction, caller: Caller, spec: RunSpec, view: View) -> Plan:
@@ -56,11 +60,12 @@ def plan_run(tx: Transaction, caller: Caller, spec: RunSpec, view: View) -> Plan
         case _:
             pools = []
     return Plan(
-        offers=list_offers(pools, ticket.request, view),
+        offers=list_offers(state.inventory, pools, ticket.request, view),
         outcome=outcome,
         waits=holdup is not None and run.id not in cycle.placed,
         runs_ahead=state.queue.count_ahead(ticket),
         changes=changes,
+        run_names=state.run_names_on_clusters(),
     )
 
 
@@ -70,4 +75,4 @@ def plan_offers(state: State, caller: Caller, spec: RunSpec, view: View) -> Plan
     pools = [
         pool for pool, bar in candidates(state.inventory, request) if bar is not Bar.ADMINS_ONLY
     ]
-    return Plan(list_offers(pools, request, view))
+    return Plan(list_offers(state.inventory, pools, request, view))

@@ -13,13 +13,17 @@ from moorage.model.change import Change, Row
 from moorage.model.fitness import defect
 from moorage.model.fleet import Allocation, Fleet, FleetStatus, Instance
 from moorage.model.hardware import Gpu
+from moorage.model.job import jobs_of
 from moorage.model.repo import Repo
 from moorage.model.run import Run, RunStatus
+from moorage.model.run_spec import RunSpec
 from moorage.model.secret import Secret
 from moorage.model.shape import gpus_in
+from moorage.model.volume import Volume, names_in
 from moorage.placement.inventory import Holder, Host, Inventory
 from moorage.placement.queue import Queue, Ticket
 from moorage.placement.request import request_for
+from moorage.spec.mounts import VolumeMount
 
 
 class State:
@@ -34,6 +38,8 @@ class State:
         self.projects: dict[str, Project] = {}
         self.repos: dict[tuple[str, str, str], Repo] = {}
         self.secrets: dict[str, dict[str, Secret]] = defaultdict(dict)
+        """By project, then name."""
+        self.volumes: dict[str, dict[str, Volume]] = defaultdict(dict)
         """By project, then name."""
         self.fleets: dict[str, Fleet] = {}
         self.instances: dict[str, Instance] = {}
@@ -86,10 +92,40 @@ class State:
         ids = dict.fromkeys(each.attempt_id for each in self.allocations_on(instance_id))
         return [self.attempts[attempt_id] for attempt_id in ids]
 
+    def fault_of(self, instance: Instance) -> str | None:
+        if not instance.is_on_cluster:
+            return instance.fault
+        cluster = self._inventory.clusters.get(instance.listing.region)
+        return cluster.fault if cluster else "Its cluster is no longer in the server's settings."
+
+    def attempts_on_clusters(self) -> list[Attempt]:
+        pools = (
+            self.inventory.pool(fleet.id) for fleet in self.fleets.values() if fleet.is_elastic
+        )
+        hosts = (host for pool in pools for host in pool.hosts.values())
+        return [attempt for host in hosts for attempt in self.attempts_on(host.instance.id)]
+
+    def run_names_on_clusters(self) -> dict[str, str]:
+        """By attempt."""
+        return {each.id: self.runs[each.run_id].name for each in self.attempts_on_clusters()}
+
+    def volume_for(self, project_id: str, mount: VolumeMount, job_num: int) -> Volume | None:
+        known = self.volumes[project_id]
+        return next((known[name] for name in names_in(mount, job_num) if name in known), None)
+
+    def volumes_of(self, project_id: str, spec: RunSpec) -> list[Volume]:
+        mounts = (mount for mount in spec.configuration.volumes if isinstance(mount, VolumeMount))
+        found = (
+            self.volume_for(project_id, m, job.job_num) for m in mounts for job in jobs_of(spec)
+        )
+        return [volume for volume in found if volume]
+
     def gpus_of(self, attempt: Attempt) -> tuple[Gpu, ...]:
         """The very cards that an unfinished attempt holds."""
         assert attempt.seat is not None
         instance = self.instances[attempt.seat.instance_id]
+        if instance.is_on_cluster:
+            return ()
         assert instance.hardware is not None
         blocks = [a.block for a in self.allocations_on(instance.id) if a.attempt_id == attempt.id]
         return gpus_in(instance.hardware, instance.division, blocks)
@@ -139,6 +175,8 @@ class State:
                 self.repos[row.project_id, row.user_id, row.repo_id] = row
             case Secret():
                 self.secrets[row.project_id][row.name] = row
+            case Volume():
+                self.volumes[row.project_id][row.name] = row
             case Fleet() if row.status is not FleetStatus.TERMINATED:
                 self.fleets[row.id] = row
                 self._inventory.put_fleet(row)
@@ -173,6 +211,8 @@ class State:
                 del self.repos[row.project_id, row.user_id, row.repo_id]
             case Secret():
                 del self.secrets[row.project_id][row.name]
+            case Volume():
+                del self.volumes[row.project_id][row.name]
             case Fleet():
                 self.fleets.pop(row.id, None)
             case Instance() if row.finished_at is None:
@@ -202,14 +242,18 @@ class State:
         for allocation in self.allocations_on(instance_id):
             attempt = self.attempts[allocation.attempt_id]
             is_stopping = attempt.status is AttemptStatus.TERMINATING
-            holders[allocation.block] = Holder(self.runs[attempt.run_id].name, is_stopping)
+            demand = attempt.seat.demand if attempt.seat else None
+            is_gang = demand is not None and demand.gang_id is not None
+            holders[allocation.block] = Holder(self.runs[attempt.run_id].name, is_stopping, is_gang)
         return holders
 
     def _ticket(self, run: Run) -> Ticket:
         others = (fleet for fleet in self.fleets_of(run.project_id) if not fleet.built_in)
+        regions = (each.configuration.region for each in self.volumes_of(run.project_id, run.spec))
         request = replace(
             request_for(run.spec, run.project_id, by_admin=self.users[run.user_id].is_admin),
             refusals=run.refusals,
+            volume_region=next(regions, None),
             predates_fleets=all(run.submitted_at < fleet.created_at for fleet in others),
             waits=run.waits_for_room,
         )

@@ -8,14 +8,17 @@ from datetime import datetime
 from moorage.backends.executor import Pulling
 from moorage.control.control import Control
 from moorage.control.state import State
-from moorage.model.attempt import Attempt, AttemptReason, AttemptStatus
+from moorage.model.attempt import Attempt, AttemptReason, AttemptStatus, Seat
 from moorage.model.hardware import MIB
 from moorage.model.job import jobs_of
 from moorage.model.run import Run, RunReason, RunStatus
 from moorage.model.units import counted, duration, moment, span
+from moorage.placement.cluster_survey import ClusterSurvey
 from moorage.placement.explain import Explanation, explain
+from moorage.placement.explain_clusters import finding_lines
 from moorage.placement.place import Verdict
 from moorage.placement.queue import Cycle
+from moorage.placement.request import request_for
 from moorage.store.queries import RunRecord
 
 _JOBS_NAMED = 5
@@ -61,7 +64,7 @@ def cause_of(attempt: Attempt, run: Run) -> Explanation:
     jobs = jobs_of(run.spec)
     it, logs = "it", f"moorage logs {run.name}"
     if len(jobs) > 1 and attempt.seat:
-        it = f"job {attempt.job_num} on {attempt.seat.instance_name}"
+        it = f"job {attempt.job_num} on {attempt.seat.location}"
         logs += f" --job {attempt.job_num}"
     details = (attempt.message,) if attempt.message else ()
     match attempt.reason:
@@ -78,6 +81,9 @@ def cause_of(attempt: Attempt, run: Run) -> Explanation:
         case AttemptReason.IDLE_GPU:
             cause = f"{it} left a GPU idle"
             return Explanation(cause, details, "If that is right, loosen `utilization_policy`.")
+        case AttemptReason.INTERRUPTED:
+            step = "To have it go again in such a case, add `retry: {on_events: [interruption]}`."
+            return Explanation(f"{it} was interrupted by the cluster", details, step)
         case AttemptReason.UNREACHABLE:
             step = "To have it go again in such a case, add `retry: true`."
             return Explanation(f"{it} was lost with its host", details, step)
@@ -112,7 +118,7 @@ def _waiting(run: Run, state: State, cycle: Cycle, now: datetime) -> Why:
     blocked = ticket and cycle.holdup(ticket)
     if not ticket or not blocked:
         return Why(f'Run "{run.name}" is being placed.')
-    explanation = explain(blocked, waits=True)
+    explanation = explain(blocked, state.run_names_on_clusters(), waits=True)
     ahead = state.queue.count_ahead(ticket)
     line = f"{counted(ahead, 'run')} ahead of it" if ahead else "It is first in line"
     if run.gives_up_at and run.retry and (run.retry.duration_is_stated or not blocked.is_queued):
@@ -124,7 +130,7 @@ def _waiting(run: Run, state: State, cycle: Cycle, now: datetime) -> Why:
 
 def _under_way(record: RunRecord, now: datetime) -> Why:
     run = record.run
-    names = [attempt.seat.instance_name for attempt in record.current if attempt.seat]
+    names = list(dict.fromkeys(attempt.seat.location for attempt in record.current if attempt.seat))
     where = ", ".join(names) if len(names) <= _JOBS_NAMED else f"{len(names)} instances"
     if run.status is RunStatus.PROVISIONING:
         return Why(f'Run "{run.name}" is being set up on {where}.')
@@ -146,18 +152,37 @@ def _holdups(record: RunRecord, control: Control) -> list[str]:
     lines = []
     for attempt in record.current:
         instance = attempt.seat and control.state.instances.get(attempt.seat.instance_id)
-        if not instance or attempt.is_finished:
+        if not attempt.seat or not instance or attempt.is_finished:
             continue
-        if instance.fault:
-            lines.append(f"{instance.name}  unreachable: {instance.fault}")
+        where = attempt.seat.location
+        if fault := control.state.fault_of(instance):
+            lines.append(f"{where}  unreachable: {fault}")
         elif fault := control.vitals.save_faults.get(attempt.id):
-            lines.append(f"{instance.name}  the server can't save its output or status: {fault}")
+            lines.append(f"{where}  the server can't save its output or status: {fault}")
         elif attempt.status is AttemptStatus.PULLING:
-            lines.append(f"{instance.name}  {_pull(control.vitals.pulls.get(attempt.id))}")
+            lines.append(f"{where}  {_pull(control.vitals.pulls.get(attempt.id))}")
+        elif attempt.message and not attempt.reason:
+            lines.append(f"job {attempt.job_num}: {attempt.message}")
+    if unbound := next((a.seat for a in record.current if a.seat and not a.seat.is_bound), None):
+        lines += _full_nodes(record.run, unbound, control.state)
     ready = sum(attempt.is_ready for attempt in record.current)
     if record.run.status is RunStatus.PROVISIONING and len(record.current) > 1:
         lines.insert(0, f"{ready} of {len(record.current)} nodes are ready; all start together")
-    return lines[: _JOBS_NAMED + 1]
+    return lines[: 2 * _JOBS_NAMED]
+
+
+def _full_nodes(run: Run, seat: Seat, state: State) -> list[str]:
+    cluster, fleet = (
+        state.inventory.clusters.get(seat.listing.region),
+        state.fleets.get(run.fleet_id or ""),
+    )
+    if cluster is None or fleet is None:
+        return []
+    request = request_for(run.spec, run.project_id, by_admin=True)
+    finding = ClusterSurvey(cluster, fleet, request).finding(None)
+    return list(
+        finding_lines(finding, cluster.name, len(request.jobs), state.run_names_on_clusters())
+    )
 
 
 def _pull(progress: Pulling | None) -> str:

@@ -15,6 +15,7 @@ from moorage.model.attempt import Attempt
 from moorage.model.change import Change
 from moorage.model.fleet import Instance
 from moorage.model.run import Run
+from moorage.model.volume import Volume
 from moorage.placement.queue import Cycle
 from moorage.store.database import Database
 
@@ -25,6 +26,8 @@ Order = tuple[Callable[[Transaction], Any], asyncio.Future[Any]]
 logger = logging.getLogger(__name__)
 
 NEW_INSTANCE = "new instance"
+VOLUMES = "volumes"
+CLUSTERS = "clusters"
 
 # Timers stand still while a laptop sleeps, and deadlines don't.
 _LONGEST_SLEEP_SECONDS = 60
@@ -34,7 +37,7 @@ _PAUSE_AFTER_FAILURE_SECONDS = 1
 class Writer:
     """Commits whatever has queued up as one transaction, then updates the state, then rings.
 
-    The bell's topics are the ids of runs, attempts and instances, and `NEW_INSTANCE`.
+    The bell's topics are the ids of runs, attempts and instances, and the constants above.
     """
 
     def __init__(self, state: State, database: Database, clock: Clock) -> None:
@@ -55,6 +58,10 @@ class Writer:
         self._orders.append((lambda tx: command(tx, *args, **kwargs), future))
         self._work.ring()
         return await future
+
+    def reconsider(self) -> None:
+        """Go through the waiting runs, because something that no row records has changed."""
+        self._work.ring()
 
     @contextmanager
     def rehearsal(self) -> Iterator[Transaction]:
@@ -113,6 +120,8 @@ class Writer:
                 self.bell.ring(row.id)
                 if row.seat:
                     self.bell.ring(row.seat.instance_id)
+            case Volume():
+                self.bell.ring(VOLUMES)
             case Instance():
                 self.bell.ring(row.id if change.before else NEW_INSTANCE)
 

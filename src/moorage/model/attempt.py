@@ -6,6 +6,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Self
 
+from moorage.model.cluster import Demand, cluster_name
 from moorage.model.fleet import Listing
 from moorage.model.shape import Share
 
@@ -36,6 +37,7 @@ class AttemptReason(StrEnum):
     OUT_OF_MEMORY = "out_of_memory"
     CONTAINER_ERROR = "creating_container_error"
     EXECUTOR_ERROR = "executor_error"
+    INTERRUPTED = "interrupted_by_no_capacity"
     UNREACHABLE = "instance_unreachable"
 
     @property
@@ -52,6 +54,8 @@ class AttemptReason(StrEnum):
         """The entry of `retry.on_events` that covers this."""
         if self.status is not AttemptStatus.FAILED:
             return None
+        if self is AttemptReason.INTERRUPTED:
+            return "interruption"
         return "no-capacity" if self is AttemptReason.NO_CAPACITY else "error"
 
 
@@ -76,6 +80,25 @@ class Seat:
     share: Share
     in_container: bool
     internal_ip: str | None
+    demand: Demand | None = None
+    """What was asked of a cluster. Until that has chosen a node, the share has no GPUs."""
+    seemed_to_fit: bool = True
+    """Whether the cluster looked to us as if it had room."""
+
+    @property
+    def is_bound(self) -> bool:
+        return self.demand is None or bool(self.listing.instance_type)
+
+    @property
+    def gpu_count(self) -> int:
+        return self.demand.least.gpus if self.demand else len(self.share.gpus)
+
+    @property
+    def location(self) -> str:
+        """As users know it."""
+        if self.demand is None:
+            return self.instance_name
+        return self.listing.instance_type or cluster_name(self.listing.region)
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,16 +136,23 @@ class Attempt:
         is_news = self.status is AttemptStatus.PROVISIONING and not self.is_ready
         return replace(self, status=AttemptStatus.PULLING) if is_news else self
 
-    def ready(self) -> Self:
-        if self.reason or self.is_ready:
+    def waiting(self, message: str) -> Self:
+        return self if self.reason or self.started_at else replace(self, message=message)
+
+    def ready(self, address: str | None) -> Self:
+        if self.reason or self.is_ready or self.seat is None:
             return self
-        return replace(self, status=AttemptStatus.PROVISIONING, is_ready=True)
+        seat = replace(self.seat, internal_ip=address) if address else self.seat
+        return replace(
+            self, status=AttemptStatus.PROVISIONING, is_ready=True, seat=seat, message=None
+        )
 
     def started(self, at: datetime, working_dir: str) -> Self:
         if self.started_at is not None or self.is_finished:
             return self
         status = self.status if self.reason else AttemptStatus.RUNNING
-        return replace(self, status=status, started_at=at, working_dir=working_dir)
+        message = self.message if self.reason else None
+        return replace(self, status=status, started_at=at, working_dir=working_dir, message=message)
 
     def stopped(self, reason: AttemptReason, now: datetime, message: str | None = None) -> Self:
         """Ask it to end. The first reason stands, except that an abort overtakes a stop."""

@@ -9,8 +9,11 @@ from moorage.model.fleet import Allocation, Fleet, Instance
 from moorage.model.repo import Repo
 from moorage.model.run import Run
 from moorage.model.secret import Secret
+from moorage.model.volume import Volume
 
-Row = User | Project | Repo | Secret | Fleet | Instance | Run | Attempt | Allocation | Event
+Row = (
+    User | Project | Repo | Secret | Volume | Fleet | Instance | Run | Attempt | Allocation | Event
+)
 RowKey = tuple[object, ...]
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from moorage.model.hardware import Arch, GpuModel
+from moorage.model.shape import Share
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,3 +64,14 @@ class Demand:
     """Jobs that share it get a node each."""
     patience_seconds: int = 10
     """How long it may stay without a node before it is withdrawn."""
+
+
+def share_of(shape: NodeShape, amounts: Amounts) -> Share:
+    gpus = (shape.gpu.model,) * amounts.gpus if shape.gpu else ()
+    return Share(
+        shape.arch, amounts.cpu_millis, amounts.memory_bytes, amounts.disk_bytes, gpus, 1, 1
+    )
+
+
+def cluster_name(region: str) -> str:
+    return f'cluster "{region}"' if region else "the cluster"

@@ -11,7 +11,7 @@ from moorage.model.units import counted
 def defect(instance: Instance, fleet: Fleet) -> str | None:
     """Why it takes no new jobs, and the remedy."""
     hardware = instance.hardware
-    if hardware is None:
+    if hardware is None or instance.is_on_cluster:
         return None
     if instance.diminished:
         accept = f"moorage fleet resume {fleet.name} -i {instance.num}"

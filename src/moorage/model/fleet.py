@@ -33,6 +33,11 @@ class Fleet:
         return bool(self.configuration.queue)
 
     @property
+    def is_elastic(self) -> bool:
+        """It has no hosts of its own, but the right to create instances in a backend."""
+        return not self.built_in and self.configuration.ssh_config is None
+
+    @property
     def runs_processes(self) -> bool:
         """Whether a job without an image runs bare, and not in the default image."""
         return self.configuration.runtime == "process"
@@ -103,6 +108,11 @@ class Instance:
         if self.hardware is None or division_fault(self.hardware, self.division):
             return None
         return divide(self.hardware, self.division)
+
+    @property
+    def is_on_cluster(self) -> bool:
+        """It is one attempt's pod, and ends with it."""
+        return self.listing.backend == "kubernetes"
 
     @property
     def awaits_contact(self) -> bool:

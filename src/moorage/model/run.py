@@ -42,10 +42,13 @@ class RunReason(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Refusal:
-    """A host was given a job of the run, and could not start it."""
+    """A host or a cluster was given a job of the run, and could not start it."""
 
-    instance_name: str
+    place: str
+    """The name of the instance, or of the cluster."""
     message: str
+    awaits_room: bool = False
+    """The cluster looked full to us too, so we will see when that changes."""
 
 
 @dataclass(frozen=True, slots=True)

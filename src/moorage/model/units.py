@@ -20,7 +20,12 @@ def gigabytes(size_bytes: float) -> str:
 def cards(gpus: Iterable[GpuModel]) -> str:
     """Such as `A100:80GB:2`."""
     groups = Counter(gpus).items()
-    return ", ".join(f"{gpu.name}:{gigabytes(gpu.memory_bytes)}:{count}" for gpu, count in groups)
+    return ", ".join(
+        f"{gpu.name}:{gigabytes(gpu.memory_bytes)}:{count}"
+        if gpu.memory_bytes
+        else f"{gpu.name}:{count}"
+        for gpu, count in groups
+    )
 
 
 def span(duration: timedelta) -> str:

@@ -1,12 +1,13 @@
 """A `Blocked`, in sentences."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Self
 
 from moorage.model.units import counted
-from moorage.placement.fit import Claim, Misfits
+from moorage.placement.explain_clusters import cluster_cause, cluster_lines
+from moorage.placement.fit import Claim
 from moorage.placement.inventory import Condition, Horizon, Host
 from moorage.placement.place import Bar, Blocked, FleetReport, Obstacle, Verdict
 from moorage.placement.survey import NOT_SELECTED
@@ -33,8 +34,9 @@ class Explanation:
         return cls(cause, tuple(line.removeprefix("  ") for line in details), next_step)
 
 
-def explain(blocked: Blocked, *, waits: bool) -> Explanation:
-    lines = (line for report in blocked.fleets for line in _fleet_lines(report, blocked))
+def explain(blocked: Blocked, run_names: Mapping[str, str], *, waits: bool) -> Explanation:
+    """`run_names` gives the run of each attempt that may hold a cluster's GPUs."""
+    lines = (line for report in blocked.fleets for line in _fleet_lines(report, blocked, run_names))
     details = tuple(" ".join(line.splitlines()) for line in lines)
     return Explanation(_cause(blocked), details, _next_step(blocked, waits=waits))
 
@@ -47,6 +49,8 @@ def _cause(blocked: Blocked) -> str:
         return "the instances that could hold it could not start it"
     if best.verdict is Verdict.NEVER:
         return "no fleet could hold it, even when empty"
+    if best.fleet.is_elastic:
+        return cluster_cause(best, blocked.jobs)
     if blocked.jobs == 1 and best.obstacle_count == 1 and best.obstacles[0].fits:
         host, claims = best.obstacles[0].host, _short_claims(best.obstacles[0])
         needed = " and ".join(counted(claim.count, claim.unit) for claim in claims)
@@ -63,7 +67,9 @@ def _was_refused(report: FleetReport) -> bool:
     return report.verdict is Verdict.BUSY and refused and not is_full
 
 
-def _fleet_lines(report: FleetReport, blocked: Blocked) -> Iterator[str]:
+def _fleet_lines(
+    report: FleetReport, blocked: Blocked, run_names: Mapping[str, str]
+) -> Iterator[str]:
     fleet = f'fleet "{report.fleet.name}"'
     if report.bar is Bar.ADMINS_ONLY:
         yield f"{fleet} runs jobs as the server's user, so only admins may use it"
@@ -75,9 +81,18 @@ def _fleet_lines(report: FleetReport, blocked: Blocked) -> Iterator[str]:
         fields = " and ".join(f"`{field}`" for field in blocked.request.container_fields)
         yield f"{fleet} runs a job without `image` as a plain process, which can't have {fields}"
         return
+    if report.bar is Bar.NO_HOSTS:
+        fields = " and ".join(f"`{field}`" for field in blocked.request.host_fields)
+        yield f"{fleet} is on a cluster, where {fields} can't take effect"
+        return
+    if report.bar is Bar.NO_VOLUMES:
+        yield f"{fleet} is not on the cluster that has its volumes"
+        return
     if report.bar is Bar.NOT_A_CLUSTER and not report.fleet.built_in:
         yield f"{fleet} lacks `placement: cluster`, which a task of several nodes needs"
-    if report.hosts == 0:
+    if report.fleet.is_elastic:
+        yield from () if report.bar else cluster_lines(report, blocked.jobs, run_names)
+    elif report.hosts == 0:
         yield f"{fleet} has no instances"
     elif blocked.jobs > 1 and report.jobs_with_room_if_empty < blocked.jobs:
         yield (
@@ -85,20 +100,13 @@ def _fleet_lines(report: FleetReport, blocked: Blocked) -> Iterator[str]:
             f" {report.jobs_with_room_if_empty} of the {blocked.jobs} nodes"
         )
     for misfits, count in report.misfits:
-        cause = "not among its `instances`" if misfits == NOT_SELECTED else _mismatches(misfits)
+        cause = "not among its `instances`" if misfits == NOT_SELECTED else misfits.in_words()
         yield f"{fleet}, {counted(count, 'instance')}: {cause}"
     shown = [o for o in report.obstacles if report.verdict is not Verdict.NEVER or not o.fits]
     for obstacle in shown:
         yield f"{obstacle.host.instance.name}  {_obstacle(obstacle)}"
     if shown and (others := report.obstacle_count - len(report.obstacles)):
         yield f"and {counted(others, 'more instance')} of {fleet}"
-
-
-def _mismatches(misfits: Misfits) -> str:
-    return "; ".join(
-        f"asks for {mismatch.field} {mismatch.wanted}, has {mismatch.found}"
-        for mismatch in misfits.mismatches
-    )
 
 
 def _obstacle(obstacle: Obstacle) -> str:
@@ -149,6 +157,8 @@ def _owners(host: Host, claim: Claim) -> str:
 
 
 def _next_step(blocked: Blocked, *, waits: bool) -> str:
+    if blocked.verdict is Verdict.RELEASING and blocked.fleets[0].fleet.is_elastic:
+        return "It is submitted in a moment."
     if blocked.verdict is Verdict.RELEASING:
         return "It starts as soon as the jobs that are stopping, or the new instances, are done."
     if not blocked.fleets:
@@ -184,6 +194,8 @@ def _way_to_fit(blocked: Blocked) -> str:
 
 
 def _way_to_make_room(report: FleetReport) -> str:
+    if report.fleet.is_elastic:
+        return "To see what is free: moorage offer --unallocated --full-offers"
     for obstacle in report.obstacles:
         for claim in _short_claims(obstacle):
             holders = (obstacle.host.holders.get(block) for block in _blocks(obstacle.host, claim))

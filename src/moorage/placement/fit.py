@@ -64,6 +64,9 @@ class Mismatch:
 class Misfits:
     mismatches: tuple[Mismatch, ...]
 
+    def in_words(self) -> str:
+        return "; ".join(f"asks for {m.field} {m.wanted}, has {m.found}" for m in self.mismatches)
+
 
 @lru_cache(maxsize=4096)
 def fit(shape: Shape, resources: Resources, runtime: Runtime, *, whole: bool) -> Fits | Misfits:
@@ -141,8 +144,8 @@ def _share_mismatches(shape: Shape, share: Share, resources: Resources) -> Itera
     for field, wanted, amount, found in amounts:
         if isinstance(wanted, Range) and amount not in wanted:
             yield Mismatch(field, str(wanted), found, is_excess=amount > (wanted.min or 0))
-    if resources.gpu and not _gpus_satisfy(share.gpus, resources.gpu):
-        is_excess = _gpus_satisfy(share.gpus[: resources.gpu.count.max], resources.gpu)
+    if resources.gpu and not gpus_satisfy(share.gpus, resources.gpu):
+        is_excess = gpus_satisfy(share.gpus[: resources.gpu.count.max], resources.gpu)
         yield replace(_gpu_mismatch(shape, share.gpus, resources.gpu), is_excess=is_excess)
 
 
@@ -187,12 +190,12 @@ def _claim_gpus(shape: Shape, wanted: Gpu) -> Claim | None:
     models = [kind.gpus[0] for kind in kinds.values() for _ in kind.numbers]
     models.sort(key=lambda model: model.memory_bytes)
     for count in range(len(models) + 1):
-        if _gpus_satisfy(models[:count], wanted):
+        if gpus_satisfy(models[:count], wanted):
             return Claim(tuple(kinds), count, "GPU")
     return None
 
 
-def _gpus_satisfy(models: Sequence[GpuModel], wanted: Gpu) -> bool:
+def gpus_satisfy(models: Sequence[GpuModel], wanted: Gpu) -> bool:
     total_gb = sum(model.memory_bytes for model in models) / GIB
     return (
         len(models) in wanted.count

@@ -10,6 +10,7 @@ from functools import cached_property
 
 from moorage.model.fleet import Fleet, Instance, InstanceStatus, Listing
 from moorage.model.shape import Shape
+from moorage.placement.clusters import ClusterView
 
 
 class Condition(StrEnum):
@@ -35,6 +36,7 @@ class Horizon(IntEnum):
 class Holder:
     run_name: str
     is_stopping: bool = False
+    is_gang: bool = False
 
 
 @dataclass(frozen=True)
@@ -116,6 +118,8 @@ class Pool:
     def __init__(self, fleet: Fleet) -> None:
         self.fleet = fleet
         self.hosts: dict[int, Host] = {}
+        self.ordered = 0
+        """Instances that a draft has given away."""
         self._groups: dict[Make, dict[Standing, list[int]]] = {}
 
     @property
@@ -150,7 +154,22 @@ class Pool:
 
 class Inventory:
     def __init__(self) -> None:
+        self.clusters: dict[str, ClusterView] = {}
+        """By region."""
+        self.ordered_gangs: set[str] = set()
+        """The regions to which a draft has sent a run of several nodes."""
         self._pools: dict[str, Pool] = {}
+
+    def is_binding_a_gang(self, region: str) -> bool:
+        pods = (
+            h for pool in self._pools.values() if pool.fleet.is_elastic for h in pool.hosts.values()
+        )
+        return region in self.ordered_gangs or any(
+            holder.is_gang
+            for host in pods
+            if host.instance.hardware is None and host.instance.listing.region == region
+            for holder in host.holders.values()
+        )
 
     def pools(self, project_id: str) -> list[Pool]:
         pools = (pool for pool in self._pools.values() if pool.fleet.project_id == project_id)
@@ -181,6 +200,9 @@ class Inventory:
         finally:
             for host in draft.originals.values():
                 self.put(host)
+            for pool in self._pools.values():
+                pool.ordered = 0
+            self.ordered_gangs.clear()
 
 
 class Draft:
@@ -192,6 +214,11 @@ class Draft:
         host = self._host(instance)
         holders = {**host.holders, **dict.fromkeys(blocks, Holder(run_name))}
         self._inventory.put(replace(host, holders=holders))
+
+    def order(self, fleet: Fleet, region: str, jobs: int) -> None:
+        self._inventory.pool(fleet.id).ordered += jobs
+        if jobs > 1:
+            self._inventory.ordered_gangs.add(region)
 
     def promise(self, instance: Instance, blocks: Sequence[int], run_name: str) -> None:
         host = self._host(instance)

@@ -1,54 +1,45 @@
 """What a job could run on, for listing."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from itertools import islice
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import UTC, datetime
+from itertools import chain, islice
 
-from moorage.model.fleet import Instance
+from moorage.model.fleet import Fleet
 from moorage.model.shape import Share
+from moorage.placement.cluster_offers import node_offers, nodes_on_offer
+from moorage.placement.cluster_survey import ClusterSurvey
 from moorage.placement.fit import Fits
-from moorage.placement.inventory import Condition, Horizon, Host, Pool
+from moorage.placement.inventory import Condition, Horizon, Host, Inventory, Pool
+from moorage.placement.listing import Offer, Offers, View
 from moorage.placement.request import Request
 from moorage.placement.survey import Group, Survey, claimed_blocks
+from moorage.spec.fleet import Fleet as FleetConfiguration
+
+# A listing shows all that the backends have, whatever fleets there are.
+_UNBOUNDED = Fleet(
+    "", "", "", FleetConfiguration.model_construct(), datetime.min.replace(tzinfo=UTC)
+)
 
 
-@dataclass(frozen=True, slots=True)
-class View:
-    """How offers are listed. None of this reaches a decision."""
-
-    limit: int = 50
-    dearest_first: bool = False
-    whole: bool = False
-    """Each machine's full size, not the part that the job would take."""
-    unallocated: bool = False
-    """With `whole`, less what jobs hold."""
-    for_listing: bool = False
-    """No job is being planned, so a machine that is given out by the core shows whole."""
-    all_busy: bool = False
-
-
-@dataclass(frozen=True, slots=True)
-class Offer:
-    instance: Instance
-    share: Share
-    availability: str
-
-
-@dataclass(frozen=True, slots=True)
-class Offers:
-    first: tuple[Offer, ...]
-    total: int
-    max_price_microdollars: int | None
-
-
-def list_offers(pools: Iterable[Pool], request: Request, view: View) -> tuple[Offers, ...]:
-    """For each job, the instances that suit it: usable ones first, as `place` ranks them."""
+def list_offers(
+    inventory: Inventory, pools: Sequence[Pool], request: Request, view: View
+) -> tuple[Offers, ...]:
+    """For each job, what suits it: usable offers first, as `place` ranks them."""
     surveys = [Survey(pool, request) for pool in pools]
-    offers = [_offers(surveys, kind, view) for kind in range(len(request.kinds))]
+    fleets = [pool.fleet for pool in pools if pool.fleet.is_elastic]
+    if view.for_listing and request.fleets is None:
+        fleets = [_UNBOUNDED]
+    clusters = [
+        [ClusterSurvey(cluster, fleet, request) for fleet in fleets]
+        for cluster in inventory.clusters.values()
+    ]
+    offers = [_offers(surveys, clusters, kind, view) for kind in range(len(request.kinds))]
     return tuple(offers[kind] for kind in request.jobs)
 
 
-def _offers(surveys: Iterable[Survey], kind: int, view: View) -> Offers:
+def _offers(
+    surveys: Iterable[Survey], clusters: Iterable[Sequence[ClusterSurvey]], kind: int, view: View
+) -> Offers:
     found: list[tuple[Survey, Group, Fits, str]] = []
     for survey in surveys:
         for group in survey.groups:
@@ -61,14 +52,28 @@ def _offers(surveys: Iterable[Survey], kind: int, view: View) -> Offers:
         price, *rest = group.rank(Horizon.NOW)
         return (availability != "idle", -price if view.dearest_first else price, *rest)
 
-    def offers() -> Iterator[Offer]:
+    def of_instances(*, idle: bool) -> Iterator[Offer]:
         for survey, group, fits, availability in sorted(found, key=order):
-            for host in survey.hosts(group):
-                yield Offer(host.instance, _share(host, fits, view), availability)
+            for host in survey.hosts(group) if (availability == "idle") == idle else ():
+                share = _share(host, fits, view)
+                yield Offer(host.instance.listing, host.instance.name, share, availability)
 
     prices = [group.standing.listing.price_microdollars for _, group, _, _ in found]
     total = sum(len(group.nums) for _, group, _, _ in found)
-    return Offers(tuple(islice(offers(), view.limit)), total, max(prices, default=None))
+    of_nodes = []
+    for through_each_fleet in clusters:
+        listed: set[str] = set()
+        for cluster in through_each_fleet:
+            nodes = [
+                node for node in nodes_on_offer(cluster, kind, view) if node.name not in listed
+            ]
+            listed.update(node.name for node in nodes)
+            of_nodes.append(node_offers(cluster, kind, nodes, view))
+        total += len(listed)
+    offers = chain(of_instances(idle=True), *of_nodes, of_instances(idle=False))
+    return Offers(
+        tuple(islice(offers, view.limit)), total, max(prices, default=0 if total else None)
+    )
 
 
 def _availability(group: Group, kind: int, view: View) -> str:

@@ -86,6 +86,8 @@ def schedule(inventory: Inventory, queue: Queue) -> Cycle:
 
             if isinstance(outcome, Placed):
                 cycle.placed[ticket.run_id] = outcome
+                if order := outcome.order:
+                    draft.order(outcome.fleet, order.survey.cluster.region, len(order.demands))
                 for pick in outcome.picks:
                     draft.give(pick.instance, pick.blocks, ticket.run_name)
             elif not _may_wait(ticket.request, outcome):

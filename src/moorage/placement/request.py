@@ -7,6 +7,7 @@ from moorage.model.fleet import Fleet, Instance
 from moorage.model.job import container_fields, jobs_of
 from moorage.model.run import Refusal
 from moorage.model.run_spec import RunSpec
+from moorage.spec.profiles import OfferFields
 from moorage.spec.references import (
     InstanceByHostname,
     InstanceByName,
@@ -44,6 +45,10 @@ class Request:
     has_image: bool = False
     container_fields: tuple[str, ...] = ()
     """Without an image, these rule out fleets that would run it as a plain process."""
+    host_fields: tuple[str, ...] = ()
+    """These rule out clusters."""
+    volume_region: str | None = None
+    """The cluster that its volumes are in."""
     by_admin: bool = True
     predates_fleets: bool = False
     """It was submitted when this machine was the only fleet, and so was meant for it."""
@@ -76,21 +81,31 @@ def request_for(spec: RunSpec, project_id: str, *, by_admin: bool) -> Request:
     has_image = bool(configuration.image or configuration.docker)
     kinds: dict[Resources, int] = {}
     jobs = tuple(kinds.setdefault(job.resources, len(kinds)) for job in jobs_of(spec))
+    only_on_hosts = {
+        "instances": configuration.instances,
+        "creation_policy": configuration.creation_policy == "reuse",
+        "utilization_policy": configuration.utilization_policy,
+    }
     return Request(
         project_id=project_id,
         kinds=tuple(kinds),
         jobs=jobs,
-        filters=Filters(
-            backends=configuration.backends,
-            regions=configuration.regions,
-            availability_zones=configuration.availability_zones,
-            instance_types=configuration.instance_types,
-            spot_only=configuration.spot_policy == "spot",
-            max_price=configuration.max_price,
-        ),
+        filters=filters_of(configuration),
+        host_fields=tuple(field for field, value in only_on_hosts.items() if value),
         fleets=None if fleets is None else tuple(fleet.name for fleet in fleets),
         instances=configuration.instances,
         has_image=has_image,
         container_fields=() if has_image else container_fields(configuration),
         by_admin=by_admin,
+    )
+
+
+def filters_of(configuration: OfferFields) -> Filters:
+    return Filters(
+        backends=configuration.backends,
+        regions=configuration.regions,
+        availability_zones=configuration.availability_zones,
+        instance_types=configuration.instance_types,
+        spot_only=configuration.spot_policy == "spot",
+        max_price=configuration.max_price,
     )

@@ -144,7 +144,7 @@ class Survey:
         return (_SOON,) * len(self._never) if is_hopeful else self._never
 
     def _single_out(self, group: Group) -> Iterator[Group]:
-        refusals = {each.instance_name: each.message for each in self._request.refusals}
+        refusals = {each.place: each.message for each in self._request.refusals}
         plain, unselected = [], []
         for host in self.hosts(group):
             instance = host.instance

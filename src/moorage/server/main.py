@@ -14,16 +14,21 @@ from time import monotonic
 
 import uvloop
 
+from moorage.backends.cluster import Cluster
 from moorage.backends.executor import Executor, SshLogin
 from moorage.backends.hosts.local import connect_local
 from moorage.control.bootstrap import bootstrap
 from moorage.control.clock import Clock
+from moorage.control.cluster_links import ConnectCluster
 from moorage.control.control import Control
-from moorage.control.links import run_control
+from moorage.control.main import run_control
+from moorage.control.writer import CLUSTERS
+from moorage.placement.clusters import ClusterView
 from moorage.server.api.app import create_app
 from moorage.server.api.context import CLOSING, Activity
+from moorage.server.backends import ClusterEntry
 from moorage.server.http import HttpServer, listen, url_of
-from moorage.server.settings import Settings, StartupError, read_policy
+from moorage.server.settings import Settings, StartupError, read_settings_file
 from moorage.store.errors import StoreError
 from moorage.store.files import write_durably
 from moorage.store.store import Store
@@ -67,10 +72,19 @@ async def _run(
     home, closing, activity = settings.home, asyncio.Event(), Activity()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, closing.set)
-    control = await Control.load(store, Clock(), read_policy(home.server_settings))
+    policy, entries = read_settings_file(home.server_settings)
+    control = await Control.load(store, Clock(), policy)
+    clusters: dict[ClusterView, ConnectCluster] = {
+        ClusterView("kubernetes", each.region, each.patience_seconds): partial(
+            _connect_cluster, each, store
+        )
+        for each in entries
+    }
 
     async with asyncio.TaskGroup() as tasks:
-        background = [tasks.create_task(run_control(control, partial(_connect, home, store)))]
+        background = [
+            tasks.create_task(run_control(control, partial(_connect, home, store), clusters))
+        ]
         hostname = socket.gethostname() if settings.has_local_fleet else None
         await control.writer.write(bootstrap, _admin_token(settings), local_hostname=hostname)
         http = HttpServer(create_app(control, activity), closing)
@@ -102,6 +116,12 @@ def _connect(
     return connect_ssh(route, store.installation_id)
 
 
+def _connect_cluster(entry: ClusterEntry, store: Store) -> AbstractAsyncContextManager[Cluster]:
+    from moorage.backends.kubernetes.cluster import connect_kubernetes
+
+    return connect_kubernetes(entry.settings, store.installation_id)
+
+
 def _admin_token(settings: Settings) -> str:
     file = settings.home.token
     kept = file.read_text().strip() if file.exists() else None
@@ -116,7 +136,12 @@ async def _hosts_are_known(control: Control) -> None:
     instances = control.state.instances
     with suppress(TimeoutError):
         async with asyncio.timeout(_FIRST_CONTACT_SECONDS):
-            for instance_id in list(instances):
+            with control.writer.bell.listen(CLUSTERS) as changes:
+                while not all(
+                    c.is_known or c.fault for c in control.state.inventory.clusters.values()
+                ):
+                    await changes.wait()
+            for instance_id in [each.id for each in instances.values() if not each.is_on_cluster]:
                 with control.writer.bell.listen(instance_id) as changes:
                     while instance_id in instances and instances[instance_id].awaits_contact:
                         await changes.wait()

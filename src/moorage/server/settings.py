@@ -3,16 +3,23 @@
 import logging
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, get_args
 
+from pydantic import BeforeValidator
+
+from moorage.control.bootstrap import PROJECT
 from moorage.control.policy import Policy
-from moorage.spec.base import Root
+from moorage.server.backends import ClusterEntry, KubernetesBackend
+from moorage.spec.base import Model, Root
 from moorage.spec.document import read_document
-from moorage.spec.errors import Problem, SpecError
+from moorage.spec.errors import Problem, SpecError, show
+from moorage.spec.profiles import Backend
 from moorage.spec.scalars import Duration, NonEmptyText
 from moorage.wire.home import Home
 
 logger = logging.getLogger(__name__)
+
+_LACKING = [backend for backend in get_args(Backend) if backend != "kubernetes"]
 
 
 class StartupError(Exception):
@@ -32,30 +39,56 @@ class Settings:
     """Set for the embedded server only."""
 
 
+def _backend(value: object) -> KubernetesBackend | str:
+    """Of a backend that we lack, only the type."""
+    if isinstance(value, dict) and value.get("type") in _LACKING:
+        return str(value["type"])
+    return KubernetesBackend.model_validate(value)
+
+
+class _Project(Model):
+    name: NonEmptyText
+    backends: tuple[Annotated[KubernetesBackend | str, BeforeValidator(_backend)], ...] | None = (
+        None
+    )
+
+
 class _File(Root):
     default_image: NonEmptyText | None = None
     nvcc_image: NonEmptyText | None = None
     docker_image: NonEmptyText | None = None
     host_grace_period: Duration | None = None
-    # A file that was copied from dstack has these.
-    projects: Any = None
+    projects: tuple[_Project, ...] | None = None
+    # A file that was copied from dstack may have these.
     encryption: Any = None
     default_permissions: Any = None
     plugins: Any = None
 
 
-def read_policy(path: Path) -> Policy:
-    """From the server's `config.yml`, which need not exist."""
+def read_settings_file(path: Path) -> tuple[Policy, list[ClusterEntry]]:
+    """The server's `config.yml`, which need not exist."""
     try:
         document = read_document(str(path)) if path.exists() else None
         if document is None or document.data is None:
-            return Policy()
-        given = {name: value for name, value in document.parse(_File) if value is not None}
+            return Policy(), []
+        file = document.parse(_File)
     except SpecError as error:
         raise StartupError(str(error)) from None
+    given = {name: value for name, value in file if value is not None and name != "projects"}
     ours = given.keys() & {each.name for each in fields(Policy)}
-    for unused in document.locate(
-        Problem((name,), "has no effect yet") for name in given.keys() - ours
-    ):
-        logger.warning(unused.describe(document.source))
-    return Policy(**{name: given[name] for name in ours})
+    unused = [Problem((name,), "has no effect yet") for name in given.keys() - ours]
+    clusters: dict[str, ClusterEntry] = {}
+    for number, project in enumerate(file.projects or ()):
+        for index, backend in enumerate(project.backends or ()):
+            where = ("projects", number, "backends", index)
+            if project.name != PROJECT:
+                unused.append(Problem(where, f'has no effect: the only project is "{PROJECT}"'))
+            elif isinstance(backend, str):
+                unused.append(
+                    Problem(where, f"has no effect: {show(backend)} is not supported yet")
+                )
+            else:
+                clusters |= {entry.region: entry for entry in backend.clusters(path.parent)}
+    for problem in document.locate(unused):
+        logger.warning(problem.describe(document.source))
+    return Policy(**{name: given[name] for name in ours}), list(clusters.values())

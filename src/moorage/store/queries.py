@@ -26,6 +26,7 @@ from moorage.model.fleet import Allocation, Fleet, FleetStatus, Instance
 from moorage.model.repo import Repo
 from moorage.model.run import Run
 from moorage.model.secret import Secret
+from moorage.model.volume import Volume
 from moorage.store.tables import TABLE_OF, attempts, events, fleets, instances, runs, users
 
 R = TypeVar("R", bound=Row)
@@ -69,6 +70,7 @@ def live_rows(connection: Connection) -> list[Row]:
         *_all(connection, Project),
         *_all(connection, Repo),
         *_all(connection, Secret),
+        *_all(connection, Volume),
         *_all(connection, Fleet, fleets.c.status != FleetStatus.TERMINATED),
         *_all(connection, Instance, instances.c.finished_at.is_(None)),
         *_all(connection, Run, runs.c.finished_at.is_(None)),

@@ -3,6 +3,7 @@
 from typing import Any
 
 from sqlalchemy import (
+    BigInteger,
     Boolean,
     Column,
     ForeignKey,
@@ -33,7 +34,9 @@ from moorage.model.run import Refusal, Run, RunReason, RunStatus
 from moorage.model.run_spec import RunSpec
 from moorage.model.secret import Secret
 from moorage.model.shape import Division
+from moorage.model.volume import Volume, VolumeStatus
 from moorage.spec.fleet import Fleet as FleetConfiguration
+from moorage.spec.volume import KubernetesVolume
 from moorage.store.columns import Json, Moment, Word
 
 metadata = MetaData()
@@ -91,6 +94,21 @@ secrets = Table(
     _required("name", String),
     _required("sealed_value", Text),
     Index("secrets_by_name", "project_id", "name", unique=True),
+)
+
+volumes = Table(
+    "volumes",
+    metadata,
+    _id(),
+    _refers("project_id", "projects"),
+    _refers("user_id", "users"),
+    _required("name", String),
+    _required("configuration", Json(KubernetesVolume)),
+    _required("created_at", Moment),
+    _required("status", Word(VolumeStatus)),
+    Column("message", Text),
+    Column("size_bytes", BigInteger),
+    Index("volumes_by_name", "project_id", "name", unique=True),
 )
 
 fleets = Table(
@@ -215,6 +233,7 @@ TABLE_OF: dict[type, Table] = {
     Project: projects,
     Repo: repos,
     Secret: secrets,
+    Volume: volumes,
     Fleet: fleets,
     Instance: instances,
     Run: runs,

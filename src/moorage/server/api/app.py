@@ -4,7 +4,18 @@ from fastapi import FastAPI
 
 from moorage import __version__
 from moorage.control.control import Control
-from moorage.server.api import about, events, fleets, logs, metrics, runs, secrets, uploads
+from moorage.server.api import (
+    about,
+    events,
+    fleets,
+    gpus,
+    logs,
+    metrics,
+    runs,
+    secrets,
+    uploads,
+    volumes,
+)
 from moorage.server.api.context import Activity
 from moorage.server.api.gate import Gate
 from moorage.server.api.refusals import handle_refusals
@@ -17,6 +28,6 @@ def create_app(control: Control, activity: Activity) -> FastAPI:
     app.state.activity = activity
     app.add_middleware(Gate, state=control.state, activity=activity)
     handle_refusals(app)
-    for routes in (runs, logs, metrics, fleets, secrets, uploads, events, about):
+    for routes in (runs, logs, metrics, fleets, gpus, volumes, secrets, uploads, events, about):
         app.include_router(routes.router)
     return app

@@ -16,7 +16,7 @@ from moorage.control.plan import plan_offers, plan_run
 from moorage.control.runs import Caller
 from moorage.control.why import why
 from moorage.model.run_spec import Envelope, RunSpec
-from moorage.placement.offers import View
+from moorage.placement.listing import View
 from moorage.server.api.context import (
     CLOSING,
     Body,

@@ -24,14 +24,26 @@ def fleet_view(fleet: Fleet, state: State) -> wire.Fleet:
         "spec": _spec_view(fleet.configuration),
         "created_at": fleet.created_at.isoformat(),
         "status": fleet.status,
-        "status_message": None,
+        "status_message": _cluster_trouble(state) if fleet.is_elastic else None,
         "instances": [_instance_view(h, fleet, project_name) for h in state.hosts_of(fleet.id)],
     }
+
+
+def _cluster_trouble(state: State) -> str | None:
+    clusters = state.inventory.clusters.values()
+    troubles = ((cluster, cluster.fault or cluster.limitation) for cluster in clusters)
+    return (
+        " ".join(f"{c.name.capitalize()}: {trouble}" for c, trouble in troubles if trouble) or None
+    )
 
 
 def fleet_plan_view(
     plan: FleetPlan, caller: Caller, configuration: FleetConfiguration, state: State
 ) -> wire.FleetPlan:
+    notes = (
+        None if configuration.ssh_config else _cluster_trouble(state),
+        _LOCAL_STEPS_BACK if plan.demotes_local else None,
+    )
     return {
         "project_name": caller.project.name,
         "user": caller.user.name,
@@ -44,7 +56,7 @@ def fleet_plan_view(
         "max_offer_price": None,
         "action": "update" if plan.current else "create",
         "changes": list(plan.changes),
-        "notes": [_LOCAL_STEPS_BACK] if plan.demotes_local else [],
+        "notes": [note for note in notes if note],
     }
 
 

@@ -114,7 +114,7 @@ def why_view(run: Run, why: Why, logs: Logs) -> wire.Why:
 
 
 def _submission_view(attempt: Attempt, run: Run) -> wire.JobSubmission:
-    seat, reason = attempt.seat, attempt.reason
+    seat, reason = attempt.seat if attempt.seat and attempt.seat.is_bound else None, attempt.reason
     return {
         "id": attempt.id,
         "submission_num": attempt.try_num,
@@ -132,7 +132,7 @@ def _submission_view(attempt: Attempt, run: Run) -> wire.JobSubmission:
         "termination_reason_message": attempt.message,
         "exit_status": attempt.exit_status,
         "error": _error(attempt, run) if reason and reason.fails_run else None,
-        "instance_name": seat.instance_name if seat else None,
+        "instance_name": seat.location if seat else None,
         "job_provisioning_data": _provisioning_view(seat) if seat else None,
         "job_runtime_data": (
             {
@@ -181,6 +181,8 @@ def _status_message(attempt: Attempt) -> str:
             return "no fleets" if (attempt.message or "").startswith(NO_FLEETS) else "no capacity"
         case AttemptReason.STOPPED:
             return "stopped"
+        case AttemptReason.INTERRUPTED:
+            return "interrupted"
         case AttemptReason.OUT_OF_MEMORY:
             return "out of memory"
         case _ if attempt.status is AttemptStatus.FAILED:

@@ -3,7 +3,17 @@
 from typing import Any
 
 from alembic import op
-from sqlalchemy import Boolean, Column, DateTime, ForeignKey, Integer, String, Text, text
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    DateTime,
+    ForeignKey,
+    Integer,
+    String,
+    Text,
+    text,
+)
 
 revision = "0001"
 down_revision = None
@@ -53,6 +63,18 @@ def upgrade() -> None:
         _refers("project_id", "projects"),
         _required("name", String),
         _required("sealed_value", Text),
+    )
+    op.create_table(
+        "volumes",
+        _id(),
+        _refers("project_id", "projects"),
+        _refers("user_id", "users"),
+        _required("name", String),
+        _required("configuration", Text),
+        _required("created_at", DateTime),
+        _required("status", String),
+        Column("message", Text),
+        Column("size_bytes", BigInteger),
     )
     op.create_table(
         "fleets",
@@ -146,6 +168,7 @@ def upgrade() -> None:
 
     unfinished = text("finished_at IS NULL")
     op.create_index("secrets_by_name", "secrets", ["project_id", "name"], unique=True)
+    op.create_index("volumes_by_name", "volumes", ["project_id", "name"], unique=True)
     op.create_index("runs_by_time", "runs", ["submitted_at", "id"])
     op.create_index("runs_by_name", "runs", ["project_id", "name", "submitted_at"])
     op.create_index(

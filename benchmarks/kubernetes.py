@@ -1,0 +1,86 @@
+"""Offers, plans and first output on the lab's cluster."""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import closing
+from pathlib import Path
+
+from benchmarks.figures import Figure, first_output_seconds, medians, ms, seconds
+from benchmarks.peer_server import time_plans
+from moorage.client.connection import Connection
+from tests.lab.kube import open_kube
+from tests.support.shell import until
+from tests.support.team import KubeShell
+
+NODES = 1000
+SMALL = {"cpu": "0..", "memory": "0..", "disk": "0.."}
+
+
+def by_hand_seconds(kube):
+    """From `kubectl create` to the first line of the log. The polls go straight to the API."""
+    container = {"name": "main", "image": kube.image, "command": ["sh", "-c", "echo output"]}
+    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "by-hand"}}
+    pod["spec"] = {"restartPolicy": "Never", "containers": [container]}
+    path = f"/api/v1/namespaces/{kube.namespace}/pods/by-hand"
+    start = time.perf_counter()
+    kube.kubectl("create", "-f", "-", stdin=json.dumps(pod))
+    until(lambda: kube.request("GET", path)["status"]["phase"] != "Pending")
+    assert kube.kubectl("logs", "-f", "by-hand") == "output\n"
+    elapsed = time.perf_counter() - start
+    kube.kubectl("delete", "pod", "by-hand", "--now")
+    return elapsed
+
+
+def total_offers(shell, **options):
+    task = {"type": "task", "commands": [":"], "resources": SMALL | {"gpu": 1}}
+    return shell.api.get_plan({"configuration": task}, **options)["job_plans"][0]["total_offers"]
+
+
+def staleness_seconds(shell, kube):
+    held = kube.hold("node-a", gpus=1)
+    elapsed = seconds(lambda: until(lambda: total_offers(shell, unallocated_resources=True) == 1))
+    held.delete()
+    until(lambda: total_offers(shell, unallocated_resources=True) == 2)
+    return elapsed
+
+
+def plan_on_many_nodes(shell, kube):
+    for number in range(NODES):
+        kube.add_node(f"h{number}", "NVIDIA-H100-80GB-HBM3", 8)
+    until(lambda: total_offers(shell) == NODES + 2)
+    ours = time_plans(Connection(shell.home, None).post)
+    offline = ["ip", "netns", "exec", "labk-cp", sys.executable, "-m", "benchmarks.peer_server"]
+    theirs = json.loads(subprocess.check_output([*offline, kube.admin_kubeconfig]))
+    assert ours["offers"] == theirs["offers"] == NODES, (ours, theirs)
+    ratio = theirs["seconds"] / ours["seconds"]
+    beside = f"dstack {ms(theirs['seconds'])}: {ratio:.1f}x"
+    return Figure(f"A plan on {NODES:,} nodes", ms(ours["seconds"]), beside, ">= 5x", ratio >= 5)
+
+
+def measure():
+    with (
+        open_kube() as kube,
+        tempfile.TemporaryDirectory() as folder,
+        closing(KubeShell(Path(folder), kube)) as shell,
+    ):
+        shell.create_fleet()
+        (stale,) = medians(5, lambda: staleness_seconds(shell, kube))
+        yield Figure("Offers reflect a taken GPU after", ms(stale), "", "< 1 s", stale < 1)
+
+        task = {
+            "type": "task",
+            "image": kube.image,
+            "commands": ["echo output"],
+            "resources": SMALL,
+        }
+        ours, theirs = medians(
+            9, lambda: first_output_seconds(shell.api, task), lambda: by_hand_seconds(kube)
+        )
+        beside = f"kubectl {ms(theirs)}: {ours / theirs:.2f}x"
+        yield Figure(
+            "Submission to first output in a pod", ms(ours), beside, "<= 1.3x", ours <= 1.3 * theirs
+        )
+        yield plan_on_many_nodes(shell, kube)

@@ -1,0 +1,166 @@
+"""Keeping a connection to a cluster: its view current, and a driver on every attempt there."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, aclosing
+
+from moorage.backends.cluster import Cluster, NodeNews, VolumeOrder, VolumeRefused
+from moorage.backends.executor import Unreachable
+from moorage.control import lifecycle, pods, volumes
+from moorage.control.control import Control
+from moorage.control.driver import Driver, end_stray, first_error
+from moorage.control.writer import CLUSTERS, NEW_INSTANCE, VOLUMES
+from moorage.model.attempt import Attempt, AttemptReason
+from moorage.model.hardware import GIB
+from moorage.model.volume import Volume, VolumeStatus
+from moorage.placement.cluster_survey import ClusterSurvey
+from moorage.placement.clusters import ClusterView
+from moorage.placement.queue import Ticket
+
+ConnectCluster = Callable[[], AbstractAsyncContextManager[Cluster]]
+
+logger = logging.getLogger(__name__)
+
+_FIRST_PAUSE_SECONDS = 0.25
+_LONGEST_PAUSE_SECONDS = 5
+
+
+class ClusterLink:
+    def __init__(self, view: ClusterView, connect: ConnectCluster, control: Control) -> None:
+        self._view = view
+        self._connect = connect
+        self._control = control
+        self._state = control.state
+        self._write = control.writer.write
+        self._pause_seconds = _FIRST_PAUSE_SECONDS
+        self._down_since: float | None = None
+
+    async def run(self) -> None:
+        while True:
+            try:
+                await self._connect_and_serve()
+            except Exception:
+                logger.exception("The link to %s failed", self._view.name)
+            await asyncio.sleep(self._pause_seconds)
+            self._pause_seconds = min(self._pause_seconds * 2, _LONGEST_PAUSE_SECONDS)
+
+    async def _connect_and_serve(self) -> None:
+        async def raise_when_broken(cluster: Cluster) -> None:
+            raise await cluster.executor.wait_broken()
+
+        try:
+            async with (
+                self._connect() as cluster,
+                aclosing(cluster.watch_nodes()) as updates,
+                asyncio.TaskGroup() as tasks,
+            ):
+                tasks.create_task(raise_when_broken(cluster))
+                # Listed before any driver starts, so that no new attempt can pass for a stray.
+                found = await cluster.executor.list_attempts()
+                for stray in sorted(found - {attempt.id for attempt in self._attempts()}):
+                    tasks.create_task(end_stray(cluster.executor, stray))
+                # Drivers come after the first picture, in which they look up their nodes.
+                self._take_in(await anext(updates))
+                self._pause_seconds, self._down_since = _FIRST_PAUSE_SECONDS, None
+                tasks.create_task(self._drive_attempts(cluster))
+                tasks.create_task(self._keep_volumes(cluster))
+                await self._ask_again(lambda ticket, awaits_room: self._seems_to_fit(ticket))
+                async for news in updates:
+                    self._take_in(news)
+                    await self._ask_again(
+                        lambda ticket, awaits: awaits and self._seems_to_fit(ticket)
+                    )
+        except* Unreachable as errors:
+            await self._report_down(str(first_error(errors)))
+
+    def _take_in(self, news: NodeNews) -> None:
+        view = self._view
+        view.remove(list(view.nodes) if news.is_whole else news.removed)
+        for node in news.changed:
+            view.put(node)
+        view.is_known, view.fault = True, None
+        view.sees_nodes, view.limitation = news.sees_nodes, news.limitation
+        self._control.writer.reconsider()
+        self._control.writer.bell.ring(CLUSTERS)
+
+    async def _report_down(self, fault: str) -> None:
+        now = asyncio.get_running_loop().time()
+        self._down_since = now if self._down_since is None else self._down_since
+        if fault != self._view.fault:
+            logger.warning("%s: %s", self._view.name.capitalize(), fault)
+        self._view.fault = fault
+        self._control.writer.reconsider()
+        self._control.writer.bell.ring(CLUSTERS)
+        # Pods outlive their API server, so only those that nobody wants any more are given up on.
+        if now - self._down_since >= self._control.policy.host_grace_period:
+            for attempt in self._attempts():
+                if attempt.reason:
+                    await self._write(
+                        lifecycle.attempt_lost, attempt.id, AttemptReason.UNREACHABLE, fault
+                    )
+
+    async def _drive_attempts(self, cluster: Cluster) -> None:
+        async def drive(attempt: Attempt) -> None:
+            driver = Driver(attempt, cluster.executor, self._control)
+            await driver.run()
+            if driver.has_seen_start:
+                # What it has given back may be what a quota, which we can't see, was short of.
+                await self._ask_again(lambda ticket, awaits_room: not awaits_room)
+
+        driven: set[str] = set()
+        async with asyncio.TaskGroup() as tasks:
+            with self._control.writer.bell.listen(NEW_INSTANCE) as arrivals:
+                while True:
+                    current = self._attempts()
+                    for attempt in current:
+                        if attempt.id not in driven:
+                            tasks.create_task(drive(attempt))
+                    driven = {attempt.id for attempt in current}
+                    await arrivals.wait()
+
+    def _attempts(self) -> list[Attempt]:
+        return [
+            a
+            for a in self._state.attempts_on_clusters()
+            if a.seat and a.seat.listing.region == self._view.region
+        ]
+
+    async def _ask_again(self, is_worth_it: Callable[[Ticket, bool], bool]) -> None:
+        """Only the first such run: what its pods change brings on the next."""
+        lines = self._state.queue.lines
+        for ticket in sorted((line[0] for line in lines.values()), key=Ticket.turn):
+            for refusal in ticket.request.refusals:
+                if refusal.place == self._view.name and is_worth_it(ticket, refusal.awaits_room):
+                    await self._write(pods.ask_again, ticket.run_id, refusal.place)
+                    return
+
+    def _seems_to_fit(self, ticket: Ticket) -> bool:
+        fleets = (f for f in self._state.fleets_of(ticket.request.project_id) if f.is_elastic)
+        surveys = (ClusterSurvey(self._view, fleet, ticket.request) for fleet in fleets)
+        return any(not survey.exclusion and survey.seems_to_fit for survey in surveys)
+
+    async def _keep_volumes(self, cluster: Cluster) -> None:
+        with self._control.writer.bell.listen(VOLUMES) as changes:
+            while True:
+                for volume in [v for each in self._state.volumes.values() for v in each.values()]:
+                    if volume.configuration.region == self._view.region:
+                        await self._settle(volume, cluster)
+                await changes.wait()
+
+    async def _settle(self, volume: Volume, cluster: Cluster) -> None:
+        wanted = volume.configuration
+        size_bytes = None if volume.is_adopted else round((wanted.size or 0) * GIB)
+        order = VolumeOrder(
+            volume.claim_name, size_bytes, wanted.storage_class_name, wanted.access_modes
+        )
+        try:
+            if volume.status is VolumeStatus.SUBMITTED:
+                await self._write(
+                    volumes.provided, volume, await cluster.provide_volume(order), None
+                )
+            elif volume.status is VolumeStatus.DELETING:
+                await cluster.delete_volume(volume.claim_name)
+                await self._write(volumes.deleted, volume)
+        except VolumeRefused as refusal:
+            await self._write(volumes.provided, volume, None, str(refusal))

@@ -1,0 +1,35 @@
+"""The control layer at work."""
+
+import asyncio
+from collections.abc import Mapping
+
+from moorage.control import lifecycle
+from moorage.control.cluster_links import ClusterLink, ConnectCluster
+from moorage.control.control import Control
+from moorage.control.links import Connect, keep_links
+from moorage.model.attempt import AttemptReason
+from moorage.placement.clusters import ClusterView
+
+
+async def run_control(
+    control: Control, connect: Connect, clusters: Mapping[ClusterView, ConnectCluster]
+) -> None:
+    """Commit, schedule and drive attempts, until cancelled. Jobs go on after that."""
+    views = control.state.inventory.clusters
+    views.update({view.region: view for view in clusters})
+    async with asyncio.TaskGroup() as tasks:
+        tasks.create_task(control.writer.run())
+        tasks.create_task(keep_links(control, connect))
+        for view, connect_cluster in clusters.items():
+            tasks.create_task(ClusterLink(view, connect_cluster, control).run())
+        for attempt in control.state.attempts_on_clusters():
+            # One that was taken out of the settings by mistake can be put back with no harm done.
+            if attempt.seat and attempt.seat.listing.region not in views:
+                tasks.create_task(_give_up_once_stopped(control, attempt.id))
+
+
+async def _give_up_once_stopped(control: Control, attempt_id: str) -> None:
+    with control.writer.bell.listen(attempt_id) as changes:
+        while (attempt := control.state.attempts.get(attempt_id)) and not attempt.reason:
+            await changes.wait()
+    await control.writer.write(lifecycle.attempt_lost, attempt_id, AttemptReason.UNREACHABLE, "")

@@ -1,0 +1,73 @@
+"""Instances on a cluster: each is one attempt's, and has no node until the cluster gives it one."""
+
+from dataclasses import replace
+from itertools import count
+
+from moorage.control.events import record
+from moorage.control.transaction import Transaction
+from moorage.model.attempt import Seat
+from moorage.model.cluster import NodeGpu, NodeShape, share_of
+from moorage.model.fleet import Allocation, Fleet, Instance, InstanceStatus
+from moorage.model.hardware import Gpu, GpuModel, Hardware
+from moorage.model.run import Run
+from moorage.placement.place import Order
+
+
+def seat_in_cluster(tx: Transaction, run: Run, fleet: Fleet, order: Order) -> None:
+    taken = set(tx.state.inventory.pool(fleet.id).hosts)
+    free_nums = (num for num in count() if num not in taken)
+    attempts = tx.state.attempts_of(run)
+    gang_id = attempts[0].id if len(attempts) > 1 else None
+    for attempt, demand, num in zip(attempts, order.demands, free_nums, strict=False):
+        name, listing = f"{fleet.name}-{num}", order.survey.listing
+        instance = tx.add(
+            Instance(tx.clock.new_id(), fleet.id, num, name, listing, "", 1, tx.clock.now())
+        )
+        seat = Seat(
+            instance_id=instance.id,
+            instance_name=name,
+            hostname="",
+            listing=listing,
+            share=share_of(NodeShape(demand.arch or "x86", demand.least), demand.least),
+            in_container=True,
+            internal_ip=None,
+            demand=replace(demand, gang_id=gang_id),
+            seemed_to_fit=order.survey.seems_to_fit,
+        )
+        tx.replace(attempt, attempt.placed(seat))
+        tx.add(Allocation(instance.id, 0, attempt.id))
+        record(tx, attempt, f"Submitted to {order.survey.cluster.name}")
+
+
+def bind(tx: Transaction, attempt_id: str, node_name: str) -> None:
+    """From here on every listing shows the node that it really has, with that node's GPU."""
+    attempt = tx.state.attempts.get(attempt_id)
+    seat = attempt.seat if attempt and not attempt.is_finished else None
+    if not attempt or not seat or not seat.demand or seat.is_bound:
+        return
+    demand = seat.demand
+    node = tx.state.inventory.clusters[seat.listing.region].nodes.get(node_name)
+    unseen = NodeGpu(GpuModel(demand.gpu_vendor, "GPU", 0), selector=None)
+    shape = node.shape if node else NodeShape(seat.share.arch, demand.least, unseen)
+    share, listing = share_of(shape, demand.least), replace(seat.listing, instance_type=node_name)
+    bound = replace(seat, listing=listing, hostname=node_name, share=share)
+    message = attempt.message if attempt.reason else None
+    tx.replace(attempt, replace(attempt, seat=bound, message=message))
+
+    gpus = tuple(Gpu(str(index), model) for index, model in enumerate(share.gpus))
+    hardware = Hardware(share.arch, share.cpus, share.memory_bytes, share.disk_bytes, gpus)
+    instance = tx.state.instances[seat.instance_id]
+    status = InstanceStatus.READY if instance.awaits_contact else instance.status
+    tx.replace(
+        instance,
+        replace(instance, listing=listing, hostname=node_name, hardware=hardware, status=status),
+    )
+    record(tx, attempt, f"Bound to {node_name}")
+    run = tx.state.runs[attempt.run_id]
+    tx.replace(run, replace(run, updated_at=tx.clock.now()))
+
+
+def ask_again(tx: Transaction, run_id: str, place: str) -> None:
+    """Cut short the pause after a refusal."""
+    if run := tx.state.runs.get(run_id):
+        tx.replace(run, replace(run, refusals=tuple(r for r in run.refusals if r.place != place)))

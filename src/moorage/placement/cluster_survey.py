@@ -1,0 +1,157 @@
+"""One cluster as one request sees it, through one fleet."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from functools import cached_property
+from itertools import islice
+
+from moorage.model.cluster import Demand, Node
+from moorage.model.fleet import Fleet, Listing
+from moorage.placement.clusters import ClusterView, has_room
+from moorage.placement.demands import demand_for, gpu_suits, is_choosy, misfits_on, within_fleet
+from moorage.placement.fit import Misfits, Mismatch, filtered_out
+from moorage.placement.match import match
+from moorage.placement.request import Request, filters_of
+from moorage.spec.resources import Resources
+
+# Cluster Autoscaler gives up on a new node after this long.
+_AUTOSCALER_PATIENCE_SECONDS = 15 * 60
+_NODES_NAMED = 5
+_VOLUME_ELSEWHERE = Misfits((Mismatch("volumes", "of another cluster", "none of them"),))
+
+
+class Holdup(Enum):
+    """Why a cluster is not asked now. How loaded it looks to us is never a reason."""
+
+    EXCLUDED = auto()
+    UNREACHABLE = auto()
+    NOT_YET_SEEN = auto()
+    MODELS_UNSEEN = auto()
+    TOO_SMALL = auto()
+    REFUSED = auto()
+    ANOTHER_GANG = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    cluster: ClusterView
+    holdup: Holdup | None
+    nodes_suiting: int = 0
+    misfits: tuple[tuple[Misfits, int], ...] = ()
+    obstacles: tuple[tuple[str, int], ...] = ()
+    """Nodes that would suit, counted by what keeps our jobs off them."""
+    full: tuple[Node, ...] = ()
+    """The first few that suit, and look full."""
+    refusal: str | None = None
+
+
+class ClusterSurvey:
+    def __init__(self, cluster: ClusterView, fleet: Fleet, request: Request) -> None:
+        self.cluster = cluster
+        self.fleet = fleet
+        self._request = request
+        self.listing = Listing(cluster.backend, cluster.region, instance_type="")
+        bounded = [within_fleet(kind, fleet.configuration.resources) for kind in request.kinds]
+        causes = [
+            filtered_out(self.listing, request.filters),
+            filtered_out(self.listing, filters_of(fleet.configuration)),
+            None if request.volume_region in (None, cluster.region) else _VOLUME_ELSEWHERE,
+            *bounded,
+        ]
+        self.exclusion = next((cause for cause in causes if isinstance(cause, Misfits)), None)
+        self._kinds: list[Resources] = [each for each in bounded if isinstance(each, Resources)]
+        self.demands = [demand_for(kind, has_image=request.has_image) for kind in self._kinds]
+
+    def suiting(self, kind: int) -> Iterator[Mapping[str, Node]]:
+        """The nodes that could take such a job if they were empty, in sets of like ones."""
+        for (shape, obstacle), nodes in self.cluster.kinds.items():
+            if not obstacle and not misfits_on(shape, self._kinds[kind], self.demands[kind]):
+                yield nodes
+
+    @cached_property
+    def holdup(self) -> Holdup | None:
+        cluster = self.cluster
+        if self.exclusion:
+            return Holdup.EXCLUDED
+        if cluster.fault or not cluster.is_known:
+            return Holdup.UNREACHABLE if cluster.fault else Holdup.NOT_YET_SEEN
+        if self._seats(when_empty=True) < len(self._request.jobs):
+            if cluster.sees_nodes:
+                return Holdup.TOO_SMALL
+            if any(is_choosy(kind.gpu) for kind in self._kinds):
+                return Holdup.MODELS_UNSEEN
+        return None if self._refusal is None else Holdup.REFUSED
+
+    @cached_property
+    def seems_to_fit(self) -> bool:
+        return not self.cluster.sees_nodes or self._seats() == len(self._request.jobs)
+
+    def demands_of_jobs(self) -> tuple[Demand, ...]:
+        may_grow = any(
+            _has_pool(nodes) for kind in range(len(self._kinds)) for nodes in self.suiting(kind)
+        )
+        patience = _AUTOSCALER_PATIENCE_SECONDS if may_grow else self.cluster.patience_seconds
+        final = [
+            replace(demand, gpu_selectors=self._selectors(kind), patience_seconds=patience)
+            for kind, demand in enumerate(self.demands)
+        ]
+        return tuple(final[kind] for kind in self._request.jobs)
+
+    def finding(self, holdup: Holdup | None) -> Finding:
+        if self.exclusion:
+            return Finding(self.cluster, holdup, misfits=((self.exclusion, 0),))
+        misfits: Counter[Misfits] = Counter()
+        obstacles: Counter[str] = Counter()
+        suiting: list[Node] = []
+        for (shape, obstacle), nodes in self.cluster.kinds.items():
+            causes = [
+                misfits_on(shape, *kind) for kind in zip(self._kinds, self.demands, strict=True)
+            ]
+            if all(causes):
+                misfits.update({cause: len(nodes) for cause in causes if cause})
+            elif obstacle:
+                obstacles[obstacle] += len(nodes)
+            else:
+                suiting += nodes.values()
+        full = (node for node in suiting if not all(has_room(node, d.least) for d in self.demands))
+        return Finding(
+            cluster=self.cluster,
+            holdup=holdup,
+            nodes_suiting=sum(node.pool_size or 1 for node in suiting),
+            misfits=tuple(misfits.most_common()),
+            obstacles=tuple(obstacles.most_common()),
+            full=tuple(sorted(islice(full, _NODES_NAMED), key=lambda node: node.name)),
+            refusal=self._refusal,
+        )
+
+    @property
+    def _refusal(self) -> str | None:
+        ours = (each for each in self._request.refusals if each.place == self.cluster.name)
+        return next((each.message for each in ours), None)
+
+    def _seats(self, *, when_empty: bool = False) -> int:
+        """How many of the jobs could have a node of their own."""
+        jobs, suitable, sizes = self._request.jobs, {}, dict[str, int]()
+        for kind, demand in enumerate(self.demands):
+            nodes = (node for alike in self.suiting(kind) for node in alike.values())
+            usable = (node for node in nodes if when_empty or has_room(node, demand.least))
+            # However the others are seated, so many nodes leave one for each job of this kind.
+            enough = list(islice(usable, len(jobs)))
+            suitable[kind] = [node.name for node in enough]
+            sizes |= {node.name: node.pool_size or 1 for node in enough}
+        return len(jobs) - match(jobs, suitable, sizes).count(None)
+
+    def _selectors(self, kind: int) -> tuple[tuple[str, str], ...]:
+        """Every model that would do. None at all, which admits future ones, if any would."""
+        demand, wanted = self.demands[kind], self._kinds[kind].gpu
+        known = {shape.gpu for shape, _ in self.cluster.kinds if shape.gpu}
+        if not demand.least.gpus or not (is_choosy(wanted) or any(gpu.is_slice for gpu in known)):
+            return ()
+        suitable = (gpu.selector for gpu in known if gpu_suits(gpu, demand, wanted))
+        return tuple(sorted(set(filter(None, suitable))))
+
+
+def _has_pool(nodes: Mapping[str, Node]) -> bool:
+    return any(node.pool_size is not None for node in nodes.values())

@@ -1,0 +1,75 @@
+"""What was found of clusters, in sentences."""
+
+from collections.abc import Iterator, Mapping
+
+from moorage.model.cluster import Node
+from moorage.model.units import counted, gigabytes
+from moorage.placement.cluster_survey import Finding, Holdup
+from moorage.placement.clusters import unallocated
+from moorage.placement.place import FleetReport
+
+_HOLDERS_NAMED = 4
+
+
+def cluster_cause(report: FleetReport, jobs: int) -> str:
+    """For a fleet that could hold the run at another time."""
+    finding = report.findings[0]
+    match finding.holdup:
+        case Holdup.UNREACHABLE:
+            return f"{finding.cluster.name} can't be reached"
+        case Holdup.NOT_YET_SEEN:
+            return f"the server is connecting to {finding.cluster.name}"
+        case Holdup.REFUSED:
+            return f"{finding.cluster.name} found no room for {counted(jobs, 'job')}"
+        case Holdup.ANOTHER_GANG:
+            return f"{finding.cluster.name} is finding nodes for another run of several"
+        case _:
+            return f'it needs {counted(jobs, "instance")}, and fleet "{report.fleet.name}" is full'
+
+
+def cluster_lines(report: FleetReport, jobs: int, run_names: Mapping[str, str]) -> Iterator[str]:
+    fleet, nodes = f'fleet "{report.fleet.name}"', report.fleet.configuration.nodes
+    if nodes and nodes.max is not None and report.hosts + jobs > nodes.max:
+        yield f"{fleet} may have {counted(nodes.max, 'instance')} (`nodes`), and has {report.hosts}"
+    if not report.findings:
+        yield f"{fleet} has no backend: the server's settings name no cluster"
+    for finding in report.findings:
+        yield from finding_lines(finding, f"{fleet}, {finding.cluster.name}", jobs, run_names)
+
+
+def finding_lines(
+    finding: Finding, subject: str, jobs: int, run_names: Mapping[str, str]
+) -> Iterator[str]:
+    cluster = finding.cluster
+    match finding.holdup:
+        case Holdup.EXCLUDED:
+            yield f"{subject}: {finding.misfits[0][0].in_words()}"
+        case Holdup.UNREACHABLE:
+            yield f"{subject}: {cluster.fault}"
+        case Holdup.MODELS_UNSEEN:
+            yield f"{subject}: to ask for a GPU model, its nodes must be seen or declared as a pool"
+        case Holdup.TOO_SMALL:
+            yield f"{subject}: it needs {counted(jobs, 'node')}, and {finding.nodes_suiting} suit"
+            for misfits, count in finding.misfits:
+                yield f"{counted(count, 'node')}: {misfits.in_words()}"
+            for obstacle, count in finding.obstacles:
+                yield f"{counted(count, 'node')} would do, but each {obstacle}"
+        case Holdup.REFUSED | None:
+            if finding.refusal:
+                yield f"{subject}: {finding.refusal}"
+            yield from (f"{node.name}  {_load(node, run_names)}" for node in finding.full)
+    if cluster.limitation and finding.holdup is not Holdup.EXCLUDED:
+        yield cluster.limitation
+
+
+def _load(node: Node, run_names: Mapping[str, str]) -> str:
+    free, whole = unallocated(node), node.shape.capacity
+    rest = f"{free.cpu_millis / 1000:g} cores and {gigabytes(free.memory_bytes)} free"
+    if not whole.gpus or node.shape.gpu is None:
+        return rest
+    holders = ", ".join(
+        f"""{f'run "{run_names[who]}"' if who in run_names else who} holds {count}"""
+        for who, count in node.gpu_holders[:_HOLDERS_NAMED]
+    )
+    gpus = f"{free.gpus} of {whole.gpus} {node.shape.gpu.model.name} free"
+    return f"{gpus} ({holders}), {rest}" if holders else f"{gpus}, {rest}"
