@@ -12,7 +12,9 @@ GROUPS = ("local", "placement", "hosts", "kubernetes", "kubernetes_watch")
 figures = []
 for group in sys.argv[1:] or GROUPS:
     print(f"Measuring: {group}", file=sys.stderr)
-    figures += import_module(f"benchmarks.{group}").measure()
+    for figure in import_module(f"benchmarks.{group}").measure():
+        print(f"  {figure.what}: {figure.ours}", file=sys.stderr)
+        figures.append(figure)
 rows = [figure.row() for figure in figures]
 click.echo(table(["WHAT", "MOORAGE", "BESIDE IT", "TARGET", ""], rows))
 sys.exit(not all(figure.is_met for figure in figures))

@@ -8,6 +8,8 @@ import time
 from contextlib import closing
 from pathlib import Path
 
+import psutil
+
 from benchmarks.figures import Figure, first_output_seconds, medians, ms, seconds
 from benchmarks.peer_server import time_plans
 from moorage.client.connection import Connection
@@ -24,11 +26,9 @@ def by_hand_seconds(kube):
     container = {"name": "main", "image": kube.image, "command": ["sh", "-c", "echo output"]}
     pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "by-hand"}}
     pod["spec"] = {"restartPolicy": "Never", "containers": [container]}
-    path = f"/api/v1/namespaces/{kube.namespace}/pods/by-hand"
     start = time.perf_counter()
     kube.kubectl("create", "-f", "-", stdin=json.dumps(pod))
-    until(lambda: kube.request("GET", path)["status"]["phase"] != "Pending")
-    assert kube.kubectl("logs", "-f", "by-hand") == "output\n"
+    until(lambda: kube.log("by-hand"))
     elapsed = time.perf_counter() - start
     kube.kubectl("delete", "pod", "by-hand", "--now")
     return elapsed
@@ -47,9 +47,29 @@ def staleness_seconds(shell, kube):
     return elapsed
 
 
+def add_still_nodes(kube):
+    """Nodes that send no heartbeat, so the lab's controller is paused before it can miss one."""
+    pids = subprocess.check_output(["ip", "netns", "pids", "labk-cp"]).split()
+    for process in (psutil.Process(int(pid)) for pid in pids):
+        if process.name().startswith("kube-controller"):
+            process.suspend()
+    amounts = {"cpu": "64", "memory": "512Gi", "ephemeral-storage": "1Ti", "pods": "110"}
+    amounts["nvidia.com/gpu"] = "8"
+    labels = {"nvidia.com/gpu.product": "NVIDIA-H100-80GB-HBM3", "kubernetes.io/arch": "amd64"}
+    info = {"architecture": "amd64"}
+    ready = [{"type": "Ready", "status": "True"}]
+    status = {"capacity": amounts, "allocatable": amounts, "conditions": ready, "nodeInfo": info}
+    for name in (f"h{number}" for number in range(NODES)):
+        kube.request(
+            "POST",
+            "/api/v1/nodes",
+            {"metadata": {"name": name, "labels": labels}, "status": status},
+        )
+        kube.request("PATCH", f"/api/v1/nodes/{name}", {"spec": {"taints": None}})
+
+
 def plan_on_many_nodes(shell, kube):
-    for number in range(NODES):
-        kube.add_node(f"h{number}", "NVIDIA-H100-80GB-HBM3", 8)
+    add_still_nodes(kube)
     until(lambda: total_offers(shell) == NODES + 2)
     ours = time_plans(Connection(shell.home, None).post)
     offline = ["ip", "netns", "exec", "labk-cp", sys.executable, "-m", "benchmarks.peer_server"]

@@ -1,5 +1,7 @@
 """Runs on a simulated cluster, whose scheduler has the last word."""
 
+from dataclasses import replace
+
 import pytest
 
 from moorage.backends.executor import Ending
@@ -274,3 +276,70 @@ async def test_a_fleet_is_refused_for_its(world, field, fields):
     with pytest.raises(SpecError) as refusal:
         await world.add_cluster(node("a"), **fields)
     assert [problem.field for problem in refusal.value.problems] == [field]
+
+
+async def create_volume(world, name):
+    configuration = KubernetesVolume(backend="kubernetes", name=name, region="lab", size=1)
+    await world.change(volumes.create, configuration)
+    await world.pass_time(1)
+
+
+@simulated
+async def test_a_volume_that_cannot_be_deleted_harms_no_job_and_is_tried_again(world):
+    cluster = await world.add_cluster(node("a"))
+    await create_volume(world, "data")
+    cluster.may_delete_claims = False
+    await world.change(volumes.delete, ["data"])
+    await world.pass_time(1)
+    await world.submit("run")
+    await world.pass_time(1)
+    (volume,) = world.state.volumes[world.caller.project.id].values()
+    assert (await world.statuses("run"), "may not delete" in volume.message) == (["done"], True)
+    cluster.may_delete_claims = True
+    await world.pass_time(31)
+    assert cluster.claims == {}
+
+
+@simulated
+async def test_a_volume_stays_in_use_when_one_that_is_named_before_it_appears(world):
+    await world.add_cluster(node("a"))
+    await create_volume(world, "bb")
+    await world.submit("run", "sleep 900", volumes=[{"name": ["aa", "bb"], "path": "/data"}])
+    await create_volume(world, "aa")
+    with pytest.raises(Refused, match='is used by "run"'):
+        await world.change(volumes.delete, ["bb"])
+
+
+@simulated
+async def test_a_queue_outlasts_a_node_that_is_not_ready(world):
+    cluster = await world.add_cluster(node("a", obstacle="is not ready"), queue=True)
+    await world.submit("run", **gpu(1))
+    assert "1 node would do, but each is not ready" in (await world.why("run")).details
+    cluster.add(node("a"))
+    await world.pass_time(1)
+    assert await world.statuses("run") == ["done"]
+
+
+@simulated
+async def test_a_later_run_does_not_overtake_one_that_the_cluster_turned_away(world):
+    cluster = await world.add_cluster(node("a"), queue=True)
+    cluster.hold("a", 1)
+    await world.pass_time(1)
+    await world.submit("high", "sleep 900", priority=90, **gpu(1))
+    await world.pass_time(15)
+    await world.submit("low", "sleep 900", **gpu(1))
+    await world.pass_time(5)
+    cluster.hold("a", 0)
+    await world.pass_time(20)
+    assert world.commands_run() == ["high"]
+
+
+@simulated
+async def test_a_card_without_a_label_is_admitted_beside_slices(world):
+    plain = node("plain")
+    unlabelled = replace(plain.shape, gpu=replace(plain.shape.gpu, selector=None))
+    await world.add_cluster(
+        replace(plain, shape=unlabelled), node("cut", model="T4Shared", is_slice=True)
+    )
+    (demand,) = world.plan("run", **gpu(1)).outcome.order.demands
+    assert (demand.gpu_selectors, demand.gpu_exclusions) == ((), (("product", "T4Shared"),))

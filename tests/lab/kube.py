@@ -91,6 +91,15 @@ class Kube:
         assert response.status < 300, f"{method} {path}: {answer}"
         return answer
 
+    def log(self, pod):
+        """Empty until its container has started."""
+        with contextlib.closing(
+            HTTPSConnection(*self.address, timeout=30, context=self._tls)
+        ) as to:
+            to.request("GET", f"/api/v1/namespaces/{self.namespace}/pods/{pod}/log")
+            response = to.getresponse()
+            return response.read() if response.status == 200 else b""
+
     def on_mend(self, function, *arguments):
         self._repairs.callback(function, *arguments)
 

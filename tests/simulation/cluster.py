@@ -25,6 +25,7 @@ class SimulatedCluster(Machine):
         self.nodes = {each.name: each for each in nodes}
         self.quota = 99
         self.claims = {}
+        self.may_delete_claims = True
         self.is_view_frozen = False
         self._strangers = {}
 
@@ -102,4 +103,6 @@ class _Connection:
         return self._cluster.claims.setdefault(order.name, order.size_bytes)
 
     async def delete_volume(self, name):
+        if not self._cluster.may_delete_claims:
+            raise Unreachable("The account may not delete claims.")
         self._cluster.claims.pop(name, None)

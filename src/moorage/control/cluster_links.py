@@ -24,6 +24,7 @@ logger = logging.getLogger(__name__)
 
 _FIRST_PAUSE_SECONDS = 0.25
 _LONGEST_PAUSE_SECONDS = 5
+_VOLUME_RETRY_SECONDS = 30
 
 
 class ClusterLink:
@@ -127,13 +128,14 @@ class ClusterLink:
         ]
 
     async def _ask_again(self, is_worth_it: Callable[[Ticket, bool], bool]) -> None:
-        """Only the first such run: what its pods change brings on the next."""
+        """Only until one is submitted: what its pods change brings on the next."""
         lines = self._state.queue.lines
         for ticket in sorted((line[0] for line in lines.values()), key=Ticket.turn):
             for refusal in ticket.request.refusals:
                 if refusal.place == self._view.name and is_worth_it(ticket, refusal.awaits_room):
                     await self._write(pods.ask_again, ticket.run_id, refusal.place)
-                    return
+                    if self._state.queue.get(ticket.run_id) is None:
+                        return
 
     def _seems_to_fit(self, ticket: Ticket) -> bool:
         fleets = (f for f in self._state.fleets_of(ticket.request.project_id) if f.is_elastic)
@@ -146,7 +148,7 @@ class ClusterLink:
                 for volume in [v for each in self._state.volumes.values() for v in each.values()]:
                     if volume.configuration.region == self._view.region:
                         await self._settle(volume, cluster)
-                await changes.wait()
+                await changes.wait(_VOLUME_RETRY_SECONDS)
 
     async def _settle(self, volume: Volume, cluster: Cluster) -> None:
         wanted = volume.configuration
@@ -164,3 +166,6 @@ class ClusterLink:
                 await self._write(volumes.deleted, volume)
         except VolumeRefused as refusal:
             await self._write(volumes.provided, volume, None, str(refusal))
+        except Unreachable as error:
+            # It may be only a right that is missing, which must not cut off the cluster's jobs.
+            await self._write(volumes.stalled, volume, str(error))

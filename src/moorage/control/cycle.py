@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from moorage.control import lifecycle
 from moorage.control.transaction import Transaction
+from moorage.model.retry import LONGEST_WAIT
 from moorage.model.run import Run, RunReason, RunStatus
 from moorage.placement.explain import explain
 from moorage.placement.place import Blocked
@@ -32,11 +33,26 @@ def advance(tx: Transaction) -> Cycle:
             for run in state.due_by(now)
             if (ticket := state.queue.get(run.id)) and (holdup := cycle.holdup(ticket))
         ]
-        if not overdue:
+        if not overdue and not _pass_refusals_down(tx, cycle):
             return cycle
         # What these runs were keeping goes to others in the next round.
         for run, blocked in overdue:
             _end_of_patience(tx, run, blocked)
+
+
+def _pass_refusals_down(tx: Transaction, cycle: Cycle) -> bool:
+    """Runs that were held behind a refused one keep its refusal, and so are woken in turn."""
+    held = [
+        (tx.state.runs[ticket.run_id], blocked.request.refusals)
+        for request, blocked in cycle.lines.items()
+        if blocked.request.refusals != request.refusals
+        for ticket in tx.state.queue.lines.get(request, ())
+    ]
+    for run, refusals in held:
+        tx.replace(
+            run, replace(run, refusals=refusals, refusals_end_at=tx.clock.now() + LONGEST_WAIT)
+        )
+    return bool(held)
 
 
 def _end_of_patience(tx: Transaction, run: Run, blocked: Blocked) -> None:

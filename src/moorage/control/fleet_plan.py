@@ -101,10 +101,9 @@ def check_idle(state: State, instance: Instance, purpose: str) -> None:
     if attempts := state.attempts_on(instance.id):
         runs = ", ".join(sorted({f'"{state.runs[each.run_id].name}"' for each in attempts}))
         drain = f"moorage fleet drain {state.fleets[instance.fleet_id].name} -i {instance.num}"
-        raise Refused(
-            f"{instance.name} ({instance.hostname}) can't {purpose} while it runs {runs}."
-            f" Stop that, or let it finish: {drain}"
-        )
+        finish = "let it finish." if instance.is_on_cluster else f"let it finish: {drain}"
+        where = f"{instance.name} ({instance.hostname})" if instance.hostname else instance.name
+        raise Refused(f"{where} can't {purpose} while it runs {runs}. Stop that, or {finish}")
 
 
 def without_private_keys(configuration: FleetConfiguration) -> FleetConfiguration:

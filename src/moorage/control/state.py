@@ -19,7 +19,7 @@ from moorage.model.run import Run, RunStatus
 from moorage.model.run_spec import RunSpec
 from moorage.model.secret import Secret
 from moorage.model.shape import gpus_in
-from moorage.model.volume import Volume, names_in
+from moorage.model.volume import Volume, VolumeStatus, names_in
 from moorage.placement.inventory import Holder, Host, Inventory
 from moorage.placement.queue import Queue, Ticket
 from moorage.placement.request import request_for
@@ -111,7 +111,8 @@ class State:
 
     def volume_for(self, project_id: str, mount: VolumeMount, job_num: int) -> Volume | None:
         known = self.volumes[project_id]
-        return next((known[name] for name in names_in(mount, job_num) if name in known), None)
+        found = (known[name] for name in names_in(mount, job_num) if name in known)
+        return min(found, key=lambda volume: volume.status is not VolumeStatus.ACTIVE, default=None)
 
     def volumes_of(self, project_id: str, spec: RunSpec) -> list[Volume]:
         mounts = (mount for mount in spec.configuration.volumes if isinstance(mount, VolumeMount))

@@ -9,8 +9,10 @@ from moorage.control.names import made_up_name
 from moorage.control.runs import Caller
 from moorage.control.state import State
 from moorage.control.transaction import Transaction
-from moorage.model.volume import Volume, VolumeStatus
+from moorage.model.job import jobs_of
+from moorage.model.volume import Volume, VolumeStatus, names_in
 from moorage.spec.errors import Problem, SpecError, did_you_mean, either, show
+from moorage.spec.mounts import VolumeMount
 from moorage.spec.submission import submission_problems
 from moorage.spec.volume import CloudVolume, ElasticVolume, KubernetesVolume
 
@@ -56,12 +58,22 @@ def delete(tx: Transaction, caller: Caller, names: Iterable[str]) -> None:
         if volume.is_adopted or volume.configuration.region not in tx.state.inventory.clusters:
             tx.remove(volume)
         else:
-            tx.replace(volume, replace(volume, status=VolumeStatus.DELETING))
+            tx.replace(volume, replace(volume, status=VolumeStatus.DELETING, message=None))
 
 
 def users_of(state: State, volume: Volume) -> list[str]:
-    runs = (run for run in state.runs.values() if run.project_id == volume.project_id)
-    return [run.name for run in runs if volume in state.volumes_of(run.project_id, run.spec)]
+    """The unfinished runs that name it, even if only as one of several."""
+    return [
+        run.name
+        for run in state.runs.values()
+        if run.project_id == volume.project_id
+        and any(
+            volume.name in names_in(mount, job.job_num)
+            for mount in run.spec.configuration.volumes
+            if isinstance(mount, VolumeMount)
+            for job in jobs_of(run.spec)
+        )
+    ]
 
 
 def find(state: State, caller: Caller, name: str) -> Volume:
@@ -76,6 +88,11 @@ def provided(tx: Transaction, volume: Volume, size_bytes: int | None, failure: s
         status = VolumeStatus.FAILED if failure else VolumeStatus.ACTIVE
         tx.replace(volume, replace(volume, status=status, size_bytes=size_bytes, message=failure))
         record(tx, volume, f"Failed: {failure}" if failure else "Active")
+
+
+def stalled(tx: Transaction, volume: Volume, message: str) -> None:
+    if tx.state.volumes[volume.project_id].get(volume.name) == volume:
+        tx.replace(volume, replace(volume, message=message))
 
 
 def deleted(tx: Transaction, volume: Volume) -> None:

@@ -24,6 +24,8 @@ class NodeGpu:
     """The label and value by which the cluster finds such nodes. None if they have none."""
     is_slice: bool = False
     """A part of a card, or a turn on one. Its model has a name of its own."""
+    slice_label: tuple[str, str] | None = None
+    """What tells a slice's nodes from those of whole cards that have the same selector."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +62,8 @@ class Demand:
     gpu_vendor: str = "nvidia"
     gpu_selectors: tuple[tuple[str, str], ...] = ()
     """A node must match one of these. Empty accepts any that has the vendor's GPUs."""
+    gpu_exclusions: tuple[tuple[str, str], ...] = ()
+    """And none of these."""
     gang_id: str | None = None
     """Jobs that share it get a node each."""
     patience_seconds: int = 10

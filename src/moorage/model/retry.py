@@ -8,6 +8,7 @@ from moorage.spec.profiles import Retry
 _ALL_EVENTS = ("no-capacity", "interruption", "error")
 _DEFAULT_DURATION = timedelta(hours=1)
 _WAITS_SECONDS = (15, 30, 60, 120, 300, 600)
+LONGEST_WAIT = timedelta(seconds=_WAITS_SECONDS[-1])
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,7 +14,7 @@ from moorage.placement.demands import demand_for, gpu_suits, is_choosy, misfits_
 from moorage.placement.fit import Misfits, Mismatch, filtered_out
 from moorage.placement.match import match
 from moorage.placement.request import Request, filters_of
-from moorage.spec.resources import Resources
+from moorage.spec.resources import Gpu, Resources
 
 # Cluster Autoscaler gives up on a new node after this long.
 _AUTOSCALER_PATIENCE_SECONDS = 15 * 60
@@ -30,6 +30,8 @@ class Holdup(Enum):
     NOT_YET_SEEN = auto()
     MODELS_UNSEEN = auto()
     TOO_SMALL = auto()
+    NODES_AWAY = auto()
+    """Enough nodes would suit, were they ready, uncordoned and untainted."""
     REFUSED = auto()
     ANOTHER_GANG = auto()
 
@@ -64,10 +66,13 @@ class ClusterSurvey:
         self._kinds: list[Resources] = [each for each in bounded if isinstance(each, Resources)]
         self.demands = [demand_for(kind, has_image=request.has_image) for kind in self._kinds]
 
-    def suiting(self, kind: int) -> Iterator[Mapping[str, Node]]:
+    def suiting(
+        self, kind: int, *, despite_obstacles: bool = False
+    ) -> Iterator[Mapping[str, Node]]:
         """The nodes that could take such a job if they were empty, in sets of like ones."""
         for (shape, obstacle), nodes in self.cluster.kinds.items():
-            if not obstacle and not misfits_on(shape, self._kinds[kind], self.demands[kind]):
+            is_usable = despite_obstacles or not obstacle
+            if is_usable and not misfits_on(shape, self._kinds[kind], self.demands[kind]):
                 yield nodes
 
     @cached_property
@@ -79,7 +84,10 @@ class ClusterSurvey:
             return Holdup.UNREACHABLE if cluster.fault else Holdup.NOT_YET_SEEN
         if self._seats(when_empty=True) < len(self._request.jobs):
             if cluster.sees_nodes:
-                return Holdup.TOO_SMALL
+                could = self._seats(when_empty=True, despite_obstacles=True) == len(
+                    self._request.jobs
+                )
+                return Holdup.NODES_AWAY if could else Holdup.TOO_SMALL
             if any(is_choosy(kind.gpu) for kind in self._kinds):
                 return Holdup.MODELS_UNSEEN
         return None if self._refusal is None else Holdup.REFUSED
@@ -94,8 +102,8 @@ class ClusterSurvey:
         )
         patience = _AUTOSCALER_PATIENCE_SECONDS if may_grow else self.cluster.patience_seconds
         final = [
-            replace(demand, gpu_selectors=self._selectors(kind), patience_seconds=patience)
-            for kind, demand in enumerate(self.demands)
+            self._with_models(replace(demand, patience_seconds=patience), kind.gpu)
+            for demand, kind in zip(self.demands, self._kinds, strict=True)
         ]
         return tuple(final[kind] for kind in self._request.jobs)
 
@@ -131,11 +139,12 @@ class ClusterSurvey:
         ours = (each for each in self._request.refusals if each.place == self.cluster.name)
         return next((each.message for each in ours), None)
 
-    def _seats(self, *, when_empty: bool = False) -> int:
+    def _seats(self, *, when_empty: bool = False, despite_obstacles: bool = False) -> int:
         """How many of the jobs could have a node of their own."""
         jobs, suitable, sizes = self._request.jobs, {}, dict[str, int]()
         for kind, demand in enumerate(self.demands):
-            nodes = (node for alike in self.suiting(kind) for node in alike.values())
+            suiting = self.suiting(kind, despite_obstacles=despite_obstacles)
+            nodes = (node for alike in suiting for node in alike.values())
             usable = (node for node in nodes if when_empty or has_room(node, demand.least))
             # However the others are seated, so many nodes leave one for each job of this kind.
             enough = list(islice(usable, len(jobs)))
@@ -143,14 +152,23 @@ class ClusterSurvey:
             sizes |= {node.name: node.pool_size or 1 for node in enough}
         return len(jobs) - match(jobs, suitable, sizes).count(None)
 
-    def _selectors(self, kind: int) -> tuple[tuple[str, str], ...]:
-        """Every model that would do. None at all, which admits future ones, if any would."""
-        demand, wanted = self.demands[kind], self._kinds[kind].gpu
+    def _with_models(self, demand: Demand, wanted: Gpu | None) -> Demand:
+        """Admit every model that would do. If any would, name none, which admits future ones."""
         known = {shape.gpu for shape, _ in self.cluster.kinds if shape.gpu}
         if not demand.least.gpus or not (is_choosy(wanted) or any(gpu.is_slice for gpu in known)):
-            return ()
-        suitable = (gpu.selector for gpu in known if gpu_suits(gpu, demand, wanted))
-        return tuple(sorted(set(filter(None, suitable))))
+            return demand
+        suitable = {gpu for gpu in known if gpu_suits(gpu, demand, wanted)}
+        selectors = {gpu.selector for gpu in suitable}
+        unwanted = {gpu.slice_label for gpu in known} - {gpu.slice_label for gpu in suitable}
+        if None in selectors:
+            # Nodes without a label can't be named, so all the others are.
+            unwanted |= {gpu.selector for gpu in known} - selectors
+            selectors = set()
+        return replace(
+            demand,
+            gpu_selectors=tuple(sorted(filter(None, selectors))),
+            gpu_exclusions=tuple(sorted(filter(None, unwanted))),
+        )
 
 
 def _has_pool(nodes: Mapping[str, Node]) -> bool:

@@ -141,4 +141,6 @@ def _mismatches(shape: NodeShape, resources: Resources, demand: Demand) -> Itera
         yield Mismatch("disk", str(resources.disk.size), gigabytes(has.disk_bytes))
     if least.gpus and (has.gpus < least.gpus or not gpu_suits(shape.gpu, demand, resources.gpu)):
         found = cards([shape.gpu.model] * has.gpus) if shape.gpu else ""
-        yield Mismatch("gpu", str(resources.gpu), found or "no GPU")
+        is_summed = resources.gpu is not None and resources.gpu.total_memory is not None
+        given = f", of which a pod gets just {least.gpus}" * is_summed
+        yield Mismatch("gpu", str(resources.gpu), found + given if found else "no GPU")

@@ -21,6 +21,8 @@ def cluster_cause(report: FleetReport, jobs: int) -> str:
             return f"the server is connecting to {finding.cluster.name}"
         case Holdup.REFUSED:
             return f"{finding.cluster.name} found no room for {counted(jobs, 'job')}"
+        case Holdup.NODES_AWAY:
+            return f"the nodes of {finding.cluster.name} that would suit it take no jobs"
         case Holdup.ANOTHER_GANG:
             return f"{finding.cluster.name} is finding nodes for another run of several"
         case _:
@@ -48,7 +50,7 @@ def finding_lines(
             yield f"{subject}: {cluster.fault}"
         case Holdup.MODELS_UNSEEN:
             yield f"{subject}: to ask for a GPU model, its nodes must be seen or declared as a pool"
-        case Holdup.TOO_SMALL:
+        case Holdup.TOO_SMALL | Holdup.NODES_AWAY:
             yield f"{subject}: it needs {counted(jobs, 'node')}, and {finding.nodes_suiting} suit"
             for misfits, count in finding.misfits:
                 yield f"{counted(count, 'node')}: {misfits.in_words()}"

@@ -255,7 +255,7 @@ def _verdict_of(finding: Finding) -> Verdict:
     match finding.holdup:
         case None | Holdup.NOT_YET_SEEN | Holdup.ANOTHER_GANG:
             return Verdict.RELEASING
-        case Holdup.REFUSED | Holdup.UNREACHABLE:
+        case Holdup.REFUSED | Holdup.UNREACHABLE | Holdup.NODES_AWAY:
             return Verdict.BUSY
         case _:
             return Verdict.NEVER

@@ -3,9 +3,10 @@
 import heapq
 from bisect import bisect_left, insort
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
+from moorage.model.run import Refusal
 from moorage.placement.inventory import Inventory
 from moorage.placement.place import Blocked, Placed, Verdict, place
 from moorage.placement.request import Request
@@ -76,13 +77,14 @@ def schedule(inventory: Inventory, queue: Queue) -> Cycle:
     """Place each run in turn, against the inventory less what went to those before it."""
     cycle = Cycle()
     reserved_fleets: set[str] = set()
+    told_to_wait: dict[Request, tuple[Refusal, ...]] = {}
     heads = [(line[0].turn(), 0, line) for line in queue.lines.values()]
     heapq.heapify(heads)
     with inventory.draft() as draft:
         while heads:
             _, index, line = heapq.heappop(heads)
             ticket = line[index]
-            outcome = place(inventory, ticket.request)
+            outcome = place(inventory, _behind_its_like(ticket.request, told_to_wait))
 
             if isinstance(outcome, Placed):
                 cycle.placed[ticket.run_id] = outcome
@@ -94,6 +96,8 @@ def schedule(inventory: Inventory, queue: Queue) -> Cycle:
                 cycle.refused[ticket.run_id] = outcome
             else:
                 cycle.waiting[ticket.run_id] = outcome
+                if full := tuple(each for each in ticket.request.refusals if each.awaits_room):
+                    told_to_wait.setdefault(replace(ticket.request, refusals=()), full)
                 if not _keeps_its_room(outcome, reserved_fleets):
                     cycle.lines[ticket.request] = outcome
                     continue
@@ -105,6 +109,15 @@ def schedule(inventory: Inventory, queue: Queue) -> Cycle:
             if index + 1 < len(line):
                 heapq.heappush(heads, (line[index + 1].turn(), index + 1, line))
     return cycle
+
+
+def _behind_its_like(
+    request: Request, told_to_wait: Mapping[Request, tuple[Refusal, ...]]
+) -> Request:
+    """A full cluster's answer holds for like runs further back, whose pods would overtake."""
+    ahead = told_to_wait.get(replace(request, refusals=()), ()) if told_to_wait else ()
+    new = tuple(each for each in ahead if all(each.place != own.place for own in request.refusals))
+    return replace(request, refusals=request.refusals + new) if new else request
 
 
 def _may_wait(request: Request, blocked: Blocked) -> bool:

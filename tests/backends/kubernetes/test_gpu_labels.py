@@ -76,12 +76,22 @@ AMD = {
 }
 
 
+TELLS = (
+    "cloud.google.com/gke-gpu-partition-size",
+    "cloud.google.com/gke-max-shared-clients-per-gpu",
+    "nvidia.com/gpu.replicas",
+    "amd.com/compute-memory-partition",
+)
+
+
 def cases(table):
     return pytest.mark.parametrize(("labels", "name", "gb"), table.values(), ids=list(table))
 
 
 def expected(labels, name, gb, *, vendor="nvidia", is_slice=False):
-    return NodeGpu(GpuModel(vendor, name, gb * GIB), next(iter(labels.items())), is_slice)
+    """A case's first label is its selector, and a slice's telling label is one of `TELLS`."""
+    tell = next(((key, labels[key]) for key in TELLS if is_slice and key in labels), None)
+    return NodeGpu(GpuModel(vendor, name, gb * GIB), next(iter(labels.items())), is_slice, tell)
 
 
 @cases(CARDS)

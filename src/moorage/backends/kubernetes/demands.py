@@ -1,28 +1,34 @@
 """The parts of a pod's manifest that the scheduler reads."""
 
 from collections import defaultdict
+from collections.abc import Callable
 
 from moorage.backends.kubernetes import names
 from moorage.backends.kubernetes.names import Manifest
 from moorage.backends.kubernetes.settings import ClusterSettings
 from moorage.model.cluster import Demand
+from moorage.model.hardware import MIB
 
 _ARCHES = {"x86": "amd64", "arm": "arm64"}
 
 
 def resources_for(demand: Demand, *, with_gpus: bool = True) -> Manifest:
     least = demand.least
-    ranges = {
-        "cpu": (least.cpu_millis, demand.most_cpu_millis, "m"),
-        "memory": (least.memory_bytes, demand.most_memory_bytes, ""),
-        "ephemeral-storage": (least.disk_bytes, demand.most_disk_bytes, ""),
+    ranges: dict[str, tuple[int, int | None, Callable[[int], str]]] = {
+        "cpu": (least.cpu_millis, demand.most_cpu_millis, "{}m".format),
+        "memory": (least.memory_bytes, demand.most_memory_bytes, _size),
+        "ephemeral-storage": (least.disk_bytes, demand.most_disk_bytes, _size),
     }
     if least.gpus and with_gpus:
-        ranges[_gpu_resource(demand)] = (least.gpus, least.gpus, "")
+        ranges[_gpu_resource(demand)] = (least.gpus, least.gpus, str)
     # A limit that stands alone is taken for the request too, so there a zero must be spelled out.
-    requests = {name: f"{low}{unit}" for name, (low, high, unit) in ranges.items() if low or high}
-    limits = {name: f"{high}{unit}" for name, (_, high, unit) in ranges.items() if high}
+    requests = {name: spell(low) for name, (low, high, spell) in ranges.items() if low or high}
+    limits = {name: spell(high) for name, (_, high, spell) in ranges.items() if high}
     return {"requests": requests, "limits": limits}
+
+
+def _size(size_bytes: int) -> str:
+    return str(size_bytes) if size_bytes % MIB else f"{size_bytes // MIB}Mi"
 
 
 def placement_for(demand: Demand, settings: ClusterSettings) -> Manifest:
@@ -54,6 +60,7 @@ def _node_affinity(demand: Demand) -> Manifest:
     for key, value in demand.gpu_selectors:
         values[key].add(value)
     shared = [_one_of("kubernetes.io/arch", {_ARCHES[demand.arch]})] if demand.arch else []
+    shared += [{"key": k, "operator": "NotIn", "values": [v]} for k, v in demand.gpu_exclusions]
     terms = [[_one_of(key, values[key]), *shared] for key in sorted(values)] or [shared]
     if not terms[0]:
         return {}

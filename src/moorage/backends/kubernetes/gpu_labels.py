@@ -13,6 +13,7 @@ Labels = Mapping[str, str]
 GPU_RESOURCES = {"nvidia": "nvidia.com/gpu", "amd": "amd.com/gpu"}
 
 _OPERATOR_PRODUCT = "nvidia.com/gpu.product"
+_OPERATOR_REPLICAS = "nvidia.com/gpu.replicas"
 _GKE_ACCELERATOR = "cloud.google.com/gke-accelerator"
 _GKE_PARTITION = "cloud.google.com/gke-gpu-partition-size"
 _GKE_SHARERS = "cloud.google.com/gke-max-shared-clients-per-gpu"
@@ -86,7 +87,7 @@ def read_gpu(labels: Labels, vendor: str) -> NodeGpu:
     if amd_mode != "SPX":
         name, is_partition = name + amd_mode, True
         memory_mib = reported_mib
-    sharers = max(_number(labels, "nvidia.com/gpu.replicas"), _number(labels, _GKE_SHARERS), 1)
+    sharers = max(_number(labels, _OPERATOR_REPLICAS), _number(labels, _GKE_SHARERS), 1)
     is_shared = sharers > 1 or product.endswith("-SHARED")
     if is_shared:
         name += "Shared"
@@ -94,7 +95,13 @@ def read_gpu(labels: Labels, vendor: str) -> NodeGpu:
         if labels.get("nvidia.com/gpu.sharing-strategy") == "mps":
             memory_mib //= sharers
     model = GpuModel(vendor, name, memory_mib * MIB)
-    return NodeGpu(model, seen.selector, is_slice=is_partition or is_shared)
+    tells = {
+        _GKE_PARTITION: _GKE_PARTITION in labels,
+        _AMD_PARTITION: amd_mode != "SPX",
+        **{key: _number(labels, key) > 1 for key in (_OPERATOR_REPLICAS, _GKE_SHARERS)},
+    }
+    slice_label = next(((key, labels[key]) for key, does in tells.items() if does), None)
+    return NodeGpu(model, seen.selector, is_partition or is_shared, slice_label)
 
 
 def labelled_vendor(labels: Labels) -> str:
