@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from moorage.backends.executor import Ending
-from moorage.placement.place import Verdict
+from moorage.placement.outcomes import Verdict
 from tests.simulation.world import simulated
 
 CLUSTER = {"placement": "cluster"}

@@ -6,7 +6,7 @@ import pytest
 
 from moorage.backends.executor import Launch
 from moorage.control.errors import AlreadyExists
-from moorage.placement.place import Placed, Verdict
+from moorage.placement.outcomes import Placed, Verdict
 from moorage.store import queries
 from tests.simulation.virtual_time import START
 from tests.simulation.world import simulated

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from moorage.model.fitness import defect
 from moorage.model.fleet import Fleet, Instance, InstanceStatus, Listing
 from moorage.placement.inventory import Holder, Host, Inventory
-from moorage.placement.place import Placed
+from moorage.placement.outcomes import Placed
 from moorage.placement.request import request_for
 from moorage.spec.fleet import Fleet as FleetConfiguration
 from tests.simulation.machine import hardware

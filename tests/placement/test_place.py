@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from moorage.model.fleet import InstanceStatus
 from moorage.placement.explain import explain
-from moorage.placement.place import Placed, place
+from moorage.placement.outcomes import Placed
+from moorage.placement.place import place
 from tests.placement.scenes import fleet, gist, host, inventory, request
 
 CLUSTER = {"placement": "cluster"}

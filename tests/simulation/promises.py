@@ -13,7 +13,8 @@ from moorage.model.run import RunStatus
 from moorage.placement.cluster_survey import Holdup
 from moorage.placement.inventory import Condition
 from moorage.placement.listing import View
-from moorage.placement.place import Placed, place
+from moorage.placement.outcomes import Placed
+from moorage.placement.place import place
 from moorage.server.views.fleets import fleet_view
 from moorage.store.queries import RunRecord
 

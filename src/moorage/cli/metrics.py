@@ -37,7 +37,9 @@ def metrics(name: str, job: int | None, watch: bool, as_json: bool, project: str
         if any(found["metrics"] for found in measured.values()):
             return table
         is_over = run["status"] in FINISHED
-        return f"{table}\n\n" + ("Nothing is kept." if is_over else "Jobs are measured every 10s.")
+        return f"{table}\n\n" + (
+            "Nothing is kept." if is_over else "Jobs are measured every 10s, except on Kubernetes."
+        )
 
     options.show(render, keep_watching=watch)
 

@@ -7,7 +7,7 @@ from moorage.control.transaction import Transaction
 from moorage.model.retry import LONGEST_WAIT
 from moorage.model.run import Run, RunReason, RunStatus
 from moorage.placement.explain import explain
-from moorage.placement.place import Blocked
+from moorage.placement.outcomes import Blocked
 from moorage.placement.queue import Cycle, schedule
 
 

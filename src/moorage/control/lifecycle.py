@@ -15,7 +15,7 @@ from moorage.model.job import jobs_of
 from moorage.model.run import Refusal, Run, RunReason, RunStatus
 from moorage.model.units import moment
 from moorage.placement.explain import Explanation
-from moorage.placement.place import Placed
+from moorage.placement.outcomes import Placed
 
 _UNDER_WAY = {
     AttemptStatus.PULLING: "Pulling the image",

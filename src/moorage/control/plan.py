@@ -11,7 +11,8 @@ from moorage.model.run import RunStatus
 from moorage.model.run_spec import RunSpec
 from moorage.placement.listing import Offers, View
 from moorage.placement.offers import list_offers
-from moorage.placement.place import Bar, Blocked, Placed, Verdict, candidates
+from moorage.placement.outcomes import Bar, Blocked, Placed, Verdict
+from moorage.placement.place import candidates
 from moorage.placement.queue import schedule
 from moorage.placement.request import request_for
 

@@ -10,7 +10,7 @@ from moorage.model.cluster import NodeGpu, NodeShape, share_of
 from moorage.model.fleet import Allocation, Fleet, Instance, InstanceStatus
 from moorage.model.hardware import Gpu, GpuModel, Hardware
 from moorage.model.run import Run
-from moorage.placement.place import Order
+from moorage.placement.outcomes import Order
 
 
 def seat_in_cluster(tx: Transaction, run: Run, fleet: Fleet, order: Order) -> None:

@@ -16,7 +16,7 @@ from moorage.model.units import counted, duration, moment, span
 from moorage.placement.cluster_survey import ClusterSurvey
 from moorage.placement.explain import Explanation, explain
 from moorage.placement.explain_clusters import finding_lines
-from moorage.placement.place import Verdict
+from moorage.placement.outcomes import Verdict
 from moorage.placement.queue import Cycle
 from moorage.placement.request import request_for
 from moorage.store.queries import RunRecord

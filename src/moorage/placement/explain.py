@@ -9,7 +9,7 @@ from moorage.model.units import counted
 from moorage.placement.explain_clusters import cluster_cause, cluster_lines
 from moorage.placement.fit import Claim
 from moorage.placement.inventory import Condition, Horizon, Host
-from moorage.placement.place import Bar, Blocked, FleetReport, Obstacle, Verdict
+from moorage.placement.outcomes import Bar, Blocked, FleetReport, Obstacle, Verdict
 from moorage.placement.survey import NOT_SELECTED
 
 NO_FLEETS = "there is no fleet to run it in"

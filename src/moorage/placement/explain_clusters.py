@@ -6,7 +6,7 @@ from moorage.model.cluster import Node
 from moorage.model.units import counted, gigabytes
 from moorage.placement.cluster_survey import Finding, Holdup
 from moorage.placement.clusters import unallocated
-from moorage.placement.place import FleetReport
+from moorage.placement.outcomes import FleetReport
 
 _HOLDERS_NAMED = 4
 

@@ -1,100 +1,17 @@
 """The one decision: where a whole run goes, or why it goes nowhere."""
 
 from collections import Counter
-from dataclasses import dataclass
-from enum import Enum, IntEnum, auto
 from itertools import islice
 
-from moorage.model.cluster import Demand
 from moorage.model.fleet import Fleet, FleetStatus
-from moorage.placement.cluster_survey import ClusterSurvey, Finding, Holdup
-from moorage.placement.fit import Fits, Misfits
-from moorage.placement.inventory import Horizon, Host, Inventory, Pool
+from moorage.placement.elastic import ElasticSurvey
+from moorage.placement.fit import Misfits
+from moorage.placement.inventory import Horizon, Inventory, Pool
+from moorage.placement.outcomes import Bar, Blocked, FleetReport, Obstacle, Order, Placed, Verdict
 from moorage.placement.request import Request
 from moorage.placement.survey import Pick, Suitability, Survey
 
 _HOSTS_NAMED = 5
-
-
-@dataclass(frozen=True, slots=True)
-class Order:
-    """What goes to a cluster's scheduler, which has the last word."""
-
-    survey: ClusterSurvey
-    demands: tuple[Demand, ...]
-    """By job number."""
-
-
-@dataclass(frozen=True, slots=True)
-class Placed:
-    fleet: Fleet
-    picks: tuple[Pick, ...]
-    """One for each job, by job number. Empty with `order`."""
-    order: Order | None = None
-
-
-class Verdict(IntEnum):
-    NEVER = 0
-    BUSY = 1
-    RELEASING = 2
-
-
-class Bar(Enum):
-    """Why a fleet is closed to a run, whatever it holds."""
-
-    ADMINS_ONLY = auto()
-    BY_NAME_ONLY = auto()
-    NOT_A_CLUSTER = auto()
-    NO_CONTAINER = auto()
-    NO_HOSTS = auto()
-    NO_VOLUMES = auto()
-
-
-@dataclass(frozen=True, slots=True)
-class Obstacle:
-    """A host that is no help now. `fits` is None if that is not for lack of room."""
-
-    host: Host
-    fits: Fits | None
-    refusal: str | None
-
-
-@dataclass(frozen=True, slots=True)
-class FleetReport:
-    fleet: Fleet
-    verdict: Verdict
-    bar: Bar | None
-    hosts: int
-    jobs_with_room: int = 0
-    jobs_with_room_if_empty: int = 0
-    misfits: tuple[tuple[Misfits, int], ...] = ()
-    """Hosts that suit no job of the run, counted by cause."""
-    obstacles: tuple[Obstacle, ...] = ()
-    """The first few of `obstacle_count`."""
-    obstacle_count: int = 0
-    awaited: tuple[Pick, ...] = ()
-    """Blocks that the run would take, and that are free or about to be."""
-    findings: tuple[Finding, ...] = ()
-    """For an elastic fleet, in place of all that: its clusters, the most promising first."""
-
-
-@dataclass(frozen=True, slots=True)
-class Blocked:
-    request: Request
-    fleets: tuple[FleetReport, ...]
-    """The most promising first."""
-
-    @property
-    def jobs(self) -> int:
-        return len(self.request.jobs)
-
-    @property
-    def verdict(self) -> Verdict:
-        return self.fleets[0].verdict if self.fleets else Verdict.NEVER
-
-    @property
-    def is_queued(self) -> bool:
-        return self.verdict is Verdict.BUSY and self.fleets[0].fleet.has_queue
 
 
 def place(inventory: Inventory, request: Request) -> Placed | Blocked:
@@ -111,7 +28,7 @@ def place(inventory: Inventory, request: Request) -> Placed | Blocked:
         return Placed(survey.pool.fleet, survey.picks(assigned, Horizon.NOW))
 
     elastic = [
-        _Elastic(inventory, pool, request, bar) for pool, bar in pools if pool.fleet.is_elastic
+        ElasticSurvey(inventory, pool, request, bar) for pool, bar in pools if pool.fleet.is_elastic
     ]
     if usable := [survey for fleet in elastic for survey in fleet.usable()]:
         chosen = max(usable, key=lambda survey: survey.seems_to_fit)
@@ -196,66 +113,3 @@ def _report(survey: Survey, bar: Bar | None) -> FleetReport:
         obstacle_count=sum(len(group.nums) for group in in_the_way),
         awaited=awaited,
     )
-
-
-class _Elastic:
-    """A fleet on clusters. Only our own commitments withhold a run from them."""
-
-    def __init__(self, inventory: Inventory, pool: Pool, request: Request, bar: Bar | None) -> None:
-        self._inventory = inventory
-        self._pool = pool
-        self._request = request
-        self._bar = bar
-        clusters = () if bar else inventory.clusters.values()
-        self._surveys = [ClusterSurvey(cluster, pool.fleet, request) for cluster in clusters]
-
-    def usable(self) -> list[ClusterSurvey]:
-        if self._verdict_of_ceiling() is not None:
-            return []
-        return [survey for survey in self._surveys if self._holdup(survey) is None]
-
-    def report(self) -> FleetReport:
-        findings = [survey.finding(self._holdup(survey)) for survey in self._surveys]
-        findings.sort(key=_verdict_of, reverse=True)
-        verdicts = [
-            _verdict_of(findings[0]) if findings else Verdict.NEVER,
-            self._verdict_of_ceiling(),
-        ]
-        verdict = min(each for each in verdicts if each is not None)
-        instances = len(self._pool.hosts) + self._pool.ordered
-        return FleetReport(
-            self._pool.fleet, verdict, self._bar, instances, findings=tuple(findings)
-        )
-
-    def _holdup(self, survey: ClusterSurvey) -> Holdup | None:
-        # Two runs that each got some of their nodes would both be withdrawn.
-        is_gang, region = self._request.is_gang, survey.cluster.region
-        if survey.holdup is None and is_gang and self._inventory.is_binding_a_gang(region):
-            return Holdup.ANOTHER_GANG
-        return survey.holdup
-
-    def _verdict_of_ceiling(self) -> Verdict | None:
-        """None if `nodes.max` leaves room for the run."""
-        pool, jobs, nodes = (
-            self._pool,
-            len(self._request.jobs),
-            self._pool.fleet.configuration.nodes,
-        )
-        if nodes is None or nodes.max is None or len(pool.hosts) + pool.ordered + jobs <= nodes.max:
-            return None
-        if jobs > nodes.max:
-            return Verdict.NEVER
-        staying = sum(
-            not any(h.is_stopping for h in host.holders.values()) for host in pool.hosts.values()
-        )
-        return Verdict.RELEASING if staying + pool.ordered + jobs <= nodes.max else Verdict.BUSY
-
-
-def _verdict_of(finding: Finding) -> Verdict:
-    match finding.holdup:
-        case None | Holdup.NOT_YET_SEEN | Holdup.ANOTHER_GANG:
-            return Verdict.RELEASING
-        case Holdup.REFUSED | Holdup.UNREACHABLE | Holdup.NODES_AWAY:
-            return Verdict.BUSY
-        case _:
-            return Verdict.NEVER

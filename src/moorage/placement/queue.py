@@ -8,7 +8,8 @@ from datetime import datetime
 
 from moorage.model.run import Refusal
 from moorage.placement.inventory import Inventory
-from moorage.placement.place import Blocked, Placed, Verdict, place
+from moorage.placement.outcomes import Blocked, Placed, Verdict
+from moorage.placement.place import place
 from moorage.placement.request import Request
 
 

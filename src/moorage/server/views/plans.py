@@ -10,7 +10,7 @@ from moorage.model.units import counted, duration
 from moorage.placement.explain import explain
 from moorage.placement.explain_clusters import finding_lines
 from moorage.placement.listing import Offers
-from moorage.placement.place import Blocked, Placed
+from moorage.placement.outcomes import Blocked, Placed
 from moorage.server.views.offers import offer_view
 from moorage.server.views.runs import VERDICTS, job_spec_views
 from moorage.wire import runs as wire

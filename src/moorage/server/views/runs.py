@@ -12,7 +12,7 @@ from moorage.model.retry import retry_policy
 from moorage.model.run import Run, RunStatus
 from moorage.model.run_spec import RunSpec
 from moorage.placement.explain import NO_FLEETS
-from moorage.placement.place import Verdict
+from moorage.placement.outcomes import Verdict
 from moorage.server.views.offers import backend_name, instance_type_view, offer_view, price
 from moorage.store.log_pages import last_lines
 from moorage.store.logs import Logs
@@ -162,7 +162,10 @@ def _provisioning_view(seat: Seat) -> wire.ProvisioningData:
 
 def _error(attempt: Attempt, run: Run) -> str:
     """In one line: the host's own words if it had any, else ours."""
-    return (attempt.seat and attempt.message) or cause_of(attempt, run).cause
+    if attempt.seat and attempt.message:
+        return attempt.message
+    explanation = cause_of(attempt, run)
+    return "; ".join([explanation.cause, *explanation.details[:1]])
 
 
 def _run_status_message(record: RunRecord) -> str:
