@@ -45,7 +45,7 @@ FAULTS = {
         "        found |= set(current.lost_attempts)",
         "        found = frozenset()",
     ),
-    "no silent waiting": ("placement/queue.py", " or self.lines.get(ticket.request)", ""),
+    "no silent waiting": ("control/why.py", "(*explanation.details, line)", "(line,)"),
 }
 
 SEARCH = """
