@@ -95,7 +95,7 @@ def _texts(task: Task) -> Iterator[tuple[FieldPath, str | FromEnvironment]]:
 
 
 def _volume_problems(state: State, caller: Caller, task: Task) -> Iterator[Problem]:
-    jobs = min(sum(group.nodes or 1 for group in task.groups or (task,)), MAX_NODES)
+    jobs = min(sum(task.group_sizes), MAX_NODES)
     regions = set()
     for index, mount in enumerate(task.volumes):
         for job_num in range(jobs if isinstance(mount, VolumeMount) else 0):
@@ -124,7 +124,7 @@ def _runtime_problems(state: State, caller: Caller, task: Task) -> Iterator[Prob
         return
     if not any(fleet.runs_processes for fleet in fleets):
         yield from default_image_problems(task)
-    elif all(fleet.runs_processes for fleet in fleets) and not (task.image or task.docker):
+    elif all(fleet.runs_processes for fleet in fleets) and not task.has_image:
         for field in container_fields(task):
             path = ("resources", field) if field == "shm_size" else (field,)
             yield Problem(path, 'needs "image": without it the job runs as a plain process')
@@ -136,7 +136,7 @@ def _place_problems(state: State, caller: Caller, task: Task) -> Iterator[Proble
         wanted = either(task.backends) if task.backends else "such"
         message = f"this server has no {wanted} backend, only {either(map(show, present))}"
         yield Problem(("backends",), message)
-    if sum(group.nodes or 1 for group in task.groups or (task,)) > MAX_NODES:
+    if sum(task.group_sizes) > MAX_NODES:
         yield Problem(("groups" if task.groups else "nodes",), f"at most {MAX_NODES} nodes")
     yield from _instance_problems(state, caller, task)
     if task.fleets is None:

@@ -9,7 +9,7 @@ from moorage.backends.cluster import Cluster, NodeNews, VolumeOrder, VolumeRefus
 from moorage.backends.executor import Unreachable
 from moorage.control import lifecycle, pods, volumes
 from moorage.control.control import Control
-from moorage.control.driver import Driver, end_stray, first_error
+from moorage.control.driver import Driver, end_stray, first_error, raise_when_broken
 from moorage.control.writer import CLUSTERS, NEW_INSTANCE, VOLUMES
 from moorage.model.attempt import Attempt, AttemptReason
 from moorage.model.hardware import GIB
@@ -47,16 +47,13 @@ class ClusterLink:
             self._pause_seconds = min(self._pause_seconds * 2, _LONGEST_PAUSE_SECONDS)
 
     async def _connect_and_serve(self) -> None:
-        async def raise_when_broken(cluster: Cluster) -> None:
-            raise await cluster.executor.wait_broken()
-
         try:
             async with (
                 self._connect() as cluster,
                 aclosing(cluster.watch_nodes()) as updates,
                 asyncio.TaskGroup() as tasks,
             ):
-                tasks.create_task(raise_when_broken(cluster))
+                tasks.create_task(raise_when_broken(cluster.executor))
                 # Listed before any driver starts, so that no new attempt can pass for a stray.
                 found = await cluster.executor.list_attempts()
                 for stray in sorted(found - {attempt.id for attempt in self._attempts()}):

@@ -52,6 +52,10 @@ async def end_stray(executor: Launcher, attempt_id: str) -> None:
     await executor.forget(attempt_id)
 
 
+async def raise_when_broken(executor: Launcher) -> None:
+    raise await executor.wait_broken()
+
+
 def first_error(error: BaseException) -> BaseException:
     return first_error(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
 

@@ -50,10 +50,9 @@ def launch_for(attempt: Attempt, control: Control, secrets: Opened) -> Launch:
 
 
 def _addresses(task: Task, peers: Sequence[Peer]) -> dict[str, str]:
-    sizes = [group.nodes or 1 for group in task.groups or (task,)]
     names = (
         f"groups[{index}].nodes[{node}].IP_ADDRESS"
-        for index, size in enumerate(sizes)
+        for index, size in enumerate(task.group_sizes)
         for node in range(size)
     )
     return {name: peer.address for name, peer in zip(names, peers, strict=True)}

@@ -44,7 +44,7 @@ def seat(tx: Transaction, run: Run, placed: Placed) -> None:
 
 def _seat_on_hosts(tx: Transaction, run: Run, placed: Placed) -> None:
     configuration, fleet = run.spec.configuration, placed.fleet
-    in_container = bool(configuration.image or configuration.docker) or not fleet.runs_processes
+    in_container = configuration.has_image or not fleet.runs_processes
     for attempt, pick in zip(tx.state.attempts_of(run), placed.picks, strict=True):
         instance, shape = pick.instance, pick.instance.shape
         assert shape is not None

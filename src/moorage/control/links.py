@@ -8,7 +8,7 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontext
 from moorage.backends.executor import Executor, HostKeyChanged, SshLogin, Unreachable
 from moorage.control import instances, lifecycle
 from moorage.control.control import Control
-from moorage.control.driver import Driver, end_stray, first_error
+from moorage.control.driver import Driver, end_stray, first_error, raise_when_broken
 from moorage.control.monitor import watch_hardware, watch_usage
 from moorage.control.writer import NEW_INSTANCE
 from moorage.model.fleet import Instance
@@ -129,13 +129,10 @@ class Link:
         self._pause_seconds, self._down_since = _FIRST_PAUSE_SECONDS, None
 
     async def _serve(self, executor: Executor) -> None:
-        async def raise_when_broken() -> None:
-            raise await executor.wait_broken()
-
         driven: set[str] = set()
         async with asyncio.TaskGroup() as tasks:
             watchers = [
-                tasks.create_task(raise_when_broken()),
+                tasks.create_task(raise_when_broken(executor)),
                 tasks.create_task(watch_hardware(self._id, executor, self._control)),
                 tasks.create_task(watch_usage(self._id, executor, self._control)),
             ]

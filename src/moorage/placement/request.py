@@ -78,7 +78,6 @@ def is_selected(selector: InstanceSelector, instance: Instance, fleet: Fleet) ->
 def request_for(spec: RunSpec, project_id: str, *, by_admin: bool) -> Request:
     configuration = spec.configuration
     fleets = configuration.fleets
-    has_image = bool(configuration.image or configuration.docker)
     kinds: dict[Resources, int] = {}
     jobs = tuple(kinds.setdefault(job.resources, len(kinds)) for job in jobs_of(spec))
     only_on_hosts = {
@@ -94,8 +93,8 @@ def request_for(spec: RunSpec, project_id: str, *, by_admin: bool) -> Request:
         host_fields=tuple(field for field, value in only_on_hosts.items() if value),
         fleets=None if fleets is None else tuple(fleet.name for fleet in fleets),
         instances=configuration.instances,
-        has_image=has_image,
-        container_fields=() if has_image else container_fields(configuration),
+        has_image=configuration.has_image,
+        container_fields=() if configuration.has_image else container_fields(configuration),
         by_admin=by_admin,
     )
 

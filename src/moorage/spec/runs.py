@@ -86,6 +86,11 @@ class BaseRun(ProfileFields, BaseConfiguration):
     setup: tuple[str, ...] = ()
     """Legacy; commands that a dev environment runs before `init`."""
 
+    @property
+    def has_image(self) -> bool:
+        """Whether it runs in a container whatever its fleet's `runtime`."""
+        return bool(self.image or self.docker)
+
     def conflicts(self) -> Iterator[Problem]:
         yield from super().conflicts()
         yield from image_conflicts(self)

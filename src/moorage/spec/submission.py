@@ -125,7 +125,7 @@ def _probe_problems(service: Service) -> Iterator[Problem]:
 def _address_problems(run: Task | Service) -> Iterator[Problem]:
     """Check that each `groups[i].nodes[j].IP_ADDRESS` names a job that always exists."""
     if isinstance(run, Task):
-        member, sizes = "nodes", [group.nodes or 1 for group in run.groups or (run,)]
+        member, sizes = "nodes", run.group_sizes
     else:
         counts = [group.replicas for group in run.groups or (run,)]
         member, sizes = "replicas", [(count.min or 0) if count else 1 for count in counts]

@@ -40,6 +40,11 @@ class Task(BaseRun):
     groups: NodeGroups | None = None
     """Nodes that differ. Not with `nodes`, `commands`, `ports` or `entrypoint`."""
 
+    @property
+    def group_sizes(self) -> list[int]:
+        """How many nodes each group has. A task without groups is one."""
+        return [group.nodes or 1 for group in self.groups or (self,)]
+
     def conflicts(self) -> Iterator[Problem]:
         yield from super().conflicts()
         if self.groups is None:
