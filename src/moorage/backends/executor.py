@@ -1,5 +1,6 @@
 """The interface of everything that runs attempts."""
 
+import socket
 from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -112,6 +113,15 @@ class Container:
 
 
 @dataclass(frozen=True, slots=True)
+class Listening:
+    """The port that a replica serves on."""
+
+    port: int
+    may_differ: bool = False
+    """Where the port is taken, a plain process gets another, and finds it in `PORT`."""
+
+
+@dataclass(frozen=True, slots=True)
 class Launch:
     """All that it takes to run one attempt. Relative paths start at the working directory."""
 
@@ -136,6 +146,8 @@ class Launch:
     """The grace that follows `max_duration_seconds`. None waits for ever."""
     gated: bool = False
     """Prepare everything, report `Ready`, and hold the command until `release`."""
+    listening: Listening | None = None
+    """A host on whose network the port can't be had refuses the attempt, before `Ready`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -173,6 +185,8 @@ class Ready:
 class Started:
     at: datetime
     working_dir: str
+    port: int | None = None
+    """The one that it was given, where that is a port of the host's own network."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -265,6 +279,12 @@ class Launcher(Protocol):
         """Every fact so far and to come, in order, with the output from byte `offset` on.
 
         `Ended` is the last. An attempt that is unknown here has ended as lost.
+        """
+
+    async def connect(self, attempt_id: str, port: int) -> socket.socket:
+        """A non-blocking stream to a port of a running attempt, as if opened from inside it.
+
+        Where nothing listens, it raises `ConnectionError`, or the stream ends without a byte.
         """
 
     async def forget(self, attempt_id: str) -> None:
