@@ -17,7 +17,7 @@ from . import processes
 from .failures import UNPASSABLE, SetupFailed
 from .forking import fork
 from .preparation import Job, prepare
-from .protocol import Ending, Progress
+from .protocol import Ending, Progress, Whereabouts
 
 _REPORT_BYTES = 65536
 _FAULT = "The agent failed while it set the job up"
@@ -33,6 +33,7 @@ class Report(TypedDict, total=False):
     """The setup is done, and the child waits for `RELEASE`."""
     started: bool
     container_id: str
+    whereabouts: Whereabouts
     exit_status: int
     verdict: tuple[Ending, str]
     """Why the command never ran, or why it did not simply exit."""

@@ -109,6 +109,15 @@ class Operations:
                 return Reply(news, output)
         return Reply()
 
+    async def locate(self, attempt_id: str) -> Reply:
+        """The attempt's `Whereabouts`, or None unless it runs."""
+        spool = self._folder.find_spool(attempt_id)
+        if not spool:
+            return Reply()
+        async with call_supervisor(spool) as line:
+            facts = spool.read_facts() if line else []
+        return Reply(facts[-1].get("whereabouts") if facts else None)
+
     async def forget(self, attempt_id: str) -> Reply:
         spool = self._find_or_bury(attempt_id)
         if spool:

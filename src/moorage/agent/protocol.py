@@ -73,6 +73,11 @@ class Container(TypedDict):
     """The public half, and the private one."""
 
 
+class Listening(TypedDict):
+    port: int
+    may_differ: bool
+
+
 class Launch(TypedDict):
     command: list[str]
     env: dict[str, str]
@@ -86,6 +91,16 @@ class Launch(TypedDict):
     max_duration_seconds: int | None
     stop_duration_seconds: int | None
     gated: bool
+    listening: Listening | None
+
+
+class Whereabouts(TypedDict):
+    """Where the host reaches a job's ports."""
+
+    address: str | None
+    """None is the host's loopback, in either family."""
+    published: list[tuple[int, int]]
+    """A container's port, and the one that leads to it. Empty where all keep their numbers."""
 
 
 class Fact(TypedDict, total=False):
@@ -93,6 +108,8 @@ class Fact(TypedDict, total=False):
     at: float
     working_dir: str
     container_id: str | None
+    port: int | None
+    whereabouts: Whereabouts
     ending: Ending
     exit_status: int | None
     message: str | None

@@ -17,6 +17,7 @@ from .containers.leftovers import Note
 from .doorbell import Doorbell
 from .failures import SetupFailed
 from .forking import Answer
+from .ports import PortClaim
 from .preparation import Job
 from .protocol import Ending, Fact
 from .spool import SpoolWriter, StateFolder, remove_tree
@@ -39,13 +40,23 @@ def supervise(folder: StateFolder, job: Job, answer: Answer) -> None:
         if not claimed:
             remove_tree(job.spool.path)
     answer(None)
-    if claimed:
-        access = Access() if job.launch["container"] else None
-        processes.adopt_descendants(job.spool.mark)
-        child_signals = _watch_child_signals()
-        note = Note(folder, job.attempt_id)
-        command = ContainerCommand(job, access, note) if access else Command(job)
-        _Supervisor(job, writer, doorbell, command, child_signals).run()
+    if not claimed:
+        return
+    try:
+        port_claim = PortClaim(job.launch)
+    except SetupFailed as failure:
+        writer.record({**_ended(failure.ending, None, str(failure)), "at": time.time()})
+        doorbell.close()
+        return
+    listening = job.launch["listening"]
+    if listening and listening["may_differ"]:
+        job.launch["env"]["PORT"] = str(port_claim.port or listening["port"])
+    access = Access() if job.launch["container"] else None
+    processes.adopt_descendants(job.spool.mark)
+    child_signals = _watch_child_signals()
+    note = Note(folder, job.attempt_id)
+    command = ContainerCommand(job, access, note) if access else Command(job)
+    _Supervisor(job, writer, doorbell, port_claim, command, child_signals).run()
 
 
 class _Supervisor:
@@ -54,6 +65,7 @@ class _Supervisor:
         job: Job,
         writer: SpoolWriter,
         doorbell: Doorbell,
+        port_claim: PortClaim,
         command: Command,
         child_signals: int,
     ) -> None:
@@ -61,6 +73,7 @@ class _Supervisor:
         self._key_file = job.spool.key
         self._writer = writer
         self._doorbell = doorbell
+        self._port_claim = port_claim
         self._child_signals = child_signals
         self._command = command
         self._released = False
@@ -88,7 +101,6 @@ class _Supervisor:
             self._wait()
         if self._stopping:
             return False
-        working_dir = self._command.report["working_dir"]
         if self._launch["gated"]:
             self._record({"kind": "ready"})
             while not self._released and not self._stopping and self._exit_status is None:
@@ -96,8 +108,16 @@ class _Supervisor:
         if self._stopping:
             return False
         self._command.execute()
-        container_id = self._command.report.get("container_id")
-        self._record({"kind": "started", "working_dir": working_dir, "container_id": container_id})
+        report = self._command.report
+        self._record(
+            {
+                "kind": "started",
+                "working_dir": report["working_dir"],
+                "container_id": report.get("container_id"),
+                "port": self._port_claim.port,
+                "whereabouts": report.get("whereabouts", {"address": None, "published": []}),
+            }
+        )
         self._copying_output = True
         return True
 
@@ -136,6 +156,7 @@ class _Supervisor:
             self._command.kill()
             self._wait(until=time.monotonic() + next(pauses))
         self._command.clean_up()
+        self._port_claim.release()
         if ending == "exited":
             ending, message = self._command.report.get("verdict", (ending, message))
         self._key_file.unlink(missing_ok=True)  # A clone that was killed leaves it behind.
@@ -148,9 +169,7 @@ class _Supervisor:
         if self._output_error:
             message = f"The host could not save the job's output: {self._output_error.strerror}."
         exit_status = self._exit_status if has_run and ending != "lost" else None
-        self._record(
-            {"kind": "ended", "ending": ending, "exit_status": exit_status, "message": message}
-        )
+        self._record(_ended(ending, exit_status, message))
         self._doorbell.close()
 
     def _wait(self, until: float = math.inf) -> None:
@@ -222,6 +241,10 @@ class _Supervisor:
         fact["at"] = time.time()
         self._writer.record(fact)
         self._doorbell.announce_change()
+
+
+def _ended(ending: Ending, exit_status: int | None, message: str | None) -> Fact:
+    return {"kind": "ended", "ending": ending, "exit_status": exit_status, "message": message}
 
 
 def _watch_child_signals() -> int:

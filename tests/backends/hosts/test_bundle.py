@@ -55,7 +55,7 @@ async def test_runs_on_python_3_8_and_hands_its_jobs_to_another_agent(
     fields = {"archives": (Archive(tmp_path / "tar", "x"),), "checkout": Checkout(".", None)}
     try:
         async with open_connection(agent.stdout, agent.stdin, "old") as connection:
-            old = HostExecutor(connection)
+            old = HostExecutor(connection, dial=None)
             assert (await old.describe()).cpus > 0
             for attempt_id in ("first", "second"):
                 await old.start(script(f"cat x; {IDLE}", attempt_id, gated=True, **fields))

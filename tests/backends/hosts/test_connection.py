@@ -42,7 +42,7 @@ async def test_listing_attempts(stream, expected):
         reader.feed_eof()
     try:
         async with open_connection(reader, io.BytesIO(), "box") as connection:
-            outcome = await HostExecutor(connection).list_attempts()
+            outcome = await HostExecutor(connection, dial=None).list_attempts()
     except Unreachable as error:
         outcome = str(error)
     assert outcome == expected

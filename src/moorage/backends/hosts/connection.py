@@ -39,8 +39,7 @@ class Connection:
         """The result and the body of the reply."""
         request_id = next(self._ids)
         self._send(Frame({"id": request_id, "op": op, "args": args}, body))
-        if self._broken.is_set():
-            raise Unreachable(self._cause)
+        self.check()
         self._waiting[request_id] = asyncio.get_running_loop().create_future()
         try:
             reply = await self._waiting[request_id]
@@ -58,6 +57,10 @@ class Connection:
     def notify(self, op: str, **args: Any) -> None:
         """Make a request whose outcome does not matter."""
         self._send(Frame({"id": next(self._ids), "op": op, "args": args}))
+
+    def check(self) -> None:
+        if self._broken.is_set():
+            raise Unreachable(self._cause)
 
     async def wait_broken(self) -> Unreachable:
         await self._broken.wait()

@@ -1,6 +1,7 @@
 """Runs attempts on a host, through a connection to its agent."""
 
 import asyncio
+import socket
 import uuid
 from collections.abc import AsyncIterator
 from datetime import UTC, datetime, timedelta
@@ -16,6 +17,7 @@ from moorage.backends.executor import (
     Fact,
     GpuUsage,
     Launch,
+    Listening,
     Measurement,
     Output,
     Pulling,
@@ -25,14 +27,17 @@ from moorage.backends.executor import (
     Usage,
 )
 from moorage.backends.hosts.connection import Connection, Refused
+from moorage.backends.hosts.dialing import Dial, Route
 from moorage.model.hardware import MIB, Gpu, GpuModel, Hardware
 from moorage.spec.gpus import identify
 
 
 class HostExecutor:
-    def __init__(self, connection: Connection, host_keys: tuple[str, ...] = ()) -> None:
+    def __init__(self, connection: Connection, dial: Dial, host_keys: tuple[str, ...] = ()) -> None:
         self._connection = connection
+        self._dial = dial
         self._host_keys = host_keys
+        self._routes: dict[str, Route] = {}
         # A host that can't begin an attempt, as on a full disk, can't record why either.
         self._failed_starts: dict[str, Ended] = {}
 
@@ -105,8 +110,9 @@ class HostExecutor:
                 if fact["kind"] == "ready":
                     yield Ready()
                 elif fact["kind"] == "started":
-                    yield Started(latest, fact["working_dir"])
+                    yield Started(latest, fact["working_dir"], fact.get("port"))
                 else:
+                    self._routes.pop(attempt_id, None)  # Its address may be a stranger's next.
                     ended = Ended(
                         latest, Ending(fact["ending"]), fact["exit_status"], fact["message"]
                     )
@@ -118,8 +124,19 @@ class HostExecutor:
             facts_seen += len(news["facts"])
             offset += len(output)
 
+    async def connect(self, attempt_id: str, port: int) -> socket.socket:
+        self._connection.check()
+        route = self._routes.get(attempt_id)
+        if not route:
+            whereabouts, _ = await self._call_about(attempt_id, "locate")
+            if not whereabouts:
+                raise ConnectionError("The job is not running.")
+            route = self._routes.setdefault(attempt_id, Route(whereabouts))
+        return await route.open(self._dial, port)
+
     async def forget(self, attempt_id: str) -> None:
         await self._call_about(attempt_id, "forget")
+        self._routes.pop(attempt_id, None)
         self._failed_starts.pop(attempt_id, None)
 
     async def wait_broken(self) -> Unreachable:
@@ -172,7 +189,12 @@ def _encode_launch(launch: Launch, uploads: dict[str, Path]) -> protocol.Launch:
         "max_duration_seconds": launch.max_duration_seconds,
         "stop_duration_seconds": launch.stop_duration_seconds,
         "gated": launch.gated,
+        "listening": _encode_listening(launch.listening) if launch.listening else None,
     }
+
+
+def _encode_listening(listening: Listening) -> protocol.Listening:
+    return {"port": listening.port, "may_differ": listening.may_differ}
 
 
 def _encode_container(container: Container) -> protocol.Container:

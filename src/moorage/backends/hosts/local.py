@@ -2,7 +2,9 @@
 
 import asyncio
 import contextlib
+import errno
 import os
+import socket
 import sys
 import tempfile
 from collections.abc import AsyncIterator
@@ -17,6 +19,8 @@ from moorage.backends.hosts.connection import open_connection
 from moorage.backends.hosts.executor import HostExecutor
 
 _EXIT_TIMEOUT_SECONDS = 5
+# The last three are what a machine without IPv6 says to ::1.
+_NOBODY_THERE = (errno.ECONNREFUSED, errno.EAFNOSUPPORT, errno.EADDRNOTAVAIL, errno.ENETUNREACH)
 
 
 @contextlib.asynccontextmanager
@@ -39,7 +43,7 @@ async def connect_local(folder: Path) -> AsyncIterator[Executor]:
     assert agent.stdout
     try:
         async with open_connection(agent.stdout, agent.stdin, "this machine") as connection:
-            yield HostExecutor(connection)
+            yield HostExecutor(connection, _dial)
     finally:
         agent.stdin.close()
         try:
@@ -49,6 +53,21 @@ async def connect_local(folder: Path) -> AsyncIterator[Executor]:
         except TimeoutError:
             agent.kill()
             await agent.wait()
+
+
+async def _dial(address: str, port: int) -> socket.socket:
+    try:
+        with contextlib.ExitStack() as on_failure:
+            family = socket.AF_INET6 if ":" in address else socket.AF_INET
+            stream = on_failure.enter_context(socket.socket(family))
+            stream.setblocking(False)
+            stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            await asyncio.get_running_loop().sock_connect(stream, (address, port))
+            on_failure.pop_all()
+    except OSError as error:
+        kind = ConnectionRefusedError if error.errno in _NOBODY_THERE else ConnectionError
+        raise kind(f"Port {port} can't be reached: {os.strerror(error.errno or 0)}.") from None
+    return stream
 
 
 def _install_agent(folder: Path) -> Path:

@@ -12,8 +12,10 @@ from moorage.backends.executor import Executor, SshLogin, Unreachable
 from moorage.backends.hosts.bundle import PYTHON_OPTIONS, Bundle
 from moorage.backends.hosts.connection import open_connection
 from moorage.backends.hosts.executor import HostExecutor
+from moorage.backends.hosts.ssh_forwarding import forward
 from moorage.backends.hosts.ssh_library import asyncssh
 from moorage.backends.hosts.ssh_login import Hop, log_in
+from moorage.backends.relay import Relays
 
 _SETUP_TIMEOUT_SECONDS = 30
 _STDERR_TAIL_BYTES = 4096
@@ -80,7 +82,12 @@ async def connect_ssh(route: Sequence[SshLogin], installation_id: str) -> AsyncI
             if session.has_failed:
                 raise session.explain_failure() from None
             raise
-        yield HostExecutor(connection, tuple(hop.host_key for hop in hops))
+        relays = await stack.enter_async_context(contextlib.aclosing(Relays()))
+        yield HostExecutor(
+            connection,
+            lambda address, port: relays.open(forward(host, address, port)),
+            tuple(hop.host_key for hop in hops),
+        )
 
 
 class _Session(asyncssh.SSHClientSession[bytes]):
