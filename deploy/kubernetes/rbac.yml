@@ -20,7 +20,7 @@ rules:
     verbs: [get]
   # A WebSocket begins as a GET, and newer clusters ask for `create` as well.
   - apiGroups: [""]
-    resources: [pods/exec]
+    resources: [pods/exec, pods/portforward]
     verbs: [create, get]
   - apiGroups: [""]
     resources: [secrets]

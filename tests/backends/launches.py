@@ -79,9 +79,11 @@ async def output_until(executor, marker, attempt_id="job"):
 
 
 async def end_all(executor):
-    for attempt_id in await executor.list_attempts():
+    async def end(attempt_id):
         await executor.stop(attempt_id, 0)
         await follow_to_end(executor, attempt_id, 2**62)
+
+    await asyncio.gather(*map(end, await executor.list_attempts()))
 
 
 def entry(name, content=b"", *, kind=tarfile.REGTYPE, target="", mode=0o644):

@@ -118,6 +118,8 @@ cmd__worker() {
   for k in vm/{overcommit_memory,panic_on_oom} kernel/{panic,panic_on_oops,keys/root_maxkeys,keys/root_maxbytes}; do
     cat "/proc/sys/$k" >"/run/${k##*/}"; mount --bind "/run/${k##*/}" "/proc/sys/$k"
   done
+  # A port forward dials "localhost", which a real node has in both families.
+  printf '%s localhost\n' 127.0.0.1 ::1 >hosts; mount --bind hosts /etc/hosts
   mount --make-rshared /
   cat >cni/lab.conflist <<END
 {"cniVersion": "1.0.0", "name": "lab", "plugins": [{"type": "ptp",

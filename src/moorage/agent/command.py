@@ -33,7 +33,8 @@ class Report(TypedDict, total=False):
     """The setup is done, and the child waits for `RELEASE`."""
     started: bool
     container_id: str
-    whereabouts: Whereabouts
+    whereabouts: Whereabouts | None
+    """Only of a container that has a network of its own."""
     exit_status: int
     verdict: tuple[Ending, str]
     """Why the command never ran, or why it did not simply exit."""

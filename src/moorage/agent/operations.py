@@ -110,7 +110,7 @@ class Operations:
         return Reply()
 
     async def locate(self, attempt_id: str) -> Reply:
-        """The attempt's `Whereabouts`, or None unless it runs."""
+        """The attempt's `Whereabouts`, or None unless it runs and has some."""
         spool = self._folder.find_spool(attempt_id)
         if not spool:
             return Reply()

@@ -109,7 +109,7 @@ class Fact(TypedDict, total=False):
     working_dir: str
     container_id: str | None
     port: int | None
-    whereabouts: Whereabouts
+    whereabouts: Whereabouts | None
     ending: Ending
     exit_status: int | None
     message: str | None

@@ -19,7 +19,7 @@ from .failures import SetupFailed
 from .forking import Answer
 from .ports import PortClaim
 from .preparation import Job
-from .protocol import Ending, Fact
+from .protocol import Ending, Fact, Whereabouts
 from .spool import SpoolWriter, StateFolder, remove_tree
 
 # What a command leaves behind gets a moment to end unasked, as `tee` does, then a short grace.
@@ -109,13 +109,14 @@ class _Supervisor:
             return False
         self._command.execute()
         report = self._command.report
+        on_the_host = Whereabouts(address=None, published=[])
         self._record(
             {
                 "kind": "started",
                 "working_dir": report["working_dir"],
                 "container_id": report.get("container_id"),
                 "port": self._port_claim.port,
-                "whereabouts": report.get("whereabouts", {"address": None, "published": []}),
+                "whereabouts": report.get("whereabouts", on_the_host),
             }
         )
         self._copying_output = True

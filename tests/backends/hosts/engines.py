@@ -104,6 +104,23 @@ async def open_host(lab, engine, number=None):
         assert host.containers() == []
 
 
+@contextlib.asynccontextmanager
+async def open_rootless_host(lab):
+    """Podman, for an ordinary user."""
+    async with open_host(lab, "podman") as host:
+        host.login = lab.add_user(host.number, "grace")
+        # Its network needs a device that is open to all on Debian, but not on every test machine.
+        host.add_devices()
+        host.exec("chmod", "666", "/dev/net/tun")
+        # Podman leaves a process behind that holds the user's namespaces.
+        lab.on_mend(host.number, "su", "-", "grace", "-c", "podman system migrate")
+        try:
+            yield host
+        finally:
+            async with host.connect() as executor:
+                await end_all(executor)
+
+
 async def run_all(host, launches):
     """Run them side by side, and return their stories under the same names."""
     async with host.connect() as executor:

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from moorage.backends.executor import Ending, KeyPair, Peer, Ready
+from moorage.backends.executor import Ending, KeyPair, Listening, Peer, Ready
 from tests.backends.hosts.engines import assemble, open_host
 from tests.backends.launches import IDLE, Story, first_fact, never_ran, run, story_of
 
@@ -64,11 +64,13 @@ async def test_when_there_can_be_no_sshd(docker_host, key):
         await executor.start(job("true", "holder", working, gated=True))
         await first_fact(executor, "holder")
         crowded = await run(executor, job("true", "crowded", working))
-    assert [without, failed, crowded] == [
+        replica = await run(executor, job("true", "replica", working, listening=Listening(8000)))
+    assert [without, failed, crowded, replica] == [
         Story(b"/.moorage:\nrun\n"),
         Story(
             b"moorage: other nodes can't reach this one by SSH, since sshd failed:"
             b" Privilege separation user sshd does not exist.\n"
         ),
         never_ran(Ending.REFUSED, "Port 10022, for SSH between nodes, is in use on this host."),
+        Story(),
     ]

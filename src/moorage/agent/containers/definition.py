@@ -6,6 +6,7 @@ from typing import Any, Mapping, NamedTuple, Sequence
 
 from .engine import Engine
 from .init import MEMORY_FOLDER
+from .network import LOOPBACK
 
 _CPU_PERIOD_MICROSECONDS = 100_000
 _MEMORY_FOLDER_OPTIONS = ("mode=1777", "size=16m")
@@ -27,6 +28,8 @@ class Definition(NamedTuple):
     memory_bytes: int | None = None
     shm_bytes: int | None = None
     host_network: bool = True
+    published_port: int | None = None
+    """The engine leads a free port of the host's loopback to it."""
     nvidia_ids: Sequence[str] = ()
     devices: Sequence[str] = ()
     device_groups: Sequence[int] = ()
@@ -46,6 +49,7 @@ def _for_docker(it: Definition) -> dict[str, Any]:
     # Only `Binds` has the engine create a folder that this user can't, but it splits at colons.
     binds = [mount for mount in it.mounts if ":" not in "".join(mount)]
     gpus = {"Driver": "nvidia", "DeviceIDs": it.nvidia_ids, "Capabilities": [["gpu"]]}
+    ports = [f"{it.published_port}/tcp"] if it.published_port else []
     return {
         "Image": it.image,
         "Entrypoint": it.command,
@@ -56,11 +60,13 @@ def _for_docker(it: Definition) -> dict[str, Any]:
         "OpenStdin": it.has_init,
         "StdinOnce": it.has_init,
         "Healthcheck": {"Test": ["NONE"]},
+        "ExposedPorts": {port: {} for port in ports},
         "HostConfig": {
             "Init": not it.has_init,
             "Tmpfs": {MEMORY_FOLDER: ",".join(_MEMORY_FOLDER_OPTIONS)} if it.has_init else {},
             "LogConfig": {"Type": "none"},
             "NetworkMode": "host" if it.host_network else "default",
+            "PortBindings": {port: [{"HostIp": LOOPBACK, "HostPort": ""}] for port in ports},
             "Privileged": it.privileged,
             "CapAdd": it.capabilities,
             "Binds": [f"{source}:{target}" for source, target in binds],
@@ -100,6 +106,7 @@ def _for_podman(it: Definition) -> dict[str, Any]:
         limits["memory"] = {"limit": it.memory_bytes, "swap": it.memory_bytes}
     devices = [*it.devices, *(f"nvidia.com/gpu={uuid}" for uuid in it.nvidia_ids)]
     memlock = {"type": "memlock", "soft": 2**64 - 1, "hard": 2**64 - 1}
+    mapping = {"host_ip": LOOPBACK, "container_port": it.published_port}
     return {
         "image": it.image,
         "entrypoint": it.command,
@@ -116,6 +123,7 @@ def _for_podman(it: Definition) -> dict[str, Any]:
         "log_configuration": {"driver": "none"},
         "pidns": {"nsmode": "private"},
         "netns": {"nsmode": "host" if it.host_network else "default"},
+        "portmappings": [mapping] if it.published_port else [],
         "privileged": it.privileged,
         "cap_add": it.capabilities,
         "mounts": mounts,

@@ -99,7 +99,10 @@ class _Keeper:
         if not self._await_release():
             return
         self._start()
-        send_report(self._line, {"started": True, "container_id": self._container_id})
+        started: Report = {"started": True, "container_id": self._container_id}
+        if not self._setup.definition.host_network:
+            started["whereabouts"] = self._setup.locate()
+        send_report(self._line, started)
         try:
             self._relay()
             send_report(self._line, self._conclude())

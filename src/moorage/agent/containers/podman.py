@@ -15,6 +15,8 @@ from .engine import Engine, EngineDown
 
 # As systemd would, we hand it a socket that already listens, so nobody has to wait for one.
 _SERVE = "LISTEN_PID=$$ LISTEN_FDS=1 exec podman system service --time=0 3>&1 >/dev/null"
+# Of several that race to make a user's namespace, the losers would drop the socket as they join it.
+_MAKE_NAMESPACE = "podman unshare true >/dev/null 2>&1"
 _ERROR = re.compile(r'^Error: (.+)|level=(?:error|fatal) msg="(.+)"', re.MULTILINE)
 _REASON_CHARACTERS = 300
 _LAST_WORDS_SECONDS = 1
@@ -63,7 +65,8 @@ class PodmanService:
 
 
 def _serve(listener: int, lifeline: int, log: int) -> None:
-    service = subprocess.Popen(["/bin/sh", "-c", _SERVE], stdout=listener, stderr=log)
+    script = f"{_MAKE_NAMESPACE}; {_SERVE}" if os.getuid() else _SERVE
+    service = subprocess.Popen(["/bin/sh", "-c", script], stdout=listener, stderr=log)
     os.close(listener)
     os.read(lifeline, 1)
     service.terminate()

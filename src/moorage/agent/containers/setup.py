@@ -9,13 +9,13 @@ from typing import Callable, Iterator
 from ..environment import job_variables, mpi_hostfile
 from ..failures import UNPASSABLE, SetupFailed, blaming
 from ..preparation import Job
-from ..protocol import Container, Progress
+from ..protocol import Container, Progress, Whereabouts
 from ..spool import remove_tree
-from . import devices, init, peers, refusals
+from . import devices, init, network, peers, refusals
 from .attachment import Attachment
 from .contents import Contents, needs_survey
 from .definition import Definition, create_container
-from .engine import Engine, EngineError
+from .engine import Engine, EngineDown, EngineError
 from .filesystem import ROOT, Filesystem
 from .images import Image, obtain_image
 from .interruption import interruptible
@@ -54,6 +54,14 @@ class Setup:
 
     def start(self) -> None:
         self.engine.call("POST", f"/containers/{self.container_id}/start")
+
+    def locate(self) -> Whereabouts | None:
+        """Of a started container with a network of its own. Only a replica is worth the asking."""
+        if self.container_id and self._job.launch["listening"]:
+            with contextlib.suppress(EngineDown, EngineError):  # Its keeper is about to notice.
+                port = self.definition.published_port
+                return network.locate(self.engine, self.container_id, port)
+        return None
 
     def remove(self) -> None:
         if self.container_id:
@@ -100,12 +108,19 @@ class Setup:
             memory_bytes=wanted["memory_bytes"],
             shm_bytes=wanted["shm_bytes"],
             host_network=wanted["host_network"],
+            published_port=self._port_to_publish(),
             nvidia_ids=gpu_ids.get("nvidia", ()),
             devices=nodes,
             device_groups=devices.list_groups(nodes),
             locks_memory=bool(rdma),
         )
         return contents
+
+    def _port_to_publish(self) -> int | None:
+        listening = self._job.launch["listening"]
+        if listening and not self._wanted["host_network"] and network.hides_containers(self.engine):
+            return listening["port"]
+        return None
 
     def _start_somehow(self, image: Image, contents: Contents) -> Attachment:
         """Trying is the only way to learn some things, and costs nothing where they work."""
@@ -194,7 +209,8 @@ class Setup:
         return SetupFailed(f'{field}: the image has no program "{self.definition.command[0]}".')
 
     def _has_peers(self) -> bool:
-        return bool(self._wanted["peer_key"]) and self._wanted["host_network"]
+        is_replica = bool(self._job.launch["listening"])  # Several may be on the host's network.
+        return bool(self._wanted["peer_key"]) and self._wanted["host_network"] and not is_replica
 
     def _warn(self, clause: str) -> None:
         os.write(self._sink, f"moorage: {clause[:1000]}.\n".encode())

@@ -130,7 +130,7 @@ class HostExecutor:
         if not route:
             whereabouts, _ = await self._call_about(attempt_id, "locate")
             if not whereabouts:
-                raise ConnectionError("The job is not running.")
+                raise ConnectionError("The job is not running, or its host has no route to it.")
             route = self._routes.setdefault(attempt_id, Route(whereabouts))
         return await route.open(self._dial, port)
 

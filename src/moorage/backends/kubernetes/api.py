@@ -5,7 +5,7 @@ import json
 import re
 import socket
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping, Sequence
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from typing import Any
 
 import aiohttp
@@ -22,6 +22,7 @@ Params = Mapping[str, str | int] | Sequence[tuple[str, str | int]]
 
 _CONNECT_SECONDS = 5
 _ANSWER_SECONDS = 30
+_GOODBYE_SECONDS = 1
 _MOST_TRIES = 6
 _LONGEST_PAUSE_SECONDS = 10
 _OVERLOADED = (429, 502, 503, 504)
@@ -131,7 +132,7 @@ class Api:
         try:
             yield Socket(inner)
         finally:
-            await inner.close()
+            await _hang_up(inner)
 
     async def _request(
         self,
@@ -176,7 +177,6 @@ class Api:
                         inner: aiohttp.ClientWebSocketResponse = await self._session.ws_connect(
                             self._access.server + path,
                             protocols=protocols,
-                            timeout=aiohttp.ClientWSTimeout(ws_close=1),
                             **self._options(credential, params, {}),
                         )
                     return inner
@@ -258,6 +258,21 @@ async def open_api(settings: ClusterSettings) -> AsyncIterator[Api]:
         cookie_jar=aiohttp.DummyCookieJar(),
     ) as session:
         yield Api(access, session)
+
+
+async def _hang_up(inner: aiohttp.ClientWebSocketResponse) -> None:
+    """aiohttp alone would wait for ever to hand its goodbye to a pod that takes nothing in."""
+    with ExitStack() as afterwards, suppress(OSError):
+        if borrowed := inner.get_extra_info("socket"):
+            with suppress(OSError):
+                afterwards.callback(_shut_down, borrowed.dup())
+        async with asyncio.timeout(_GOODBYE_SECONDS):
+            await inner.close()
+
+
+def _shut_down(line: socket.socket) -> None:
+    with line, suppress(OSError):
+        line.shutdown(socket.SHUT_RDWR)
 
 
 def _socket_with_keepalive(address: aiohttp.AddrInfoType) -> socket.socket:

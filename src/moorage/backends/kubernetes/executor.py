@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import socket
 import time
 from collections.abc import AsyncIterator, Coroutine, Iterator
 from contextlib import aclosing, asynccontextmanager, contextmanager
@@ -21,6 +22,7 @@ from moorage.backends.executor import (
 )
 from moorage.backends.kubernetes import admission, names, status
 from moorage.backends.kubernetes.api import Api, ApiError
+from moorage.backends.kubernetes.forwarding import forward
 from moorage.backends.kubernetes.gate import Gate
 from moorage.backends.kubernetes.manifests import has_files
 from moorage.backends.kubernetes.names import Manifest, annotation
@@ -30,6 +32,7 @@ from moorage.backends.kubernetes.settings import ClusterSettings
 from moorage.backends.kubernetes.steward import PAST_DEADLINE_SECONDS, Steward
 from moorage.backends.kubernetes.tracked import Tracked
 from moorage.backends.kubernetes.watch import Deleted, ListBegins, ListEnds, Put
+from moorage.backends.relay import Relays
 
 _MOST_TOMBSTONES = 10_000
 _MOST_PACKERS = 4
@@ -63,6 +66,7 @@ class _PodExecutor:
         self._packers = asyncio.Semaphore(_MOST_PACKERS)
         # Not a TaskGroup, which would cancel our caller and wrap its exceptions in a group.
         self._tasks: dict[tuple[str, str], asyncio.Task[None]] = {}
+        self._relays = Relays()
         self._fault: BaseException | None = None
         self._settled = asyncio.Event()
         """The first list has come, or never will."""
@@ -77,6 +81,7 @@ class _PodExecutor:
     async def close(self) -> None:
         self._break("The connection to the cluster was closed.")
         await asyncio.gather(*self._tasks.values(), return_exceptions=True)
+        await self._relays.aclose()
         if self._fault:
             raise self._fault
 
@@ -164,6 +169,13 @@ class _PodExecutor:
             notice = f"The last of the output could not be read: {trouble}"
             ended = replace(ended, message=" ".join(filter(None, (ended.message, notice))))
         yield ended
+
+    async def connect(self, attempt_id: str, port: int) -> socket.socket:
+        self._check()
+        tracked = self._tracked.get(attempt_id)
+        if not tracked or tracked.is_over or not status.is_running(tracked.pod):
+            raise ConnectionError("The job is not running.")
+        return await self._relays.open(forward(tracked, self._namespace, port))
 
     async def forget(self, attempt_id: str) -> None:
         async with self._turn(attempt_id):
@@ -275,6 +287,7 @@ class _PodExecutor:
         self._settled.set()
         for task in self._tasks.values():
             task.cancel()
+        self._relays.cut()
         for tracked in self._tracked.values():
             tracked.drop()
 

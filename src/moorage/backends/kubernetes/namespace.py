@@ -3,11 +3,11 @@
 import asyncio
 import time
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, suppress
 
 from moorage.backends.executor import Unreachable
 from moorage.backends.kubernetes import names, remote
-from moorage.backends.kubernetes.api import Api, ApiError, MissingRight, Params
+from moorage.backends.kubernetes.api import Api, ApiError, MissingRight, Params, Socket
 from moorage.backends.kubernetes.names import Manifest
 from moorage.backends.kubernetes.watch import Event, pages, watch
 
@@ -100,6 +100,11 @@ class Namespace:
         """Tried once. None if the command succeeded, and otherwise what went wrong."""
         path = f"{self._root}/pods/{name}/exec"
         return await remote.run(self._api, path, container, command, stdin)
+
+    def forward_port(self, name: str, port: int) -> AbstractAsyncContextManager[Socket]:
+        """Tried once."""
+        path = f"{self._root}/pods/{name}/portforward"
+        return self._api.websocket(path, {"ports": port}, remote.PROTOCOLS)
 
     async def _call_if_there(self, method: str, path: str, body: object = None) -> Manifest | None:
         try:

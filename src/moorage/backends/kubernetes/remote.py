@@ -8,7 +8,7 @@ from contextlib import suppress
 from moorage.backends.executor import Unreachable
 from moorage.backends.kubernetes.api import Api, Socket
 
-_PROTOCOLS = ("v4.channel.k8s.io",)
+PROTOCOLS = ("v4.channel.k8s.io",)
 _STDIN, _STDERR, _STATUS = b"\0", b"\2", b"\3"
 _MOST_STDERR_BYTES = 400
 
@@ -23,7 +23,7 @@ async def run(
     """None if it succeeded, and otherwise its complaint. Its input is never closed."""
     params = [("container", container), ("stderr", "true"), ("stdin", str(bool(stdin)).lower())]
     params += [("command", word) for word in command]
-    async with api.websocket(path, params, _PROTOCOLS) as socket, asyncio.TaskGroup() as tasks:
+    async with api.websocket(path, params, PROTOCOLS) as socket, asyncio.TaskGroup() as tasks:
         feeding = tasks.create_task(_feed(socket, stdin))
         status, stderr = await _listen(socket)
         feeding.cancel()
