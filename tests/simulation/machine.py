@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import math
 import re
 import zlib
@@ -22,7 +23,7 @@ from moorage.backends.executor import (
 )
 from moorage.model.hardware import GIB, Gpu, GpuModel, Hardware
 
-_STEP = re.compile(r"trap '(.*?)' TERM|while .*|(?:exec )?(echo|sleep|exit) ([^;\n]+)")
+_STEP = re.compile(r"trap '(.*?)' TERM|while .*|(?:exec )?(echo|sleep|exit|serve) ([^;\n]+)")
 
 
 def hardware(cpus=2, gpus=0, model="H100", name="gpu"):
@@ -34,7 +35,10 @@ def hardware(cpus=2, gpus=0, model="H100", name="gpu"):
 
 
 class Job:
-    """Acts out a script of `echo`, `sleep`, `exit`, `trap ... TERM` and an endless `while`."""
+    """Acts out a script of `echo`, `sleep`, `exit`, `trap ... TERM` and an endless `while`.
+
+    `serve` answers requests from then on, with `status`.
+    """
 
     def __init__(self, launch, machine):
         self.launch = launch
@@ -44,6 +48,8 @@ class Job:
         self.output = b""
         self.ended = None
         self.has_run = False
+        self.port = None
+        self.status = None
         self.released = asyncio.Event()
         self._machine = machine
         self._ending = Ending.EXITED
@@ -60,12 +66,15 @@ class Job:
         await asyncio.sleep(self._machine.setup_seconds())
         if fault := self._machine.setup_fault(self.launch):
             return self.end(*fault)
+        self._claim_port()
+        if self.ended:
+            return None
         if self.launch.gated:
             self.note(Ready(address))
             await self.released.wait()
         self.has_run = True
         self._machine.on_command(self)
-        self.note(Started(self._machine.now(), "/work"))
+        self.note(Started(self._machine.now(), "/work", self.port))
         if (limit := self.launch.max_duration_seconds) is not None:
             stop = (self.launch.stop_duration_seconds, Ending.TIMED_OUT)
             asyncio.get_running_loop().call_later(limit, self.stop, *stop)
@@ -78,10 +87,20 @@ class Job:
                 return None
         return self._exit(0)
 
+    def _claim_port(self):
+        wanted, container = self.launch.listening, self.launch.container
+        if wanted and not self.launch.demand and (container is None or container.host_network):
+            taken = {job.port for job in self._machine.live_jobs} | self._machine.strangers_ports
+            self.port = next(port for port in itertools.count(wanted.port) if port not in taken)
+            if self.port != wanted.port and not wanted.may_differ:
+                self.end(Ending.REFUSED, f"Port {wanted.port} is in use.")
+
     def _act(self, step):
         """True if that was the end."""
         if step[2] == "exit":
             self._exit(int(step[3]))
+        elif step[2] == "serve":
+            self.status = 200
         else:
             self.output += f"{step[3]}\n".encode()
             self._machine.changed()
@@ -127,6 +146,7 @@ class Machine:
         """Every job that it ever had, forgotten ones included."""
         self.buried = set()
         self.images = set()
+        self.strangers_ports = set()
         self.host_key = "first key"
         self.gpu_percent = 100
         self.is_cut_off = False

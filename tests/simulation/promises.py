@@ -158,7 +158,7 @@ class Promises:
             for report in blocked.fleets if blocked else ():
                 for finding in report.findings:
                     nodes = self._world.clusters[finding.cluster.region].nodes.values()
-                    gpus = ticket.request.kinds[0].gpu.count.min
+                    gpus = ticket.request.kinds[0].resources.gpu.count.min
                     suiting = sum(node.shape.capacity.gpus >= gpus for node in nodes)
                     is_wrong = finding.holdup is Holdup.TOO_SMALL and suiting >= blocked.jobs
                     require(not is_wrong, "nothing is withheld", f"{ticket.run_name} is not sent")

@@ -16,6 +16,7 @@ from moorage.control.main import run_control
 from moorage.control.plan import plan_run
 from moorage.control.policy import Policy
 from moorage.control.runs import Caller
+from moorage.control.traffic import NoReplica
 from moorage.control.why import why
 from moorage.model.run_spec import RunSpec
 from moorage.placement.clusters import ClusterView
@@ -32,7 +33,8 @@ _IN_MEMORY = "/dev/shm" if Path("/dev/shm").is_dir() else None
 
 
 def task(name, *commands, **fields):
-    configuration = {"type": "task", "name": name, **fields}
+    """Or, given a `port`, a service."""
+    configuration = {"type": "service" if "port" in fields else "task", "name": name, **fields}
     if "groups" not in fields:
         configuration["commands"] = commands or ["true"]
     return effective(RunSpec.model_validate({"configuration": configuration}))
@@ -68,13 +70,40 @@ class World:
     async def start_server(self, *, local=True, settle_seconds=1):
         self.control = await Control.load(self.store, self.clock, self.policy)
         clusters = {ClusterView("kubernetes", r, 10): c.open for r, c in self.clusters.items()}
-        self._server = asyncio.create_task(run_control(self.control, self._connect, clusters))
+        self._server = asyncio.create_task(
+            run_control(self.control, self._connect, clusters, self._ask)
+        )
         await self.write(bootstrap, "token", local_hostname="local" if local else None)
         self.is_up = True
         await self.pass_time(settle_seconds)
 
     def _connect(self, route):
         return self.machines[route[-1].hostname if route else "local"].connect(route)
+
+    def job(self, attempt_id):
+        return next(m.jobs[attempt_id] for m in self.machines.values() if attempt_id in m.jobs)
+
+    async def _ask(self, attempt_id, probe):
+        await asyncio.sleep(0.001)
+        job = self.job(attempt_id)
+        if job.ended or job.status is None:
+            raise ConnectionError("nothing listens")
+        return job.status
+
+    async def request(self, name, seconds=0):
+        """As the proxy would. Returns the job that answered, or why none did."""
+        run = self.state.run_named(self.caller.project.id, name)
+        with self.control.traffic.visit(run.id) as visit:
+            try:
+                job = self.job(await visit.replica())
+            except NoReplica as refusal:
+                return str(refusal)
+            was_listening = job.status is not None
+            await asyncio.sleep(seconds)
+            return job if was_listening and not job.ended else "cut off"
+
+    def replicas(self, name):
+        return self.state.unfinished_of(self.state.run_named(self.caller.project.id, name))
 
     def add_machines(self, prefix, count, **size):
         names = [f"{prefix}{number}" for number in range(count)]

@@ -12,6 +12,7 @@ from moorage.cli.attached import attach, note
 from moorage.cli.offer import listing
 from moorage.cli.overrides import Flags
 from moorage.cli.plan import plan_text
+from moorage.cli.service_status import address_lines, await_readiness
 from moorage.client.api import Api
 from moorage.client.follow import wait_until_finished
 from moorage.client.submission import GitLogin, prepare_run
@@ -46,13 +47,22 @@ def apply_run(
     run = _carry_out(api, plan, yes=flags["yes"], force=flags["force"])
     if run is None:
         return
+    name = run["run_spec"]["run_name"]
+    if run["service"]:
+        for line in address_lines(run, api.connection):
+            click.echo(text.printable(line))
+        if plan["current_resource"] and plan["current_resource"]["id"] == run["id"]:
+            if flags["detach"]:
+                note(f"To follow it: moorage wait --ready {name}")
+                return
+            sys.exit(not await_readiness(api, run, note))
     if not flags["detach"]:
         sys.exit(not attach(api, run, may_ask=not flags["yes"]))
     run = _await_start(api, run)
     # A failure of the commands is left out: whether it came in time would be luck.
     if run["status"] == "failed" and not _has_started(run):
         sys.exit(text.reasons(api.why(run_id=run["id"])))
-    note(f"To follow it: moorage logs -f {run['run_spec']['run_name']}")
+    note(f"To follow it: moorage logs -f {name}")
 
 
 def _await_start(api: Api, run: Run) -> Run:
@@ -80,6 +90,8 @@ def _carry_out(api: Api, plan: RunPlan, *, yes: bool, force: bool) -> Run | None
 
     if active is None:
         question = f'Submit run "{name}"?' if name else "Submit the run?"
+    elif updates and plan["rolls_out"]:
+        question = f'Run "{name}" is active, and differs in: {changes}. Replace its replicas?'
     elif updates:
         question = f'Run "{name}" is active. Update its {changes} in place?'
     elif changes:

@@ -1,18 +1,26 @@
 """Staying with a run after it is applied: its status, its output, and Ctrl-C."""
 
+import threading
+from contextlib import suppress
+
 import click
 
 from moorage.cli import options, text
 from moorage.cli.logs import write_output
+from moorage.cli.service_status import report
 from moorage.client.api import Api
+from moorage.client.errors import ClientError
 from moorage.client.follow import Follower, patiently
-from moorage.wire.runs import Run
+from moorage.wire.runs import FINISHED, Run
 
 
 def attach(api: Api, run: Run, *, may_ask: bool) -> bool:
     """Show the run until it ends, or the user leaves. True if it is done."""
     name = run["run_spec"]["run_name"]
     display = _Display(api, Follower(api, run))
+    if run["service"]:
+        # A service's status changes while its output goes on.
+        threading.Thread(target=display.report_service, daemon=True).start()
     try:
         return display.show_to_end()
     except KeyboardInterrupt:
@@ -48,9 +56,18 @@ class _Display:
             if isinstance(news, bytes):
                 write_output(news)
                 self._line_is_open = not news.endswith(b"\n")
-            else:
+            elif not news["service"] or news["status"] in FINISHED:
                 self._show_status(news)
         return self._follower.run["status"] == "done"
+
+    def report_service(self) -> None:
+        # The main thread meets the same trouble, and tells of it.
+        with suppress(ClientError):
+            report(self._api, self._follower.run, self._say, until=_is_ending)
+
+    def _say(self, message: str) -> None:
+        note("\n" * self._line_is_open + message)
+        self._line_is_open = False
 
     def _show_status(self, run: Run) -> None:
         status, latest = run["status"], run["latest_job_submission"]
@@ -66,7 +83,7 @@ class _Display:
             if answer["status"] != status:
                 return
             # Only the first job's output was shown.
-            is_shown = latest is not None and latest["error"] is not None
+            is_shown = bool(run["service"] or (latest and latest["error"]))
             if is_shown and (answer["next_step"] or "").startswith("To read its output"):
                 answer["next_step"] = None
             message = text.reasons(answer, () if is_shown else answer["last_output"])
@@ -76,5 +93,8 @@ class _Display:
                 gist = message
         if gist != self._shown:
             self._shown = gist
-            note("\n" * self._line_is_open + message)
-            self._line_is_open = False
+            self._say(message)
+
+
+def _is_ending(run: Run) -> bool:
+    return run["status"] in (*FINISHED, "terminating")

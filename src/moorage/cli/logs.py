@@ -7,7 +7,7 @@ import click
 
 from moorage.cli import options, text
 from moorage.client.api import Api
-from moorage.client.follow import Follower, submissions_of
+from moorage.client.follow import Follower, most_telling, submissions_of
 
 
 @click.command()
@@ -22,24 +22,27 @@ def logs(
     name: str,
     follow: bool,
     diagnose: bool,
+    replica: int | None,
     job: int,
     since: str | None,
     project: str | None,
 ) -> None:
-    """Print the output of a run's latest try, byte for byte."""
+    """Print the output of a run's latest try, or of a live replica, byte for byte."""
     api = Api.from_settings(project)
     run = api.get_run(name)
-    if job >= max(len(run["jobs"]), 1):
-        raise click.ClickException(f'Run "{name}" has no job {job}.')
+    submissions = submissions_of(run, job, replica)
+    if not submissions and (job or replica):
+        what = f"replica {replica}" if replica else f"job {job}"
+        raise click.ClickException(f'Run "{name}" has no {what}.')
 
-    latest = submissions_of(run, job)[-1:]
+    latest = list(filter(None, [most_telling(run, submissions)]))
     if diagnose:
         for submission in latest:
             for entry in api.diagnose(name, submission["id"])["logs"]:
                 message = text.printable(b64decode(entry["message"]).decode().strip())
                 click.echo(f"{text.local_time(entry['timestamp'])}  {message}")
     elif follow:
-        for news in Follower(api, run, job_num=job, since=since):
+        for news in Follower(api, run, job_num=job, replica_num=replica, since=since):
             if isinstance(news, bytes):
                 write_output(news)
     else:

@@ -7,7 +7,7 @@ import click
 from moorage.cli import options, text
 from moorage.client.api import Api
 from moorage.wire.metrics import JobMetrics
-from moorage.wire.runs import FINISHED, Job
+from moorage.wire.runs import FINISHED, Job, Run
 
 _MIB = 1024**2
 
@@ -19,22 +19,27 @@ _MIB = 1024**2
 @options.watch
 @options.as_json
 @options.project
-def metrics(name: str, job: int | None, watch: bool, as_json: bool, project: str | None) -> None:
+def metrics(
+    name: str, replica: int | None, job: int | None, watch: bool, as_json: bool, project: str | None
+) -> None:
     """Show the CPU, memory and GPUs that a run's jobs use."""
     api = Api.from_settings(project)
 
     def render() -> str:
         run = api.get_run(name)
-        nums = range(len(run["jobs"])) if job is None else [job]
-        measured = {num: api.get_metrics(name, num) for num in nums}
+        chosen = [each for each in run["jobs"] if _is_chosen(each, run, replica, job)]
+        if not chosen and (replica or job):
+            what = f"replica {replica}" if replica else f"job {job}"
+            raise click.ClickException(f'Run "{name}" has no {what}.')
+        measured = [(each, api.get_metrics(name, **_numbers(each))) for each in chosen]
         if as_json:
-            jobs = [{"job_num": num, **found} for num, found in measured.items()]
+            jobs = [{**_numbers(each), **found} for each, found in measured]
             return text.as_json({"project": api.project, "run_name": name, "jobs": jobs})
-        rows = (row for num, found in measured.items() for row in _rows(run["jobs"][num], found))
+        rows = (row for each, found in measured for row in _rows(each, found))
         table = text.table(
             ["JOB", "STATUS", "CPU", "MEMORY", "GPU", "GPU MEMORY", "MEASURED"], rows
         )
-        if any(found["metrics"] for found in measured.values()):
+        if any(found["metrics"] for _, found in measured):
             return table
         is_over = run["status"] in FINISHED
         return f"{table}\n\n" + (
@@ -42,6 +47,17 @@ def metrics(name: str, job: int | None, watch: bool, as_json: bool, project: str
         )
 
     options.show(render, keep_watching=watch)
+
+
+def _numbers(job: Job) -> dict[str, int]:
+    return {"replica_num": job["job_spec"]["replica_num"], "job_num": job["job_spec"]["job_num"]}
+
+
+def _is_chosen(job: Job, run: Run, replica_num: int | None, job_num: int | None) -> bool:
+    spec, is_over = job["job_spec"], job["job_submissions"][-1]["status"] in FINISHED
+    if replica_num is None and run["service"] and is_over:
+        return False
+    return replica_num in (None, spec["replica_num"]) and job_num in (None, spec["job_num"])
 
 
 def _rows(job: Job, found: JobMetrics) -> Iterator[list[str]]:

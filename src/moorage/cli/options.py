@@ -56,11 +56,7 @@ since = click.option(
     "--since", metavar="WHEN", callback=_since, help="Start this long ago (5m), or at this time."
 )
 replica = click.option(
-    "--replica",
-    type=click.IntRange(0, 0),
-    expose_value=False,
-    metavar="N",
-    help="A task has only 0.",
+    "--replica", type=click.IntRange(min=0), metavar="N", help="Only this replica of a service."
 )
 run_name = click.argument("name", metavar="RUN", shell_complete=_complete_run)
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from moorage.cli import text
+from moorage.spec.ranges import CountRange
 from moorage.spec.resources import Resources
 from moorage.wire.runs import JobPlan, RunPlan
 
@@ -59,14 +60,19 @@ def _properties(plan: RunPlan, verbose: bool) -> Iterator[tuple[str, str]]:
         yield "Profile", spec["profile"]["name"]
     if groups := configuration["groups"]:
         for group in groups:
-            yield f"Group {group['name']}", f"{group['nodes']} x {requirements(group['resources'])}"
+            count = group.get("nodes") or _count(group["replicas"])
+            yield f"Group {group['name']}", f"{count} x {requirements(group['resources'])}"
     else:
         yield "Resources", requirements(job["requirements"]["resources"])
 
     # Rows that say only "as usual" would hide those that matter.
     max_price, schedule = configuration["max_price"], configuration["schedule"]
-    rows = {
-        "Nodes": (configuration["nodes"], str(len(plan["job_plans"]))),
+    rows: dict[str, tuple[object, str]] = {}
+    if configuration["type"] == "task":
+        rows["Nodes"] = (configuration["nodes"], str(len(plan["job_plans"])))
+    elif not groups:
+        rows["Replicas"] = (configuration["replicas"] and _count(configuration["replicas"]), "1")
+    rows |= {
         "Image": (configuration["image"], "none"),
         "Spot policy": (configuration["spot_policy"], "on-demand"),
         "Max price": (max_price and text.price(max_price), "off"),
@@ -83,6 +89,10 @@ def _properties(plan: RunPlan, verbose: bool) -> Iterator[tuple[str, str]]:
     for name, (value, default) in rows.items():
         if value or verbose:
             yield name, str(value or default)
+
+
+def _count(replicas: dict[str, int]) -> str:
+    return str(CountRange.model_validate(replicas))
 
 
 def _duration(seconds: int | str | None) -> str | None:

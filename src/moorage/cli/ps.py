@@ -6,7 +6,7 @@ import click
 
 from moorage.cli import options, text
 from moorage.client.api import Api
-from moorage.wire.runs import JobSubmission, Run
+from moorage.wire.runs import FINISHED, JobSubmission, Run
 
 
 @click.command()
@@ -36,21 +36,31 @@ def ps(
 
 def runs_table(runs: Sequence[Run], *, verbose: bool = False) -> str:
     hardware = ["RESOURCES", "INSTANCE TYPE"] if verbose else ["GPU"]
-    headings = ["NAME", "BACKEND", *hardware, "PRICE", "STATUS", "SUBMITTED", *["ERROR"] * verbose]
-    return text.table(headings, (row for run in runs for row in _rows(run, verbose)))
+    probes = verbose and any(job["job_spec"]["probes"] for run in runs for job in run["jobs"])
+    status = ["STATUS", *["PROBES"] * probes]
+    headings = ["NAME", "BACKEND", *hardware, "PRICE", *status, "SUBMITTED", *["ERROR"] * verbose]
+    return text.table(headings, (row for run in runs for row in _rows(run, verbose, probes)))
 
 
-def _rows(run: Run, verbose: bool) -> Iterator[list[str]]:
+def _rows(run: Run, verbose: bool, probes: bool) -> Iterator[list[str]]:
     def row(name: str, job: JobSubmission | None, status: str, error: str | None) -> list[str]:
         cells = [
             name,
             *_placement(job, verbose),
             text.Status(status),
-            text.ago(run["submitted_at"]),
+            *[_probes(job)] * probes,
+            text.ago(job["submitted_at"] if job and run["service"] else run["submitted_at"]),
         ]
         return [*cells, error or ""] if verbose else cells
 
     name, latest = run["run_spec"]["run_name"], run["latest_job_submission"]
+    if run["service"]:
+        yield row(name, None, _service_status(run), run["error"])
+        for label, replica in _replicas(run, verbose):
+            is_unready = replica["status"] == "running" and not replica["is_serving"]
+            status = "not ready" if is_unready else replica["status_message"]
+            yield row(label, replica, status, replica["error"])
+        return
     if latest and len(run["jobs"]) == 1 and run["status"] != "pending":
         was_stopped_later = run["status"] == "terminated" and latest["status"] in ("failed", "done")
         status = "stopped" if was_stopped_later else latest["status_message"]
@@ -61,6 +71,33 @@ def _rows(run: Run, verbose: bool) -> Iterator[list[str]]:
         latest = job["job_submissions"][-1]
         label = f"  job={job['job_spec']['job_num']}"
         yield row(label, latest, latest["status_message"], latest["error"])
+
+
+def _service_status(run: Run) -> str:
+    service, status = run["service"], run["status_message"]
+    assert service is not None
+    if status != "running":
+        return status
+    return f"{status} ({service['replicas_ready']}/{service['replicas_wanted']} ready)"
+
+
+def _replicas(run: Run, verbose: bool) -> Iterator[tuple[str, JobSubmission]]:
+    """Those that were only scaled down or stopped are of no interest."""
+    for job in run["jobs"]:
+        spec, latest = job["job_spec"], job["job_submissions"][-1]
+        if latest["status"] not in FINISHED or (latest["error"] and (verbose or run["error"])):
+            has_groups = run["run_spec"]["configuration"]["groups"]
+            group = f"group={spec['replica_group']} " if has_groups else ""
+            is_outdated = latest["deployment_num"] != run["deployment_num"] and not latest["error"]
+            yield f"  {group}replica={spec['replica_num']}{' (outdated)' * is_outdated}", latest
+
+
+def _probes(job: JobSubmission | None) -> str:
+    return (
+        " ".join("ok" if each["success_streak"] else "failing" for each in job["probes"])
+        if job
+        else ""
+    )
 
 
 def _placement(job: JobSubmission | None, verbose: bool) -> list[str]:
@@ -77,14 +114,24 @@ def _placement(job: JobSubmission | None, verbose: bool) -> list[str]:
 
 def _footnote(runs: Sequence[Run]) -> Iterator[str]:
     for run in runs:
-        latest = (
-            job["job_submissions"][-1] for job in run["jobs"] if run["status"] == "provisioning"
-        )
+        latest = (job["job_submissions"][-1] for job in run["jobs"])
+        latest = (each for each in latest if each["status"] == "provisioning")
         for message in dict.fromkeys(
             filter(None, (each["termination_reason_message"] for each in latest))
         ):
             yield text.printable(f"{run['run_spec']['run_name']}: {message}")
-    waiting = [run["run_spec"]["run_name"] for run in runs if run["status"] == "submitted"]
+        if (
+            run["service"]
+            and run["service"]["rollout"] == "failed"
+            and run["status"] not in FINISHED
+        ):
+            name = run["run_spec"]["run_name"]
+            yield f'\nThe last update of "{name}" failed. To see why: moorage why {name}'
+    waiting = [
+        run["run_spec"]["run_name"]
+        for run in runs
+        if any(job["job_submissions"][-1]["status"] == "submitted" for job in run["jobs"])
+    ]
     if len(waiting) == 1:
         yield f"\n1 run is waiting. To see why: moorage why {waiting[0]}"
     elif waiting:

@@ -7,6 +7,7 @@ from uuid import UUID
 import click
 
 from moorage.cli import options, text
+from moorage.cli.service_status import await_readiness
 from moorage.client.api import Api
 from moorage.client.follow import wait_until_finished
 from moorage.wire.runs import FINISHED
@@ -37,11 +38,17 @@ def stop(name: str, abort: bool, yes: bool, project: str | None) -> None:
 
 @click.command()
 @options.run_name
+@click.option("--ready", is_flag=True, help="Wait for a service to serve what was last applied.")
 @options.project
-def wait(name: str, project: str | None) -> None:
+def wait(name: str, ready: bool, project: str | None) -> None:
     """Wait for a run to end. Exits with 0 if it is done, else with 1."""
     api = Api.from_settings(project)
-    run = wait_until_finished(api, api.get_run(name))
+    run = api.get_run(name)
+    if ready and not run["service"]:
+        raise click.UsageError(f'--ready is for services, and "{name}" is none.')
+    if ready:
+        sys.exit(not await_readiness(api, run, click.echo))
+    run = wait_until_finished(api, run)
     answer = api.why(run_id=run["id"])
     click.echo(text.reasons(answer, answer["last_output"]))
     sys.exit(run["status"] != "done")
@@ -52,7 +59,7 @@ def wait(name: str, project: str | None) -> None:
 @options.as_json
 @options.project
 def why(name: str, as_json: bool, project: str | None) -> None:
-    """Say why a run waits, or why it failed."""
+    """Say why a run waits, or why it failed, or how a service is doing."""
     answer = Api.from_settings(project).why(name)
     click.echo(text.as_json(answer) if as_json else text.reasons(answer, answer["last_output"]))
 

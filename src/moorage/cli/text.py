@@ -20,6 +20,7 @@ _COLOURS = {
         "pulling",
         "terminating",
         "busy",
+        "not ready",
     ),
     "red": ("failed", "error", "no capacity", "no fleets", "out of memory", "unreachable", "unfit"),
 }
@@ -121,5 +122,5 @@ def local_time(time: str) -> str:
 
 
 def _styled(cell: str) -> str:
-    colour = _COLOUR_OF.get(cell) if isinstance(cell, Status) else None
+    colour = _COLOUR_OF.get(cell.partition(" (")[0]) if isinstance(cell, Status) else None
     return click.style(cell, fg=colour) if colour else printable(cell)

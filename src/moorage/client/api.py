@@ -27,7 +27,7 @@ _CHUNK_BYTES = 1024**2
 class Api:
     def __init__(self, connection: Connection, project: str) -> None:
         self.project = project
-        self._connection = connection
+        self.connection = connection
         self._prefix = f"/api/project/{_in_path(project)}/"
 
     @classmethod
@@ -76,7 +76,7 @@ class Api:
         """Pieces of a job's output, each with the offset that follows it."""
         query = {"job_submission_id": submission_id, "offset": offset, "start_time": since}
         path = f"{self._prefix}logs/stream"
-        with self._connection.open(path, query | {"follow": follow}) as response:
+        with self.connection.open(path, query | {"follow": follow}) as response:
             offset = int(response.headers[OFFSET_HEADER])
             while data := response.read1(_CHUNK_BYTES):
                 offset += len(data)
@@ -133,9 +133,10 @@ class Api:
     def delete_secret(self, name: str) -> None:
         self._post("secrets/delete", secrets_names=[name])
 
-    def get_metrics(self, run_name: str, job_num: int) -> JobMetrics:
-        path = f"{self._prefix}metrics/job/{_in_path(run_name)}?job_num={job_num}"
-        return cast(JobMetrics, self._connection.get(path))
+    def get_metrics(self, run_name: str, replica_num: int, job_num: int) -> JobMetrics:
+        query = f"replica_num={replica_num}&job_num={job_num}"
+        path = f"{self._prefix}metrics/job/{_in_path(run_name)}?{query}"
+        return cast(JobMetrics, self.connection.get(path))
 
     def list_events(self, query: dict[str, Any], limit: int | None = None) -> Iterator[Event]:
         cursor = {"prev_recorded_at": "recorded_at", "prev_id": "id"}
@@ -149,13 +150,13 @@ class Api:
 
     def upload_code(self, repo_id: str, patch: bytes) -> None:
         query = urlencode({"repo_id": repo_id})
-        self._connection.upload(f"{self._prefix}repos/upload_code?{query}", patch)
+        self.connection.upload(f"{self._prefix}repos/upload_code?{query}", patch)
 
     def upload_archive(self, tar: bytes) -> Archive:
-        return cast(Archive, self._connection.upload("/api/files/upload_archive", tar))
+        return cast(Archive, self.connection.upload("/api/files/upload_archive", tar))
 
     def _post(self, route: str, **body: object) -> Any:
-        return self._connection.post(self._prefix + route, body)
+        return self.connection.post(self._prefix + route, body)
 
     def _pages(
         self, path: str, query: dict[str, Any], cursor: dict[str, str], limit: int | None
@@ -163,7 +164,7 @@ class Api:
         """`cursor` names the field of the last row that each parameter takes."""
         left = float("inf") if limit is None else limit
         while (size := int(min(left, _PAGE_SIZE))) > 0:
-            rows = self._connection.post(path, query | {"limit": size})
+            rows = self.connection.post(path, query | {"limit": size})
             yield from rows
             if len(rows) < size:
                 return

@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlsplit
 
@@ -25,6 +26,15 @@ class Connection:
         self._login = login
         # The embedded server is no stand-in for one that was run by hand and has gone.
         self._may_start_server = True
+
+    @property
+    def url(self) -> str:
+        return (self._login or self._login_at_home()).url.rstrip("/")
+
+    @property
+    def token_file(self) -> Path | None:
+        """Where the token is kept, if that is with a server of this home."""
+        return None if self._login else self._home.token
 
     def get(self, path: str) -> Any:
         with self._request(path, None, "application/json") as response:

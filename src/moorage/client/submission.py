@@ -91,6 +91,12 @@ def _interpolate(data: dict[str, Any], arguments: Sequence[str], problems: Probl
             shell = {name: escape(value) for name, value in os.environ.items()}
             data["registry_auth"][field] = interpolate(text, {"env": shell}, keep=["secrets"])
 
+    for index, probe in enumerate(data.get("probes") or ()):
+        texts = [(probe, "url"), (probe, "body"), *((each, "value") for each in probe["headers"])]
+        with problems.blaming("probes", index):
+            for owner, field in texts:
+                owner[field] = owner[field] and interpolate(owner[field], {"env": os.environ})
+
 
 def _with_arguments(command: str, arguments: Sequence[str]) -> str:
     values = {"run": {"args": shlex.join(arguments)}}

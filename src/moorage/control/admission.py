@@ -1,11 +1,13 @@
 """What a run must satisfy before it is planned: every field takes effect, or is refused by name."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from moorage.control.runs import Caller
 from moorage.control.secrets import text_problems
+from moorage.control.service_admission import service_problems
 from moorage.control.state import State
 from moorage.model.job import MAX_NODES, container_fields
+from moorage.model.replicas import MAX_REPLICAS, bounds_of, groups_of
 from moorage.model.run_spec import RunSpec
 from moorage.model.volume import VolumeStatus, names_in
 from moorage.placement.request import is_selected
@@ -14,9 +16,12 @@ from moorage.spec.errors import FieldPath, Problem, SpecError, did_you_mean, eit
 from moorage.spec.mounts import VolumeMount
 from moorage.spec.profiles import with_profile
 from moorage.spec.resources import Resources
+from moorage.spec.service import Service
 from moorage.spec.submission import default_image_problems, submission_problems
 from moorage.spec.task import Task
 from moorage.store.uploads import Uploads, upload_id
+
+Runnable = Task | Service
 
 _UNSUPPORTED = {
     "ports": "forwarding ports is not supported yet",
@@ -37,14 +42,15 @@ def effective(spec: RunSpec) -> RunSpec:
 
 def admit(state: State, uploads: Uploads, caller: Caller, spec: RunSpec, *, planning: bool) -> None:
     """Raise `SpecError` with all that stands in the way of an effective spec."""
-    task = _as_task(spec)
+    run = _runnable(spec)
     problems = [
-        *submission_problems(task),
-        *_unsupported(task),
-        *text_problems(_texts(task), state, caller.project.id),
-        *_place_problems(state, caller, task),
-        *_volume_problems(state, caller, task),
-        *_runtime_problems(state, caller, task),
+        *submission_problems(run),
+        *(service_problems(run) if isinstance(run, Service) else ()),
+        *_unsupported(run),
+        *text_problems(_texts(run), state, caller.project.id),
+        *_place_problems(state, caller, run),
+        *_volume_problems(state, caller, run),
+        *_runtime_problems(state, caller, run),
         *_content_problems(state, uploads, caller, spec, planning=planning),
     ]
     if problems:
@@ -53,32 +59,37 @@ def admit(state: State, uploads: Uploads, caller: Caller, spec: RunSpec, *, plan
 
 def admit_listing(state: State, caller: Caller, spec: RunSpec) -> None:
     """Nothing runs for a listing of offers, so only what selects them matters."""
-    if problems := list(_place_problems(state, caller, _as_task(spec))):
+    if problems := list(_place_problems(state, caller, _runnable(spec))):
         raise SpecError(problems)
 
 
-def _as_task(spec: RunSpec) -> Task:
-    if not isinstance(spec.configuration, Task):
-        message = f'"{spec.configuration.type}" is not supported yet; only tasks run'
+def _runnable(spec: RunSpec) -> Runnable:
+    if not isinstance(spec.configuration, Task | Service):
+        message = f'"{spec.configuration.type}" is not supported yet; only tasks and services run'
         raise SpecError([Problem(("type",), message)])
     return spec.configuration
 
 
-def _unsupported(task: Task) -> Iterator[Problem]:
+def _unsupported(run: Runnable) -> Iterator[Problem]:
     for field, reason in _UNSUPPORTED.items():
-        if getattr(task, field) and getattr(task, field) != Task.model_fields[field].default:
+        if getattr(run, field, None) and getattr(run, field) != Task.model_fields[field].default:
             yield Problem((field,), reason)
-    if task.groups and _is_stated(task.resources):
+    if run.groups and _is_stated(run.resources):
         yield Problem(("resources",), "groups don't inherit it; put it in each group")
-    if task.entrypoint and not task.image and (task.python or task.docker):
+    if any(
+        each.entrypoint and not each.image and (each.python or each.docker)
+        for each in _variants(run)
+    ):
         yield Problem(
             ("entrypoint",),
             'it takes the place of the shell that would set up "python" or "docker"',
         )
-    if task.utilization_policy and not any(
-        job.resources.wants_gpus for job in task.groups or (task,)
-    ):
+    if run.utilization_policy and not any(job.resources.wants_gpus for job in run.groups or (run,)):
         yield Problem(("utilization_policy",), 'it watches GPUs, and "resources" asks for none')
+
+
+def _variants(run: Runnable) -> Iterable[Runnable]:
+    return groups_of(run).values() if isinstance(run, Service) else (run,)
 
 
 def _is_stated(resources: Resources) -> bool:
@@ -89,15 +100,15 @@ def _is_stated(resources: Resources) -> bool:
     return resources.model_copy(update={"cpu": cpu, "gpu": gpu}) != default
 
 
-def _texts(task: Task) -> Iterator[tuple[FieldPath, str | FromEnvironment]]:
-    yield from ((("env", name), value) for name, value in task.env.items())
-    yield from ((("registry_auth", field), text) for field, text in task.registry_auth or ())
+def _texts(run: Runnable) -> Iterator[tuple[FieldPath, str | FromEnvironment]]:
+    yield from ((("env", name), value) for name, value in run.env.items())
+    yield from ((("registry_auth", field), text) for field, text in run.registry_auth or ())
 
 
-def _volume_problems(state: State, caller: Caller, task: Task) -> Iterator[Problem]:
-    jobs = min(sum(task.group_sizes), MAX_NODES)
+def _volume_problems(state: State, caller: Caller, run: Runnable) -> Iterator[Problem]:
+    jobs = min(sum(run.group_sizes), MAX_NODES) if isinstance(run, Task) else 1
     regions = set()
-    for index, mount in enumerate(task.volumes):
+    for index, mount in enumerate(run.volumes):
         for job_num in range(jobs if isinstance(mount, VolumeMount) else 0):
             assert isinstance(mount, VolumeMount)
             try:
@@ -116,48 +127,54 @@ def _volume_problems(state: State, caller: Caller, task: Task) -> Iterator[Probl
         yield Problem(("volumes",), "they are in different clusters, and a run is in one")
 
 
-def _runtime_problems(state: State, caller: Caller, task: Task) -> Iterator[Problem]:
+def _runtime_problems(state: State, caller: Caller, run: Runnable) -> Iterator[Problem]:
     """Refuse by name what none of the fleets that it may use could give it."""
-    named = {fleet.name for fleet in task.fleets or ()}
+    named = {fleet.name for fleet in run.fleets or ()}
     fleets = [f for f in state.fleets_of(caller.project.id) if not named or f.name in named]
     if not fleets:
         return
     if not any(fleet.runs_processes for fleet in fleets):
-        yield from default_image_problems(task)
-    elif all(fleet.runs_processes for fleet in fleets) and not task.has_image:
-        for field in container_fields(task):
+        yield from default_image_problems(run)
+    elif all(fleet.runs_processes for fleet in fleets):
+        bare = (each for each in _variants(run) if not each.has_image)
+        for field in dict.fromkeys(field for each in bare for field in container_fields(each)):
             path = ("resources", field) if field == "shm_size" else (field,)
             yield Problem(path, 'needs "image": without it the job runs as a plain process')
 
 
-def _place_problems(state: State, caller: Caller, task: Task) -> Iterator[Problem]:
+def _place_problems(state: State, caller: Caller, run: Runnable) -> Iterator[Problem]:
     present = ["remote", *{cluster.backend for cluster in state.inventory.clusters.values()}]
-    if task.backends is not None and not set(present) & set(task.backends):
-        wanted = either(task.backends) if task.backends else "such"
+    if run.backends is not None and not set(present) & set(run.backends):
+        wanted = either(run.backends) if run.backends else "such"
         message = f"this server has no {wanted} backend, only {either(map(show, present))}"
         yield Problem(("backends",), message)
-    if sum(task.group_sizes) > MAX_NODES:
-        yield Problem(("groups" if task.groups else "nodes",), f"at most {MAX_NODES} nodes")
-    yield from _instance_problems(state, caller, task)
-    if task.fleets is None:
+    if isinstance(run, Service):
+        if sum(bounds_of(group)[1] for group in groups_of(run).values()) > MAX_REPLICAS:
+            yield Problem(
+                ("groups" if run.groups else "replicas",), f"at most {MAX_REPLICAS} replicas"
+            )
+    elif sum(run.group_sizes) > MAX_NODES:
+        yield Problem(("groups" if run.groups else "nodes",), f"at most {MAX_NODES} nodes")
+    yield from _instance_problems(state, caller, run)
+    if run.fleets is None:
         return
     names = [fleet.name for fleet in state.fleets_of(caller.project.id)]
-    for index, fleet in enumerate(task.fleets):
+    for index, fleet in enumerate(run.fleets):
         if fleet.project not in (None, caller.project.name):
             yield Problem(("fleets", index), "fleets of other projects cannot be used")
-    if not any(fleet.name in names for fleet in task.fleets):
+    if not any(fleet.name in names for fleet in run.fleets):
         existing = f" The project has {either(map(show, names))}." if names else ""
-        if not task.fleets:
+        if not run.fleets:
             yield Problem(("fleets",), "may not be empty")
-        for index, fleet in enumerate(task.fleets):
+        for index, fleet in enumerate(run.fleets):
             advice = did_you_mean(fleet.name, names) or existing
             yield Problem(("fleets", index), f"there is no fleet {show(fleet.name)}.{advice}")
 
 
-def _instance_problems(state: State, caller: Caller, task: Task) -> Iterator[Problem]:
-    fleets = state.fleets_of(caller.project.id) if task.instances else []
+def _instance_problems(state: State, caller: Caller, run: Runnable) -> Iterator[Problem]:
+    fleets = state.fleets_of(caller.project.id) if run.instances else []
     known = [(host.instance, fleet) for fleet in fleets for host in state.hosts_of(fleet.id)]
-    for index, selector in enumerate(task.instances or ()):
+    for index, selector in enumerate(run.instances or ()):
         if not any(is_selected(selector, instance, fleet) for instance, fleet in known):
             names = (instance.name for instance, _ in known)
             advice = did_you_mean(getattr(selector, "name", ""), names) or " See: moorage fleet"

@@ -1,8 +1,9 @@
 """Waking whoever cares about a change."""
 
 import asyncio
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Coroutine, Hashable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 
 
 class Listener:
@@ -41,3 +42,19 @@ class Bell:
                 self._listeners[topic].remove(listener)
                 if not self._listeners[topic]:
                     del self._listeners[topic]
+
+
+async def tend_each(
+    listener: Listener,
+    current: Callable[[], Iterable[str] | None],
+    tend: Callable[[str], Coroutine[Any, Any, None]],
+) -> None:
+    """Give each id that appears a task. Once `current` gives None, wait for those that are left."""
+    known: dict[str, None] = {}
+    async with asyncio.TaskGroup() as tasks:
+        while (ids := current()) is not None:
+            before, known = known, dict.fromkeys(ids)
+            for each in known:
+                if each not in before:
+                    tasks.create_task(tend(each))
+            await listener.wait()

@@ -8,11 +8,13 @@ from contextlib import AbstractAsyncContextManager, aclosing
 from moorage.backends.cluster import Cluster, NodeNews, VolumeOrder, VolumeRefused
 from moorage.backends.executor import Unreachable
 from moorage.control import lifecycle, pods, volumes
+from moorage.control.bell import tend_each
 from moorage.control.control import Control
 from moorage.control.driver import Driver, end_stray, first_error, raise_when_broken
 from moorage.control.writer import CLUSTERS, NEW_INSTANCE, VOLUMES
 from moorage.model.attempt import Attempt, AttemptReason
 from moorage.model.hardware import GIB
+from moorage.model.units import sentence_case
 from moorage.model.volume import Volume, VolumeStatus
 from moorage.placement.cluster_survey import ClusterSurvey
 from moorage.placement.clusters import ClusterView
@@ -86,7 +88,7 @@ class ClusterLink:
         now = asyncio.get_running_loop().time()
         self._down_since = now if self._down_since is None else self._down_since
         if fault != self._view.fault:
-            logger.warning("%s: %s", self._view.name.capitalize(), fault)
+            logger.warning("%s: %s", sentence_case(self._view.name), fault)
         self._view.fault = fault
         self._control.writer.reconsider()
         self._control.writer.bell.ring(CLUSTERS)
@@ -99,23 +101,18 @@ class ClusterLink:
                     )
 
     async def _drive_attempts(self, cluster: Cluster) -> None:
-        async def drive(attempt: Attempt) -> None:
-            driver = Driver(attempt, cluster.executor, self._control)
+        async def drive(driver: Driver) -> None:
             await driver.run()
             if driver.has_seen_start:
                 # What it has given back may be what a quota, which we can't see, was short of.
                 await self._ask_again(lambda ticket, awaits_room: not awaits_room)
 
-        driven: set[str] = set()
-        async with asyncio.TaskGroup() as tasks:
-            with self._control.writer.bell.listen(NEW_INSTANCE) as arrivals:
-                while True:
-                    current = self._attempts()
-                    for attempt in current:
-                        if attempt.id not in driven:
-                            tasks.create_task(drive(attempt))
-                    driven = {attempt.id for attempt in current}
-                    await arrivals.wait()
+        with self._control.writer.bell.listen(NEW_INSTANCE) as arrivals:
+            await tend_each(
+                arrivals,
+                lambda: (attempt.id for attempt in self._attempts()),
+                lambda attempt_id: drive(Driver(attempt_id, cluster.executor, self._control)),
+            )
 
     def _attempts(self) -> list[Attempt]:
         return [
@@ -131,7 +128,9 @@ class ClusterLink:
             for refusal in ticket.request.refusals:
                 if refusal.place == self._view.name and is_worth_it(ticket, refusal.awaits_room):
                     await self._write(pods.ask_again, ticket.run_id, refusal.place)
-                    if self._state.queue.get(ticket.run_id) is None:
+                    if all(
+                        each.id != ticket.id for each in self._state.queue.of_run(ticket.run_id)
+                    ):
                         return
 
     def _seems_to_fit(self, ticket: Ticket) -> bool:

@@ -26,7 +26,7 @@ _MAKE_VENV = (
 def container_for(attempt: Attempt, job: Job, control: Control, secrets: Opened) -> Container:
     assert attempt.seat is not None
     run = control.state.runs[attempt.run_id]
-    configuration, share, resources = run.spec.configuration, attempt.seat.share, job.resources
+    configuration, share, resources = job.configuration, attempt.seat.share, job.resources
     cpu_millis: int | None = max(share.cpu_millis, 1000)
     memory_bytes: int | None = share.memory_bytes
     is_local = control.state.instances[attempt.seat.instance_id].division == "per-device"
@@ -35,7 +35,7 @@ def container_for(attempt: Attempt, job: Job, control: Control, secrets: Opened)
         cpu_millis = resources.cpu.count.max and resources.cpu.count.max * 1000
         memory_bytes = _bytes(resources.memory.max)
     auth = configuration.registry_auth
-    is_gang = len(control.state.attempts_of(run)) > 1
+    is_gang = run.serving is None and len(control.state.gang_of(attempt)) > 1
     return Container(
         image=image_of(configuration, control.policy),
         registry_login=(
@@ -50,20 +50,20 @@ def container_for(attempt: Attempt, job: Job, control: Control, secrets: Opened)
             for mount in configuration.volumes
             if isinstance(mount, InstanceMount)
         ),
-        volumes=tuple(_volumes(run, attempt.job_num, control.state)),
+        volumes=tuple(_volumes(run, job, control.state)),
         cpu_millis=cpu_millis or None,
         memory_bytes=memory_bytes,
         shm_bytes=_bytes(resources.shm_size),
         # Jobs that share a host would fight over ports such as torchrun's.
-        host_network=is_local or share.blocks == share.total_blocks,
+        host_network=run.serving is None if is_local else share.blocks == share.total_blocks,
         peer_key=_key_pair(control.store.vault.derive(f"peers of {run.id}")) if is_gang else None,
     )
 
 
-def _volumes(run: Run, job_num: int, state: State) -> Iterator[VolumeMount]:
-    for mount in run.spec.configuration.volumes:
+def _volumes(run: Run, job: Job, state: State) -> Iterator[VolumeMount]:
+    for mount in job.configuration.volumes:
         if not isinstance(mount, InstanceMount):
-            if (volume := state.volume_for(run.project_id, mount, job_num)) is None:
+            if (volume := state.volume_for(run.project_id, mount, job.job_num)) is None:
                 raise ValueError(f"the volume for {mount.path} is gone")
             yield VolumeMount(volume.claim_name, mount.path, volume.configuration.read_only)
 

@@ -11,6 +11,7 @@ from moorage.control.errors import NotFound
 from moorage.control.policy import Policy
 from moorage.control.runs import Caller
 from moorage.control.state import State
+from moorage.control.traffic import Traffic
 from moorage.control.vitals import Vitals
 from moorage.control.writer import Writer
 from moorage.spec.errors import did_you_mean, show
@@ -25,11 +26,13 @@ class Control:
     store: Store
     policy: Policy
     vitals: Vitals
+    traffic: Traffic
 
     @classmethod
     async def load(cls, store: Store, clock: Clock, policy: Policy) -> Self:
         state = State(await store.database.read(queries.live_rows))
-        return cls(Writer(state, store.database, clock), store, policy, Vitals())
+        writer = Writer(state, store.database, clock)
+        return cls(writer, store, policy, Vitals(), Traffic(state, writer.bell, policy))
 
     @property
     def state(self) -> State:

@@ -1,62 +1,89 @@
 """The scheduling cycle, which ends every transaction."""
 
 from dataclasses import replace
+from datetime import timedelta
 
-from moorage.control import lifecycle
+from moorage.control import deployments, lifecycle, services
+from moorage.control.progress import move, stop_jobs
 from moorage.control.transaction import Transaction
+from moorage.model.attempt import AttemptReason
 from moorage.model.retry import LONGEST_WAIT
-from moorage.model.run import Run, RunReason, RunStatus
+from moorage.model.run import Run, RunReason
 from moorage.placement.explain import explain
-from moorage.placement.outcomes import Blocked
+from moorage.placement.outcomes import Verdict
 from moorage.placement.queue import Cycle, schedule
+
+_ROLLOUT_REPRIEVE = timedelta(seconds=30)
 
 
 def advance(tx: Transaction) -> Cycle:
     """Submit what is due, place what fits, and fail what can wait no longer."""
     state, now = tx.state, tx.clock.now()
     for run in state.due_by(now):
-        if run.status is RunStatus.PENDING:
-            lifecycle.begin_try(tx, run)
-        elif run.refusals_end_at and run.refusals_end_at <= now:
+        if run.due_at and run.due_at <= now:
+            run = lifecycle.begin_try(tx, run)
+        if run.refusals_end_at and run.refusals_end_at <= now:
             tx.replace(run, run.without_refusals())
 
     while True:
         cycle = schedule(state.inventory, state.queue)
-        for run_id, placed in cycle.placed.items():
-            lifecycle.seat(tx, state.runs[run_id], placed)
+        for ticket_id, placed in cycle.placed.items():
+            lifecycle.seat(tx, ticket_id, placed)
         for run_id, blocked in cycle.refused.items():
             explanation = explain(blocked, state.run_names_on_clusters(), waits=False)
             lifecycle.turn_away(tx, state.runs[run_id], RunReason.JOB_FAILED, explanation)
 
-        overdue = [
-            (run, holdup)
-            for run in state.due_by(now)
-            if (ticket := state.queue.get(run.id)) and (holdup := cycle.holdup(ticket))
-        ]
-        if not overdue and not _pass_refusals_down(tx, cycle):
-            return cycle
+        overdue = state.due_by(now)
         # What these runs were keeping goes to others in the next round.
-        for run, blocked in overdue:
-            _end_of_patience(tx, run, blocked)
+        for run in overdue:
+            (_check_rollout if run.places_singly else _end_of_patience)(tx, run, cycle)
+        if not (overdue or _free_a_port(tx, cycle) or _pass_refusals_down(tx, cycle)):
+            return cycle
 
 
 def _pass_refusals_down(tx: Transaction, cycle: Cycle) -> bool:
     """Runs that were held behind a refused one keep its refusal, and so are woken in turn."""
-    held = [
-        (tx.state.runs[ticket.run_id], blocked.request.refusals)
+    held = {
+        ticket.run_id: blocked.request.refusals
         for request, blocked in cycle.lines.items()
         if blocked.request.refusals != request.refusals
         for ticket in tx.state.queue.lines.get(request, ())
-    ]
-    for run, refusals in held:
-        tx.replace(
-            run, replace(run, refusals=refusals, refusals_end_at=tx.clock.now() + LONGEST_WAIT)
-        )
+    }
+    for run_id, refusals in held.items():
+        run, until = tx.state.runs[run_id], tx.clock.now() + LONGEST_WAIT
+        tx.replace(run, replace(run, refusals=refusals, refusals_end_at=until))
     return bool(held)
 
 
-def _end_of_patience(tx: Transaction, run: Run, blocked: Blocked) -> None:
+def _free_a_port(tx: Transaction, cycle: Cycle) -> bool:
+    """Stop, then start, where an update can go no other way."""
+    lines = (tx.state.queue.lines.get(r, ()) for r in cycle.lines if r.port and r.is_later_replica)
+    for ticket in (ticket for line in lines for ticket in line):
+        if rival := deployments.rival_for_port(tx.state, ticket):
+            stop_jobs(tx, [rival], AttemptReason.SCALED_DOWN)
+            services.settle(tx, tx.state.runs[ticket.run_id])
+            return True
+    return False
+
+
+def _check_rollout(tx: Transaction, run: Run, cycle: Cycle) -> None:
+    for ticket in tx.state.queue.of_run(run.id):
+        if (blocked := cycle.holdup(ticket)) and blocked.verdict is not Verdict.RELEASING:
+            replica = tx.state.attempts[ticket.id]
+            explanation = explain(blocked, tx.state.run_names_on_clusters(), waits=True)
+            ended = replica.ended(AttemptReason.NO_CAPACITY, tx.clock.now(), explanation.as_text())
+            move(tx, replica, ended)
+            services.settle(tx, deployments.roll_back(tx, run, ended))
+            return
+    # Its replica has a place or is about to, though that may yet refuse it.
+    tx.replace(run, run.with_serving(room_deadline=tx.clock.now() + _ROLLOUT_REPRIEVE))
+
+
+def _end_of_patience(tx: Transaction, run: Run, cycle: Cycle) -> None:
     assert run.retry is not None, "only `retry` sets a deadline on waiting"
+    (ticket,) = tx.state.queue.of_run(run.id)
+    blocked = cycle.holdup(ticket)
+    assert blocked is not None
     if blocked.is_queued and not run.retry.duration_is_stated:
         # Without `retry` it would keep its place in this queue, so it does with it.
         tx.replace(run, replace(run, gives_up_at=tx.clock.now() + run.retry.duration))

@@ -23,9 +23,9 @@ from moorage.control.bell import Listener
 from moorage.control.control import Control
 from moorage.control.launches import launch_for
 from moorage.control.secrets import Opened
+from moorage.control.traffic import drained_topic
 from moorage.model.attempt import Attempt, AttemptReason, AttemptStatus
 from moorage.model.gang import may_start
-from moorage.model.job import jobs_of
 from moorage.store.errors import StoreError
 
 logger = logging.getLogger(__name__)
@@ -63,7 +63,8 @@ def first_error(error: BaseException) -> BaseException:
 class Driver:
     """Every step may be repeated, so a driver can take over at any point from one that died."""
 
-    def __init__(self, attempt: Attempt, executor: Launcher, control: Control) -> None:
+    def __init__(self, attempt_id: str, executor: Launcher, control: Control) -> None:
+        self._first_seen = attempt = control.state.attempts[attempt_id]
         self._id = attempt.id
         self._run_id = attempt.run_id
         self._executor = executor
@@ -77,7 +78,10 @@ class Driver:
 
     async def run(self) -> None:
         # Its run is saved whenever one of the run's attempts changes.
-        with self._control.writer.bell.listen(self._run_id) as changes:
+        with (
+            self._control.writer.bell.listen(self._run_id) as changes,
+            self._control.traffic.through(self._executor, self._first_seen),
+        ):
             await self._instruct()
             async with asyncio.TaskGroup() as tasks:
                 steering = tasks.create_task(self._steer(changes))
@@ -92,6 +96,7 @@ class Driver:
             await self._instruct()
 
     async def _instruct(self) -> None:
+        await self._drain()
         state = self._control.state
         attempt = state.attempts.get(self._id)
         if attempt is None or attempt.is_finished:
@@ -100,13 +105,32 @@ class Driver:
             await self._executor.stop(self._id, self._grace_seconds(attempt))
         elif attempt.is_ready and not self._has_released:
             run = state.runs[self._run_id]
-            if may_start(attempt, state.attempts_of(run), run):
+            if may_start(attempt, state.gang_of(attempt), run):
                 self._has_released = True
                 await self._hand_over(attempt, partial(self._executor.release, self._id))
         elif attempt.status is AttemptStatus.PROVISIONING and not (
             attempt.is_ready or self._has_launched
         ):
             await self._hand_over(attempt, self._executor.start)
+
+    async def _drain(self) -> None:
+        """A replica that is no longer needed first finishes its requests, for `stop_duration`."""
+        state, bell = self._control.state, self._control.writer.bell
+
+        def is_draining() -> bool:
+            attempt, run = state.attempts.get(self._id), state.runs.get(self._run_id)
+            is_spare = attempt is not None and attempt.reason is AttemptReason.SCALED_DOWN
+            is_in_use = self._control.traffic.open_requests(self._id) > 0
+            return is_spare and is_in_use and run is not None and run.reason is None
+
+        if is_draining():
+            with (
+                bell.listen(self._run_id, drained_topic(self._id)) as changes,
+                suppress(TimeoutError),
+            ):
+                async with asyncio.timeout(self._grace_seconds(state.attempts[self._id])):
+                    while is_draining():
+                        await changes.wait()
 
     async def _hand_over(self, attempt: Attempt, call: Callable[[Launch], Awaitable[None]]) -> None:
         self._has_launched = True
@@ -124,7 +148,7 @@ class Driver:
         if attempt.reason is AttemptReason.ABORTED:
             return 0
         run = self._control.state.runs[self._run_id]
-        return jobs_of(run.spec)[attempt.job_num].stop_duration_seconds
+        return run.job_of(attempt).stop_duration_seconds
 
     async def _record_until_saved(self) -> None:
         """The host keeps everything until we say so, so a full disk here loses nothing."""
@@ -165,6 +189,7 @@ class Driver:
                             self._id,
                             fact.at,
                             _storable(fact.working_dir),
+                            fact.port,
                         )
                     case Ended():
                         await asyncio.to_thread(log.sync)

@@ -63,7 +63,7 @@ def doubt_all(tx: Transaction) -> None:
 def _doubt_readiness(tx: Transaction, instance: Instance) -> None:
     """Keep a gate shut until this host has said again that its node is ready."""
     for attempt in tx.state.attempts_on(instance.id):
-        if attempt.is_ready and is_behind_gate(tx.state.attempts_of(tx.state.runs[attempt.run_id])):
+        if attempt.is_ready and is_behind_gate(tx.state.gang_of(attempt)):
             tx.replace(attempt, replace(attempt, is_ready=False))
 
 

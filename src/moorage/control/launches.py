@@ -2,16 +2,19 @@
 
 from collections.abc import Sequence
 
-from moorage.backends.executor import Archive, Checkout, Launch, Peer
+from moorage.backends.executor import Archive, Checkout, Launch, Listening, Peer
 from moorage.control.containers import container_for, image_setup
 from moorage.control.control import Control
 from moorage.control.repos import access_to
 from moorage.control.secrets import Opened
 from moorage.control.state import State
 from moorage.model.attempt import Attempt
-from moorage.model.job import command_line, jobs_of
+from moorage.model.job import command_line
+from moorage.model.replicas import fixed_port, service_of
 from moorage.model.run import Run
+from moorage.model.run_spec import RunSpec
 from moorage.spec.interpolation import fill_addresses
+from moorage.spec.service import Service
 from moorage.spec.task import Task
 from moorage.store.store import Store
 from moorage.store.uploads import upload_id
@@ -22,31 +25,41 @@ def launch_for(attempt: Attempt, control: Control, secrets: Opened) -> Launch:
     assert attempt.seat is not None
     state, store, in_container = control.state, control.store, attempt.seat.in_container
     run = state.runs[attempt.run_id]
-    task = run.spec.configuration
-    assert isinstance(task, Task)
-    job = jobs_of(run.spec)[attempt.job_num]
-    seats = [each.seat for each in state.attempts_of(run) if each.seat]
+    spec, job, gang = run.spec_of(attempt), run.job_of(attempt), state.gang_of(attempt)
+    configuration = job.configuration
+    seats = [attempt.seat] if run.serving else [each.seat for each in gang if each.seat]
     peers = tuple(Peer(seat.internal_ip or "127.0.0.1", seat.gpu_count) for seat in seats)
-    addresses = _addresses(task, peers)
+    addresses = _addresses(configuration, peers) if isinstance(configuration, Task) else {}
     commands = [fill_addresses(command, addresses) for command in job.commands]
+    setup = image_setup(configuration) if in_container else ()
     fleet = state.fleets[state.instances[attempt.seat.instance_id].fleet_id]
-    env = fleet.configuration.env | task.env
+    listening = _listening(service_of(spec), in_container) if run.serving else None
+    ours = _run_variables(run, attempt, peers) | (
+        {"PORT": str(listening.port)} if listening else {}
+    )
+    env = fleet.configuration.env | configuration.env
     return Launch(
         attempt_id=attempt.id,
-        command=command_line(task, commands, image_setup(task) if in_container else ()),
-        env=_run_variables(run, attempt, peers) | {n: secrets.fill(v) for n, v in env.items()},
-        working_dir=task.working_dir,
+        command=command_line(configuration, commands, setup),
+        env=ours | {name: secrets.fill(value) for name, value in env.items()},
+        working_dir=configuration.working_dir,
         container=container_for(attempt, job, control, secrets) if in_container else None,
-        python=None if in_container else task.python,
+        python=None if in_container else configuration.python,
         gpus=state.gpus_of(attempt),
         demand=attempt.seat.demand,
         peers=peers,
-        checkout=_checkout(run, state, store) if run.spec.clones_repo else None,
-        archives=_archives(run, store),
+        checkout=_checkout(run, spec, state, store) if spec.clones_repo else None,
+        archives=_archives(run, spec, store),
         max_duration_seconds=job.max_duration_seconds,
         stop_duration_seconds=job.stop_duration_seconds,
-        gated=len(peers) > 1,
+        gated=len(gang) > 1,
+        listening=listening,
     )
+
+
+def _listening(service: Service, in_container: bool) -> Listening:
+    may_differ = not in_container and fixed_port(service) is None
+    return Listening(service.port.container_port, may_differ)
 
 
 def _addresses(task: Task, peers: Sequence[Peer]) -> dict[str, str]:
@@ -73,8 +86,8 @@ def _run_variables(run: Run, attempt: Attempt, peers: tuple[Peer, ...]) -> dict[
     }
 
 
-def _checkout(run: Run, state: State, store: Store) -> Checkout:
-    spec, data = run.spec, run.spec.repo_data
+def _checkout(run: Run, spec: RunSpec, state: State, store: Store) -> Checkout:
+    data = spec.repo_data
     assert data is not None
     access = access_to(state.repos[run.project_id, run.user_id, spec.repo_id or ""], store.vault)
     patch = spec.repo_code_hash
@@ -94,8 +107,7 @@ def _checkout(run: Run, state: State, store: Store) -> Checkout:
     )
 
 
-def _archives(run: Run, store: Store) -> tuple[Archive, ...]:
-    spec = run.spec
+def _archives(run: Run, spec: RunSpec, store: Store) -> tuple[Archive, ...]:
     archives = [Archive(store.uploads.path(run.user_id, a.id), a.path) for a in spec.file_archives]
     if spec.repo_code_hash and not spec.clones_repo:
         source = store.uploads.path(run.user_id, upload_id(spec.repo_code_hash))

@@ -7,6 +7,7 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontext
 
 from moorage.backends.executor import Executor, HostKeyChanged, SshLogin, Unreachable
 from moorage.control import instances, lifecycle
+from moorage.control.bell import tend_each
 from moorage.control.control import Control
 from moorage.control.driver import Driver, end_stray, first_error, raise_when_broken
 from moorage.control.monitor import watch_hardware, watch_usage
@@ -30,15 +31,13 @@ _LARGE_FLEET = 10
 
 
 async def keep_links(control: Control, connect: Connect) -> None:
-    dialer, linked = _Dialer(connect), set[str]()
-    async with asyncio.TaskGroup() as tasks:
-        with control.writer.bell.listen(NEW_INSTANCE) as arrivals:
-            while True:
-                for instance in control.state.instances.values():
-                    if instance.id not in linked and not instance.is_on_cluster:
-                        tasks.create_task(Link(instance.id, control, dialer).run())
-                linked = set(control.state.instances)
-                await arrivals.wait()
+    dialer, instances = _Dialer(connect), control.state.instances.values()
+    with control.writer.bell.listen(NEW_INSTANCE) as arrivals:
+        await tend_each(
+            arrivals,
+            lambda: (each.id for each in instances if not each.is_on_cluster),
+            lambda instance_id: Link(instance_id, control, dialer).run(),
+        )
 
 
 class _Dialer:
@@ -129,7 +128,11 @@ class Link:
         self._pause_seconds, self._down_since = _FIRST_PAUSE_SECONDS, None
 
     async def _serve(self, executor: Executor) -> None:
-        driven: set[str] = set()
+        def attempt_ids() -> list[str] | None:
+            if (instance := self._state.instances.get(self._id)) and instance.awaits_contact:
+                raise _StartOver
+            return [each.id for each in self._state.attempts_on(self._id)] if instance else None
+
         async with asyncio.TaskGroup() as tasks:
             watchers = [
                 tasks.create_task(raise_when_broken(executor)),
@@ -137,15 +140,9 @@ class Link:
                 tasks.create_task(watch_usage(self._id, executor, self._control)),
             ]
             with self._control.writer.bell.listen(self._id) as changes:
-                while instance := self._state.instances.get(self._id):
-                    if instance.awaits_contact:
-                        raise _StartOver
-                    current = self._state.attempts_on(self._id)
-                    for attempt in current:
-                        if attempt.id not in driven:
-                            tasks.create_task(Driver(attempt, executor, self._control).run())
-                    driven = {attempt.id for attempt in current}
-                    await changes.wait()
+                await tend_each(
+                    changes, attempt_ids, lambda each: Driver(each, executor, self._control).run()
+                )
             for watcher in watchers:
                 watcher.cancel()
 

@@ -6,13 +6,15 @@ from collections.abc import Mapping
 from moorage.control import lifecycle
 from moorage.control.cluster_links import ClusterLink, ConnectCluster
 from moorage.control.control import Control
+from moorage.control.keepers import keep_services
 from moorage.control.links import Connect, keep_links
+from moorage.control.probes import Ask
 from moorage.model.attempt import AttemptReason
 from moorage.placement.clusters import ClusterView
 
 
 async def run_control(
-    control: Control, connect: Connect, clusters: Mapping[ClusterView, ConnectCluster]
+    control: Control, connect: Connect, clusters: Mapping[ClusterView, ConnectCluster], ask: Ask
 ) -> None:
     """Commit, schedule and drive attempts, until cancelled. Jobs go on after that."""
     views = control.state.inventory.clusters
@@ -20,6 +22,7 @@ async def run_control(
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(control.writer.run())
         tasks.create_task(keep_links(control, connect))
+        tasks.create_task(keep_services(control, ask))
         for view, connect_cluster in clusters.items():
             tasks.create_task(ClusterLink(view, connect_cluster, control).run())
         for attempt in control.state.attempts_on_clusters():

@@ -3,12 +3,15 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from moorage.control import lifecycle, runs
+from moorage.control import deployments, lifecycle, runs
 from moorage.control.runs import Caller
 from moorage.control.state import State
 from moorage.control.transaction import Transaction
-from moorage.model.run import RunStatus
+from moorage.model.job import kinds_of
+from moorage.model.replicas import first_counts, service_of
+from moorage.model.run import Run, RunStatus
 from moorage.model.run_spec import RunSpec
+from moorage.model.serving import Scale
 from moorage.placement.listing import Offers, View
 from moorage.placement.offers import list_offers
 from moorage.placement.outcomes import Bar, Blocked, Placed, Verdict
@@ -20,12 +23,15 @@ from moorage.placement.request import request_for
 @dataclass(frozen=True, slots=True)
 class Plan:
     offers: tuple[Offers, ...]
-    """By job."""
+    """By node of a task, or by group of a service."""
     outcome: Placed | Blocked | None = None
     """None where nothing is placed: a listing of offers, or an update in place."""
     waits: bool = False
     runs_ahead: int = 0
     updates: bool = False
+    rolls_out: bool = False
+    stops_first: bool = False
+    """A replica must give up its port before its successor can start."""
     changes: tuple[str, ...] = ()
     """The fields that differ from the unfinished run of that name."""
     run_names: Mapping[str, str] = field(default_factory=dict)
@@ -38,18 +44,42 @@ def plan_run(tx: Transaction, caller: Caller, spec: RunSpec, view: View) -> Plan
     active = runs.active_run(state, caller, spec)
     changes = tuple(sorted(runs.differences(active.spec, spec))) if active else ()
     if active and runs.can_update(active, spec):
-        return replace(plan_offers(state, caller, spec, view), updates=True, changes=changes)
+        return replace(_plan_update(tx, caller, active, spec, view), updates=True, changes=changes)
     if active:
         lifecycle.stop(tx, active, abort=False)
 
     run = runs.submit(tx, caller, spec.model_copy(update={"run_name": None}))
     if run.status is RunStatus.PENDING:
+        # What would happen if its time had come, or a request for it.
+        run = replace(run, due_at=None)
+        if run.serving:
+            counts, now = first_counts(service_of(spec)).items(), tx.clock.now()
+            run = run.with_serving(scales=tuple(Scale(*each, now) for each in counts))
         lifecycle.begin_try(tx, run)
-    ticket = state.queue.get(run.id)
-    assert ticket is not None
+    return replace(_plan_ticket(state, caller, run, view), changes=changes)
+
+
+def _plan_update(tx: Transaction, caller: Caller, active: Run, spec: RunSpec, view: View) -> Plan:
+    if active.serving is None:
+        return plan_offers(tx.state, caller, spec, view)
+    run = runs.apply(tx, caller, spec, seen=None, force=True)
+    is_new = run.service.deployment_num != active.service.deployment_num
+    plan = _plan_ticket(tx.state, caller, run, view)
+    return replace(plan, rolls_out=is_new and run.service.is_rolling_out)
+
+
+def _plan_ticket(state: State, caller: Caller, run: Run, view: View) -> Plan:
+    """What becomes of the run's waiting jobs: of the first to find no room, if any does."""
+    if not (tickets := state.queue.of_run(run.id)):
+        return plan_offers(state, caller, run.spec, view)
     cycle = schedule(state.inventory, state.queue)
-    holdup = cycle.holdup(ticket)
-    outcome = cycle.placed.get(run.id) or cycle.refused.get(run.id) or holdup
+    ticket = next((each for each in tickets if each.id not in cycle.placed), tickets[0])
+    holdup = None if ticket.id in cycle.placed else cycle.holdup(ticket)
+    outcome = cycle.placed.get(ticket.id) or cycle.refused.get(ticket.id) or holdup
+    listed = ticket.request
+    if run.serving:
+        each_group = request_for(run.spec, run.project_id, by_admin=True, jobs=kinds_of(run.spec))
+        listed = replace(listed, kinds=each_group.kinds, jobs=each_group.jobs)
 
     match outcome:
         case Placed():
@@ -57,22 +87,24 @@ def plan_run(tx: Transaction, caller: Caller, spec: RunSpec, view: View) -> Plan
         case Blocked() if outcome.verdict is not Verdict.NEVER:
             pools = [state.inventory.pool(outcome.fleets[0].fleet.id)]
             # Room that runs further up the queue are waiting for is not on offer.
-            view = replace(view, all_busy=not ticket.request.is_gang)
+            view = replace(view, all_busy=outcome.jobs == 1)
         case _:
             pools = []
     return Plan(
-        offers=list_offers(state.inventory, pools, ticket.request, view),
+        offers=list_offers(state.inventory, pools, listed, view),
         outcome=outcome,
-        waits=holdup is not None and run.id not in cycle.placed,
+        waits=holdup is not None,
+        stops_first=bool(holdup and deployments.rival_for_port(state, ticket)),
         runs_ahead=state.queue.count_ahead(ticket),
-        changes=changes,
         run_names=state.run_names_on_clusters(),
     )
 
 
 def plan_offers(state: State, caller: Caller, spec: RunSpec, view: View) -> Plan:
     """The offers of every fleet that the caller may use."""
-    request = request_for(spec, caller.project.id, by_admin=caller.user.is_admin)
+    request = request_for(
+        spec, caller.project.id, by_admin=caller.user.is_admin, jobs=kinds_of(spec)
+    )
     pools = [
         pool for pool, bar in candidates(state.inventory, request) if bar is not Bar.ADMINS_ONLY
     ]

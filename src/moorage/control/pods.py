@@ -1,23 +1,24 @@
 """Instances on a cluster: each is one attempt's, and has no node until the cluster gives it one."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import count
 
 from moorage.control.events import record
 from moorage.control.transaction import Transaction
-from moorage.model.attempt import Seat
+from moorage.model.attempt import Attempt, Seat
 from moorage.model.cluster import NodeGpu, NodeShape, share_of
 from moorage.model.fleet import Allocation, Fleet, Instance, InstanceStatus
 from moorage.model.hardware import Gpu, GpuModel, Hardware
-from moorage.model.run import Run
 from moorage.placement.outcomes import Order
 
 
-def seat_in_cluster(tx: Transaction, run: Run, fleet: Fleet, order: Order) -> None:
+def seat_in_cluster(
+    tx: Transaction, attempts: Sequence[Attempt], fleet: Fleet, order: Order
+) -> None:
     taken = set(tx.state.inventory.pool(fleet.id).hosts)
     free_nums = (num for num in count() if num not in taken)
-    attempts = tx.state.attempts_of(run)
-    gang_id = attempts[0].id if len(attempts) > 1 else None
+    gang_id = attempts[0].id if len(attempts) > 1 and attempts[0].group is None else None
     for attempt, demand, num in zip(attempts, order.demands, free_nums, strict=False):
         name, listing = f"{fleet.name}-{num}", order.survey.listing
         instance = tx.add(

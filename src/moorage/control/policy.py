@@ -10,3 +10,7 @@ class Policy:
     docker_image: str = "dstackai/dind"
     host_grace_period: int = 300
     """Seconds for which a host may be unreachable before its jobs are declared lost."""
+    wake_timeout: int = 300
+    """Seconds for which a request waits for a service to wake."""
+    proxy_domain: str | None = None
+    """Services also answer at `<run>.<domain>`."""

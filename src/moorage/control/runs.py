@@ -3,17 +3,26 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from moorage.control import lifecycle
+from moorage.control import deployments, lifecycle, services
 from moorage.control.errors import AlreadyExists, Refused
 from moorage.control.events import record
 from moorage.control.names import made_up_name
+from moorage.control.progress import save
 from moorage.control.state import State
 from moorage.control.transaction import Transaction
 from moorage.model.account import Project, User
+from moorage.model.replicas import CHANGED_IN_PLACE
 from moorage.model.run import Run, RunStatus
 from moorage.model.run_spec import RunSpec
+from moorage.model.serving import Serving
+from moorage.spec.service import Service
 
-_IN_PLACE = {"priority"}
+_IN_PLACE = frozenset({"priority"})
+_BY_ROLLOUT = frozenset(
+    {"commands", "entrypoint", "env", "shell", "working_dir", "user", "port", "probes"}
+    | {"image", "python", "nvcc", "docker", "privileged", "registry_auth"}
+    | {"resources", "volumes", "files", "repos", "single_branch"}
+)
 _CONTENTS = {"file_archives": "files", "repo_data": "repos", "repo_code_hash": "repos"}
 
 
@@ -35,22 +44,27 @@ def apply(
             f'Run "{active.name}" is still stopping. Apply again when it has ended.'
         )
     if not can_update(active, spec):
-        fields = ", ".join(sorted(differences(active.spec, spec) - _IN_PLACE))
+        fields = ", ".join(sorted(differences(active.spec, spec) - _updatable(active)))
         raise AlreadyExists(f'Run "{active.name}" is active. Stop it to change: {fields}.')
     if not force and (seen is None or differences(seen, active.spec)):
         raise Refused(f'Run "{active.name}" has changed since the plan was made. Apply again.')
-    record(tx, active, f"Updated: priority {spec.configuration.priority or 0}", caller.user.id)
-    return tx.replace(active, replace(active, spec=spec, updated_at=tx.clock.now()))
+    fields = ", ".join(sorted(differences(active.spec, spec))) or "nothing"
+    record(tx, active, f"Updated: {fields}", caller.user.id)
+    if active.serving:
+        return services.settle(tx, deployments.update(tx, active, spec))
+    return save(tx, replace(active, spec=spec))
 
 
 def submit(tx: Transaction, caller: Caller, spec: RunSpec) -> Run:
     name = spec.run_name or _unused_name(tx, caller.project)
-    now = tx.clock.now()
+    now, configuration = tx.clock.now(), spec.configuration
     named = spec.model_copy(update={"run_name": name})
     run = Run(tx.clock.new_id(), caller.project.id, caller.user.id, name, named, now, now)
+    if isinstance(configuration, Service):
+        run = replace(run, serving=Serving().fitted_to(configuration, now))
     run = tx.add(run.scheduled(now))
     record(tx, run, "Submitted", caller.user.id)
-    return run if spec.configuration.schedule else lifecycle.begin_try(tx, run)
+    return run if configuration.schedule else lifecycle.begin_try(tx, run)
 
 
 def stop(tx: Transaction, caller: Caller, names: Iterable[str], *, abort: bool) -> None:
@@ -74,7 +88,13 @@ def active_run(state: State, caller: Caller, spec: RunSpec) -> Run | None:
 
 
 def can_update(run: Run, spec: RunSpec) -> bool:
-    return run.status is not RunStatus.TERMINATING and differences(run.spec, spec) <= _IN_PLACE
+    return run.status is not RunStatus.TERMINATING and differences(run.spec, spec) <= _updatable(
+        run
+    )
+
+
+def _updatable(run: Run) -> frozenset[str]:
+    return CHANGED_IN_PLACE | _BY_ROLLOUT if run.serving else _IN_PLACE
 
 
 def differences(old: RunSpec, new: RunSpec) -> set[str]:

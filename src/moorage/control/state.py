@@ -2,18 +2,18 @@
 
 from bisect import bisect_left, insort
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
 from itertools import takewhile
 
 from moorage.model.account import Project, User
-from moorage.model.attempt import Attempt, AttemptStatus
+from moorage.model.attempt import Attempt, AttemptStatus, latest_of_each_job
 from moorage.model.change import Change, Row
 from moorage.model.fitness import defect
 from moorage.model.fleet import Allocation, Fleet, FleetStatus, Instance
 from moorage.model.hardware import Gpu
-from moorage.model.job import jobs_of
+from moorage.model.job import Job, kinds_of
 from moorage.model.repo import Repo
 from moorage.model.run import Run, RunStatus
 from moorage.model.run_spec import RunSpec
@@ -22,7 +22,7 @@ from moorage.model.shape import gpus_in
 from moorage.model.volume import Volume, VolumeStatus, names_in
 from moorage.placement.inventory import Holder, Host, Inventory
 from moorage.placement.queue import Queue, Ticket
-from moorage.placement.request import request_for
+from moorage.placement.request import Request, request_for
 from moorage.spec.mounts import VolumeMount
 
 
@@ -45,7 +45,8 @@ class State:
         self.instances: dict[str, Instance] = {}
         self.runs: dict[str, Run] = {}
         self.attempts: dict[str, Attempt] = {}
-        self.queue = Queue()
+        self._queue = Queue()
+        self._stale_tickets: dict[str, None] = {}
         self._users_by_token_hash: dict[str, User] = {}
         self._instances_by_fingerprint: dict[str, Instance] = {}
         self._runs_by_name: dict[tuple[str, str], Run] = {}
@@ -80,10 +81,16 @@ class State:
         return [hosts[num] for num in sorted(hosts)]
 
     def attempts_of(self, run: Run) -> list[Attempt]:
-        """Those of its latest try, by job."""
-        known = self._attempts_by_run.get(run.id, {}).values()
-        current = (attempt for attempt in known if attempt.try_num == run.tries - 1)
-        return sorted(current, key=lambda attempt: (attempt.replica_num, attempt.job_num))
+        """The latest of each job, by replica and job."""
+        return latest_of_each_job(self._attempts_by_run.get(run.id, {}).values())
+
+    def unfinished_of(self, run: Run) -> list[Attempt]:
+        return [attempt for attempt in self.attempts_of(run) if not attempt.is_finished]
+
+    def gang_of(self, attempt: Attempt) -> list[Attempt]:
+        """Those that were placed together with it, itself included."""
+        attempts = self.attempts_of(self.runs[attempt.run_id])
+        return [each for each in attempts if each.try_num == attempt.try_num]
 
     def allocations_on(self, instance_id: str) -> list[Allocation]:
         return list(self._allocations.get(instance_id, {}).values())
@@ -117,7 +124,7 @@ class State:
     def volumes_of(self, project_id: str, spec: RunSpec) -> list[Volume]:
         mounts = (mount for mount in spec.configuration.volumes if isinstance(mount, VolumeMount))
         found = (
-            self.volume_for(project_id, m, job.job_num) for m in mounts for job in jobs_of(spec)
+            self.volume_for(project_id, m, job.job_num) for m in mounts for job in kinds_of(spec)
         )
         return [volume for volume in found if volume]
 
@@ -151,6 +158,16 @@ class State:
                 self._inventory.put(Host(current, self._holders(instance_id), unfit))
         return self._inventory
 
+    @property
+    def queue(self) -> Queue:
+        """Brought up to date on use, like the inventory."""
+        stale, self._stale_tickets = self._stale_tickets, {}
+        for run_id in stale:
+            self._queue.discard(run_id)
+            for ticket in self._tickets(self.runs[run_id]) if run_id in self.runs else ():
+                self._queue.add(ticket)
+        return self._queue
+
     def apply(self, change: Change) -> None:
         if change.before:
             self._remove(change.before)
@@ -162,8 +179,9 @@ class State:
     def forget_past_tries(self, run_id: str) -> None:
         """Only once committed: a transaction that is taken back needs them still."""
         run = self.runs.get(run_id)
+        latest = {attempt.id for attempt in self.attempts_of(run)} if run else set()
         for attempt in list(self._attempts_by_run.get(run_id, {}).values()):
-            if run is None or attempt.try_num < run.tries - 1:
+            if attempt.id not in latest:
                 self._remove(attempt)
 
     def _add(self, row: Row) -> None:
@@ -191,8 +209,7 @@ class State:
                 self.runs[row.id] = self._runs_by_name[row.project_id, row.name] = row
                 if row.wake_at:
                     insort(self._deadlines, (row.wake_at, row.id))
-                if row.status is RunStatus.SUBMITTED:
-                    self.queue.add(self._ticket(row))
+                self._stale_tickets[row.id] = None
             case Attempt():
                 self.attempts[row.id] = row
                 self._attempts_by_run.setdefault(row.run_id, {})[row.id] = row
@@ -223,7 +240,7 @@ class State:
                 del self.runs[row.id], self._runs_by_name[row.project_id, row.name]
                 if row.wake_at:
                     del self._deadlines[bisect_left(self._deadlines, (row.wake_at, row.id))]
-                self.queue.discard(row.id)
+                self._stale_tickets[row.id] = None
             case Attempt():
                 del self.attempts[row.id], self._attempts_by_run[row.run_id][row.id]
                 if not self._attempts_by_run[row.run_id]:
@@ -244,18 +261,35 @@ class State:
             attempt = self.attempts[allocation.attempt_id]
             is_stopping = attempt.status is AttemptStatus.TERMINATING
             demand = attempt.seat.demand if attempt.seat else None
-            is_gang = demand is not None and demand.gang_id is not None
-            holders[allocation.block] = Holder(self.runs[attempt.run_id].name, is_stopping, is_gang)
+            is_gang = demand is not None and bool(demand.gang_id or self.gang_of(attempt)[1:])
+            name = self.runs[attempt.run_id].name
+            holders[allocation.block] = Holder(name, is_stopping, is_gang, attempt.port)
         return holders
 
-    def _ticket(self, run: Run) -> Ticket:
+    def _tickets(self, run: Run) -> Iterator[Ticket]:
+        if run.places_singly:
+            for attempt in self.unfinished_of(run):
+                if attempt.seat is None:
+                    fleet = self.fleets.get(run.fleet_id or "")
+                    request = replace(
+                        self._request(run, [run.job_of(attempt)]),
+                        fleets=(fleet.name,) if fleet else (),
+                        is_later_replica=True,
+                        waits=True,
+                    )
+                    at = attempt.submitted_at
+                    yield Ticket(run.id, run.name, run.priority, at, request, attempt.id)
+        elif run.status is RunStatus.SUBMITTED:
+            yield Ticket(run.id, run.name, run.priority, run.submitted_at, self._request(run, None))
+
+    def _request(self, run: Run, jobs: Sequence[Job] | None) -> Request:
         others = (fleet for fleet in self.fleets_of(run.project_id) if not fleet.built_in)
         regions = (each.configuration.region for each in self.volumes_of(run.project_id, run.spec))
-        request = replace(
-            request_for(run.spec, run.project_id, by_admin=self.users[run.user_id].is_admin),
+        by_admin = self.users[run.user_id].is_admin
+        return replace(
+            request_for(run.spec, run.project_id, by_admin=by_admin, jobs=jobs),
             refusals=run.refusals,
             volume_region=next(regions, None),
             predates_fleets=all(run.submitted_at < fleet.created_at for fleet in others),
             waits=run.waits_for_room,
         )
-        return Ticket(run.id, run.name, run.priority, run.submitted_at, request)

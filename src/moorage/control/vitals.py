@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from moorage.backends.executor import GpuUsage, Pulling, Usage
+from moorage.model.probing import ProbeRecord
 from moorage.spec.profiles import UtilizationPolicy
 
 SAMPLE_SECONDS = 10
@@ -28,6 +29,7 @@ class Sample:
 class Vitals:
     def __init__(self) -> None:
         self.pulls: dict[str, Pulling] = {}
+        self.probes: dict[str, Sequence[ProbeRecord]] = {}
         self.save_faults: dict[str, str] = {}
         self._samples: dict[str, deque[Sample]] = {}
         self._ended: deque[str] = deque()

@@ -9,7 +9,7 @@ from moorage.control.names import made_up_name
 from moorage.control.runs import Caller
 from moorage.control.state import State
 from moorage.control.transaction import Transaction
-from moorage.model.job import jobs_of
+from moorage.model.job import kinds_of
 from moorage.model.volume import Volume, VolumeStatus, names_in
 from moorage.spec.errors import Problem, SpecError, did_you_mean, either, show
 from moorage.spec.mounts import VolumeMount
@@ -69,9 +69,10 @@ def users_of(state: State, volume: Volume) -> list[str]:
         if run.project_id == volume.project_id
         and any(
             volume.name in names_in(mount, job.job_num)
-            for mount in run.spec.configuration.volumes
+            for spec in run.specs.values()
+            for mount in spec.configuration.volumes
             if isinstance(mount, VolumeMount)
-            for job in jobs_of(run.spec)
+            for job in kinds_of(spec)
         )
     ]
 

@@ -1,43 +1,26 @@
 """Why a run is where it is, in sentences."""
 
-import signal
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
 
-from moorage.backends.executor import Pulling
+from moorage.control.causes import Why, cause_of, holdups
 from moorage.control.control import Control
 from moorage.control.state import State
-from moorage.model.attempt import Attempt, AttemptReason, AttemptStatus, Seat
-from moorage.model.hardware import MIB
-from moorage.model.job import jobs_of
+from moorage.control.why_services import why_serving
+from moorage.model.job import kinds_of
 from moorage.model.run import Run, RunReason, RunStatus
 from moorage.model.units import counted, duration, moment, span
-from moorage.placement.cluster_survey import ClusterSurvey
-from moorage.placement.explain import Explanation, explain
-from moorage.placement.explain_clusters import finding_lines
-from moorage.placement.outcomes import Verdict
+from moorage.placement.explain import explain
 from moorage.placement.queue import Cycle
-from moorage.placement.request import request_for
 from moorage.store.queries import RunRecord
 
 _JOBS_NAMED = 5
-_STATUS_MEANINGS = {126: "a command could not be run", 127: "a command was not found"}
-
-
-@dataclass(frozen=True, slots=True)
-class Why:
-    summary: str
-    details: tuple[str, ...] = ()
-    next_step: str | None = None
-    verdict: Verdict | None = None
-    position: int | None = None
-    culprit: Attempt | None = None
-    """The attempt whose ending is being explained."""
 
 
 def why(record: RunRecord, control: Control) -> Why:
     run, state, now = record.run, control.state, control.writer.clock.now()
+    if run.serving and run.reason is None and not _is_like_a_task(run):
+        return why_serving(record, control)
     match run.status:
         case RunStatus.PENDING:
             return _pending(record, now)
@@ -45,7 +28,7 @@ def why(record: RunRecord, control: Control) -> Why:
             return _waiting(run, state, control.writer.cycle, now)
         case RunStatus.PROVISIONING | RunStatus.RUNNING | RunStatus.TERMINATING:
             answer = _under_way(record, now)
-            return replace(answer, details=(*answer.details, *_holdups(record, control)))
+            return replace(answer, details=(*answer.details, *holdups(record, control)))
         case RunStatus.FAILED:
             return _failed(record)
         case RunStatus.TERMINATED:
@@ -57,48 +40,10 @@ def why(record: RunRecord, control: Control) -> Why:
             return Why(f'Run "{run.name}" is done. It took {_time_running(record, now)}.')
 
 
-def cause_of(attempt: Attempt, run: Run) -> Explanation:
-    """Why an attempt failed."""
-    if attempt.seat is None and attempt.message:
-        return Explanation.from_text(attempt.message)
-    jobs = jobs_of(run.spec)
-    it, logs = "it", f"moorage logs {run.name}"
-    if len(jobs) > 1 and attempt.seat:
-        it = f"job {attempt.job_num} on {attempt.seat.location}"
-        logs += f" --job {attempt.job_num}"
-    details = (attempt.message,) if attempt.message else ()
-    match attempt.reason:
-        case AttemptReason.OUT_OF_MEMORY:
-            cause = f"{it} ran out of memory (exit status {attempt.exit_status})"
-            return Explanation(cause, details, "Use less, or raise `resources.memory`.")
-        case AttemptReason.EXITED_WITH_ERROR:
-            cause = f"{it} {_exit(attempt.exit_status)}"
-            return Explanation(cause, details, f"To read its output: {logs}")
-        case AttemptReason.MAX_DURATION:
-            limit = duration(jobs[attempt.job_num].max_duration_seconds)
-            cause = f"{it} reached its `max_duration` of {limit}"
-            return Explanation(cause, details, "To let it run longer, raise `max_duration`.")
-        case AttemptReason.IDLE_GPU:
-            cause = f"{it} left a GPU idle"
-            return Explanation(cause, details, "If that is right, loosen `utilization_policy`.")
-        case AttemptReason.INTERRUPTED:
-            step = "To have it go again in such a case, add `retry: {on_events: [interruption]}`."
-            return Explanation(f"{it} was interrupted by the cluster", details, step)
-        case AttemptReason.UNREACHABLE:
-            step = "To have it go again in such a case, add `retry: true`."
-            return Explanation(f"{it} was lost with its host", details, step)
-        case _:
-            cause = f"{it} could not be started" if attempt.started_at is None else f"{it} was lost"
-            return Explanation(cause, details, "Mend the cause, and apply it again.")
-
-
-def _exit(status: int | None) -> str:
-    words = f"exited with status {status}"
-    if status in _STATUS_MEANINGS:
-        return f"{words} ({_STATUS_MEANINGS[status]})"
-    with suppress(ValueError):
-        return f"{words} (killed by {signal.Signals((status or 0) - 128).name})"
-    return words
+def _is_like_a_task(service: Run) -> bool:
+    """It is waiting to start, whole."""
+    is_waiting = service.status is RunStatus.SUBMITTED or service.due_at is not None
+    return is_waiting and not service.places_singly and service.status is not RunStatus.PROVISIONING
 
 
 def _pending(record: RunRecord, now: datetime) -> Why:
@@ -114,7 +59,7 @@ def _pending(record: RunRecord, now: datetime) -> Why:
 
 
 def _waiting(run: Run, state: State, cycle: Cycle, now: datetime) -> Why:
-    ticket = state.queue.get(run.id)
+    ticket = next(iter(state.queue.of_run(run.id)), None)
     blocked = ticket and cycle.holdup(ticket)
     if not ticket or not blocked:
         return Why(f'Run "{run.name}" is being placed.')
@@ -130,7 +75,8 @@ def _waiting(run: Run, state: State, cycle: Cycle, now: datetime) -> Why:
 
 def _under_way(record: RunRecord, now: datetime) -> Why:
     run = record.run
-    names = list(dict.fromkeys(attempt.seat.location for attempt in record.current if attempt.seat))
+    jobs = (each for each in record.current if not (run.serving and each.is_finished))
+    names = list(dict.fromkeys(attempt.seat.location for attempt in jobs if attempt.seat))
     where = ", ".join(names) if len(names) <= _JOBS_NAMED else f"{len(names)} instances"
     if run.status is RunStatus.PROVISIONING:
         return Why(f'Run "{run.name}" is being set up on {where}.')
@@ -139,56 +85,12 @@ def _under_way(record: RunRecord, now: datetime) -> Why:
         return Why(summary, (), f"To follow its output: moorage logs -f {run.name}")
     if run.reason is RunReason.ABORTED:
         return Why(f'Run "{run.name}" is being killed on {where}.')
-    grace = jobs_of(run.spec)[0].stop_duration_seconds
+    grace = kinds_of(run.spec)[0].stop_duration_seconds
     limit = "as long as it likes" if grace is None else f"up to {duration(grace)}"
     summary = f'Run "{run.name}" is stopping on {where}, and has {limit} to exit.'
     cause = cause_of(record.culprit, run) if record.culprit else None
     details = (f"It failed: {cause.cause}.", *cause.details) if cause else ()
     return Why(summary, details, f"To kill it now: moorage stop --abort {run.name}")
-
-
-def _holdups(record: RunRecord, control: Control) -> list[str]:
-    """What the jobs that are not simply running are waiting for."""
-    lines = []
-    for attempt in record.current:
-        instance = attempt.seat and control.state.instances.get(attempt.seat.instance_id)
-        if not attempt.seat or not instance or attempt.is_finished:
-            continue
-        where = attempt.seat.location
-        if fault := control.state.fault_of(instance):
-            lines.append(f"{where}  unreachable: {fault}")
-        elif fault := control.vitals.save_faults.get(attempt.id):
-            lines.append(f"{where}  the server can't save its output or status: {fault}")
-        elif attempt.status is AttemptStatus.PULLING:
-            lines.append(f"{where}  {_pull(control.vitals.pulls.get(attempt.id))}")
-        elif attempt.message and not attempt.reason:
-            lines.append(f"job {attempt.job_num}: {attempt.message}")
-    if unbound := next((a.seat for a in record.current if a.seat and not a.seat.is_bound), None):
-        lines += _full_nodes(record.run, unbound, control.state)
-    ready = sum(attempt.is_ready for attempt in record.current)
-    if record.run.status is RunStatus.PROVISIONING and len(record.current) > 1:
-        lines.insert(0, f"{ready} of {len(record.current)} nodes are ready; all start together")
-    return lines[: 2 * _JOBS_NAMED]
-
-
-def _full_nodes(run: Run, seat: Seat, state: State) -> list[str]:
-    cluster, fleet = (
-        state.inventory.clusters.get(seat.listing.region),
-        state.fleets.get(run.fleet_id or ""),
-    )
-    if cluster is None or fleet is None:
-        return []
-    request = request_for(run.spec, run.project_id, by_admin=True)
-    finding = ClusterSurvey(cluster, fleet, request).finding(None)
-    return list(
-        finding_lines(finding, cluster.name, len(request.jobs), state.run_names_on_clusters())
-    )
-
-
-def _pull(progress: Pulling | None) -> str:
-    if progress is None or not progress.total_bytes:
-        return "pulling the image"
-    return f"pulling the image: {progress.done_bytes // MIB:,} of {progress.total_bytes // MIB:,}MB"
 
 
 def _failed(record: RunRecord) -> Why:
@@ -207,5 +109,6 @@ def _failed(record: RunRecord) -> Why:
 
 
 def _time_running(record: RunRecord, now: datetime) -> str | None:
-    starts = [attempt.started_at for attempt in record.current if attempt.started_at]
+    attempts = record.attempts if record.run.serving else record.current
+    starts = [attempt.started_at for attempt in attempts if attempt.started_at]
     return span((record.run.finished_at or now) - min(starts)) if starts else None

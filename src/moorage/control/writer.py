@@ -26,6 +26,7 @@ Order = tuple[Callable[[Transaction], Any], asyncio.Future[Any]]
 logger = logging.getLogger(__name__)
 
 NEW_INSTANCE = "new instance"
+NEW_SERVICE = "new service"
 VOLUMES = "volumes"
 CLUSTERS = "clusters"
 
@@ -115,7 +116,7 @@ class Writer:
         match row := change.row:
             case Run():
                 self.state.forget_past_tries(row.id)
-                self.bell.ring(row.id)
+                self.bell.ring(NEW_SERVICE if row.serving and not change.before else row.id)
             case Attempt():
                 self.bell.ring(row.id)
                 if row.seat:

@@ -30,6 +30,7 @@ class AttemptReason(StrEnum):
     ABORTED = "aborted_by_user"
     STOPPED = "terminated_by_user"
     FOLLOWED_OTHERS = "terminated_by_server"
+    SCALED_DOWN = "scaled_down"
     MAX_DURATION = "max_duration_exceeded"
     IDLE_GPU = "terminated_due_to_utilization_policy"
     NO_CAPACITY = "failed_to_start_due_to_no_capacity"
@@ -64,9 +65,18 @@ _FINAL_STATUS = {
     AttemptReason.ABORTED: AttemptStatus.ABORTED,
     AttemptReason.STOPPED: AttemptStatus.TERMINATED,
     AttemptReason.FOLLOWED_OTHERS: AttemptStatus.TERMINATED,
+    AttemptReason.SCALED_DOWN: AttemptStatus.TERMINATED,
     AttemptReason.MAX_DURATION: AttemptStatus.TERMINATED,
     AttemptReason.IDLE_GPU: AttemptStatus.TERMINATED,
 }
+
+
+class Health(StrEnum):
+    """What a replica's probes say."""
+
+    STARTING = "starting"
+    PASSING = "passing"
+    FAILING = "failing"
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,6 +118,7 @@ class Attempt:
     replica_num: int
     job_num: int
     try_num: int
+    """Attempts of a run that share it are placed together."""
     submitted_at: datetime
     status: AttemptStatus = AttemptStatus.SUBMITTED
     seat: Seat | None = None
@@ -119,6 +130,16 @@ class Attempt:
     reason: AttemptReason | None = None
     message: str | None = None
     exit_status: int | None = None
+    group: str | None = None
+    """This and the rest are for a service's replicas."""
+    deployment_num: int = 0
+    port: int | None = None
+    """The one that it holds on its host's own network."""
+    health: Health = Health.STARTING
+
+    @property
+    def is_serving(self) -> bool:
+        return self.health is Health.PASSING and self.status is AttemptStatus.RUNNING
 
     @property
     def is_finished(self) -> bool:
@@ -129,8 +150,8 @@ class Attempt:
         """It was given a host, which turned out to have no room for it after all."""
         return self.seat is not None and self.reason is AttemptReason.NO_CAPACITY
 
-    def placed(self, seat: Seat) -> Self:
-        return replace(self, status=AttemptStatus.PROVISIONING, seat=seat)
+    def placed(self, seat: Seat, port: int | None = None) -> Self:
+        return replace(self, status=AttemptStatus.PROVISIONING, seat=seat, port=port)
 
     def pulling(self) -> Self:
         is_news = self.status is AttemptStatus.PROVISIONING and not self.is_ready
@@ -147,12 +168,14 @@ class Attempt:
             self, status=AttemptStatus.PROVISIONING, is_ready=True, seat=seat, message=None
         )
 
-    def started(self, at: datetime, working_dir: str) -> Self:
+    def started(self, at: datetime, working_dir: str, port: int | None) -> Self:
         if self.started_at is not None or self.is_finished:
             return self
         status = self.status if self.reason else AttemptStatus.RUNNING
         message = self.message if self.reason else None
-        return replace(self, status=status, started_at=at, working_dir=working_dir, message=message)
+        return replace(
+            self, status=status, started_at=at, working_dir=working_dir, message=message, port=port
+        )
 
     def stopped(self, reason: AttemptReason, now: datetime, message: str | None = None) -> Self:
         """Ask it to end. The first reason stands, except that an abort overtakes a stop."""
@@ -182,6 +205,19 @@ class Attempt:
             message=message,
             exit_status=exit_status,
         )
+
+
+def latest_of_each_job(attempts: Iterable[Attempt]) -> list[Attempt]:
+    """By replica, then job."""
+    in_order = sorted(attempts, key=lambda each: (each.replica_num, each.job_num, each.try_num))
+    return list({(each.replica_num, each.job_num): each for each in in_order}.values())
+
+
+def last_failure(attempts: Iterable[Attempt]) -> Attempt | None:
+    failures = (attempt for attempt in attempts if attempt.reason and attempt.reason.fails_run)
+    return max(
+        failures, key=lambda a: (not a.is_finished, a.finished_at or a.submitted_at), default=None
+    )
 
 
 def first_failure(attempts: Iterable[Attempt]) -> Attempt | None:

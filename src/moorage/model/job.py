@@ -2,11 +2,13 @@
 
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from moorage.model.replicas import first_counts, groups_of
 from moorage.model.run_spec import RunSpec
 from moorage.spec.resources import Resources
 from moorage.spec.runs import BaseRun
+from moorage.spec.service import Service
 from moorage.spec.task import Task
 
 MAX_NODES = 1000
@@ -19,20 +21,43 @@ _END_ON_FAILURE = "\ncase $? in 0) ;; *) exit ;; esac\n"
 
 @dataclass(frozen=True, slots=True)
 class Job:
-    job_num: int
+    configuration: BaseRun
+    """The run's, or for a replica, its group's."""
     resources: Resources
     commands: tuple[str, ...]
-    max_duration_seconds: int | None
-    stop_duration_seconds: int | None
+    job_num: int = 0
+    replica_num: int = 0
+    group: str | None = None
+    """Of a replica."""
+
+    @property
+    def max_duration_seconds(self) -> int | None:
+        return _seconds(self.configuration.max_duration)
+
+    @property
+    def stop_duration_seconds(self) -> int | None:
+        stated = self.configuration.stop_duration
+        return _DEFAULT_STOP_SECONDS if stated is None else _seconds(stated)
 
 
 def jobs_of(spec: RunSpec) -> tuple[Job, ...]:
-    task = spec.configuration
-    assert isinstance(task, Task), "other types are refused before they become runs"
-    stop_duration = _DEFAULT_STOP_SECONDS if task.stop_duration is None else task.stop_duration
-    limits = (_seconds(task.max_duration), _seconds(stop_duration))
-    nodes = [group for group in task.groups or (task,) for _ in range(group.nodes or 1)]
-    return tuple(Job(num, node.resources, node.commands, *limits) for num, node in enumerate(nodes))
+    """Those that are placed together when it starts."""
+    run = spec.configuration
+    if isinstance(run, Service):
+        counts = first_counts(run)
+        replicas = (job for job in kinds_of(spec) for _ in range(counts[job.group or ""]))
+        return tuple(replace(job, replica_num=num) for num, job in enumerate(replicas))
+    assert isinstance(run, Task), "other types are refused before they become runs"
+    nodes = [group for group in run.groups or (run,) for _ in range(group.nodes or 1)]
+    return tuple(Job(run, node.resources, node.commands, num) for num, node in enumerate(nodes))
+
+
+def kinds_of(spec: RunSpec) -> tuple[Job, ...]:
+    """Those that a plan shows: each node of a task, or one replica of each group."""
+    if not isinstance(spec.configuration, Service):
+        return jobs_of(spec)
+    groups = groups_of(spec.configuration).items()
+    return tuple(Job(group, group.resources, group.commands, group=name) for name, group in groups)
 
 
 def command_line(

@@ -3,10 +3,15 @@
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from enum import StrEnum
-from typing import Self
+from typing import Any, Self
 
+from moorage.model.attempt import Attempt
+from moorage.model.cluster import cluster_name
+from moorage.model.job import Job, jobs_of, kinds_of
+from moorage.model.replicas import may_sleep, service_of
 from moorage.model.retry import RetryPolicy, retry_policy, wait_before_retry
 from moorage.model.run_spec import RunSpec
+from moorage.model.serving import Serving
 
 
 class RunStatus(StrEnum):
@@ -50,6 +55,13 @@ class Refusal:
     awaits_room: bool = False
     """The cluster looked full to us too, so we will see when that changes."""
 
+    @classmethod
+    def of(cls, attempt: Attempt) -> Self:
+        assert attempt.seat is not None
+        seat = attempt.seat
+        place = cluster_name(seat.listing.region) if seat.demand else seat.instance_name
+        return cls(place, attempt.message or "", not seat.seemed_to_fit)
+
 
 @dataclass(frozen=True, slots=True)
 class Run:
@@ -62,11 +74,11 @@ class Run:
     updated_at: datetime
     status: RunStatus = RunStatus.PENDING
     tries: int = 0
-    """How many times its jobs have been submitted. Attempts count `try_num` from 0."""
+    """How often its jobs, or a later replica, were submitted. Attempts count `try_num` from 0."""
     failures: int = 0
     """Tries in a row that failed and were retried."""
     due_at: datetime | None = None
-    """When a pending run goes again."""
+    """When a pending run goes again, or a service may replace a replica that failed."""
     gives_up_at: datetime | None = None
     """When it stops waiting for room."""
     refusals: tuple[Refusal, ...] = ()
@@ -76,6 +88,8 @@ class Run:
     reason: RunReason | None = None
     finished_at: datetime | None = None
     deleted: bool = False
+    serving: Serving | None = None
+    """Set for a service."""
 
     @property
     def is_finished(self) -> bool:
@@ -92,14 +106,52 @@ class Run:
     @property
     def waits_for_room(self) -> bool:
         """Whether it waits even where the fleet has no queue. A run being retried always does."""
-        return self.failures > 0 or (self.retry is not None and "no-capacity" in self.retry.events)
+        # A request must not be the end of the service that it wakes.
+        if self.failures or (self.serving and may_sleep(service_of(self.spec))):
+            return True
+        return self.retry is not None and "no-capacity" in self.retry.events
 
     @property
     def wake_at(self) -> datetime | None:
         """When time alone will change it."""
+        times = [self.due_at]
         if self.status is RunStatus.SUBMITTED:
-            return min(filter(None, (self.gives_up_at, self.refusals_end_at)), default=None)
-        return self.due_at
+            times += (self.gives_up_at, self.refusals_end_at)
+        if self.serving and self.reason is None:
+            times += (self.refusals_end_at, self.serving.room_deadline)
+        return min(filter(None, times), default=None)
+
+    @property
+    def service(self) -> Serving:
+        """For code that deals with services only."""
+        assert self.serving is not None
+        return self.serving
+
+    def with_serving(self, **changes: Any) -> Self:
+        return replace(self, serving=replace(self.service, **changes))
+
+    @property
+    def places_singly(self) -> bool:
+        return self.serving is not None and self.serving.has_begun
+
+    @property
+    def specs(self) -> dict[int, RunSpec]:
+        """By deployment, each that a job may be running."""
+        if self.serving is None:
+            return {0: self.spec}
+        earlier = {each.num: each.spec for each in self.serving.earlier}
+        return earlier | {self.serving.deployment_num: self.spec}
+
+    def spec_of(self, attempt: Attempt) -> RunSpec:
+        """Exact while the attempt is unfinished. Deployments are not kept for longer."""
+        return self.specs.get(attempt.deployment_num, self.spec)
+
+    def job_of(self, attempt: Attempt) -> Job:
+        if self.serving is None:
+            return jobs_of(self.spec)[attempt.job_num]
+        kinds = kinds_of(self.spec_of(attempt))
+        job = next((each for each in kinds if each.group == attempt.group), kinds[0])
+        return replace(job, replica_num=attempt.replica_num, group=attempt.group)
 
     def scheduled(self, now: datetime) -> Self:
         """Await its next start: the next time on its schedule, or else right now."""
@@ -116,7 +168,8 @@ class Run:
         return replace(run, due_at=None, gives_up_at=gives_up_at)
 
     def placed(self, fleet_id: str) -> Self:
-        return replace(self, status=RunStatus.PROVISIONING, fleet_id=fleet_id)
+        status = self.status if self.status is RunStatus.RUNNING else RunStatus.PROVISIONING
+        return replace(self, status=status, fleet_id=fleet_id)
 
     def refused(self, refusal: Refusal, now: datetime) -> Self:
         """No command ran, so it goes again at once, without that host and whatever its `retry`."""

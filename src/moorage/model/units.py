@@ -45,3 +45,8 @@ def duration(seconds: int | None) -> str:
 
 def moment(at: datetime) -> str:
     return at.strftime("%Y-%m-%d %H:%M:%S UTC")
+
+
+def sentence_case(text: str) -> str:
+    """Unlike `capitalize`, it leaves the names inside as they are."""
+    return text[:1].upper() + text[1:]

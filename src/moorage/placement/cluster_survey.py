@@ -9,7 +9,7 @@ from itertools import islice
 
 from moorage.model.cluster import Demand, Node
 from moorage.model.fleet import Fleet, Listing
-from moorage.placement.clusters import ClusterView, has_room
+from moorage.placement.clusters import ClusterView, copies, has_room
 from moorage.placement.demands import demand_for, gpu_suits, is_choosy, misfits_on, within_fleet
 from moorage.placement.fit import Misfits, Mismatch, filtered_out
 from moorage.placement.match import match
@@ -39,8 +39,10 @@ class Holdup(Enum):
 @dataclass(frozen=True, slots=True)
 class Finding:
     cluster: ClusterView
+    request: Request
     holdup: Holdup | None
     nodes_suiting: int = 0
+    jobs_with_room_if_empty: int = 0
     misfits: tuple[tuple[Misfits, int], ...] = ()
     obstacles: tuple[tuple[str, int], ...] = ()
     """Nodes that would suit, counted by what keeps our jobs off them."""
@@ -55,16 +57,19 @@ class ClusterSurvey:
         self.fleet = fleet
         self._request = request
         self.listing = Listing(cluster.backend, cluster.region, instance_type="")
-        bounded = [within_fleet(kind, fleet.configuration.resources) for kind in request.kinds]
+        bounded = [within_fleet(k.resources, fleet.configuration.resources) for k in request.kinds]
         causes = [
-            filtered_out(self.listing, request.filters),
+            *(filtered_out(self.listing, kind.filters) for kind in request.kinds),
             filtered_out(self.listing, filters_of(fleet.configuration)),
             None if request.volume_region in (None, cluster.region) else _VOLUME_ELSEWHERE,
             *bounded,
         ]
         self.exclusion = next((cause for cause in causes if isinstance(cause, Misfits)), None)
         self._kinds: list[Resources] = [each for each in bounded if isinstance(each, Resources)]
-        self.demands = [demand_for(kind, has_image=request.has_image) for kind in self._kinds]
+        self.demands = [
+            demand_for(resources, has_image=kind.has_image)
+            for resources, kind in zip(self._kinds, request.kinds, strict=False)
+        ]
 
     def suiting(
         self, kind: int, *, despite_obstacles: bool = False
@@ -109,7 +114,7 @@ class ClusterSurvey:
 
     def finding(self, holdup: Holdup | None) -> Finding:
         if self.exclusion:
-            return Finding(self.cluster, holdup, misfits=((self.exclusion, 0),))
+            return Finding(self.cluster, self._request, holdup, misfits=((self.exclusion, 0),))
         misfits: Counter[Misfits] = Counter()
         obstacles: Counter[str] = Counter()
         suiting: list[Node] = []
@@ -126,7 +131,9 @@ class ClusterSurvey:
         full = (node for node in suiting if not all(has_room(node, d.least) for d in self.demands))
         return Finding(
             cluster=self.cluster,
+            request=self._request,
             holdup=holdup,
+            jobs_with_room_if_empty=self._seats(when_empty=True),
             nodes_suiting=sum(node.pool_size or 1 for node in suiting),
             misfits=tuple(misfits.most_common()),
             obstacles=tuple(obstacles.most_common()),
@@ -140,8 +147,9 @@ class ClusterSurvey:
         return next((each.message for each in ours), None)
 
     def _seats(self, *, when_empty: bool = False, despite_obstacles: bool = False) -> int:
-        """How many of the jobs could have a node of their own."""
+        """How many of the jobs could have a node: of their own, unless they are replicas."""
         jobs, suitable, sizes = self._request.jobs, {}, dict[str, int]()
+        replicas = 0
         for kind, demand in enumerate(self.demands):
             suiting = self.suiting(kind, despite_obstacles=despite_obstacles)
             nodes = (node for alike in suiting for node in alike.values())
@@ -150,6 +158,11 @@ class ClusterSurvey:
             enough = list(islice(usable, len(jobs)))
             suitable[kind] = [node.name for node in enough]
             sizes |= {node.name: node.pool_size or 1 for node in enough}
+            # Each kind is counted as if alone, which errs on the side of asking the scheduler.
+            room = sum(copies(node, demand.least, when_empty=when_empty) for node in enough)
+            replicas += min(room, jobs.count(kind))
+        if self._request.are_replicas:
+            return replicas
         return len(jobs) - match(jobs, suitable, sizes).count(None)
 
     def _with_models(self, demand: Demand, wanted: Gpu | None) -> Demand:

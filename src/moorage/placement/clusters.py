@@ -1,6 +1,7 @@
 """Our view of a cluster's nodes. It ranks, lists and explains; the cluster's scheduler decides."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import astuple
 
 from moorage.model.cluster import Amounts, Node, NodeShape, cluster_name
 
@@ -64,3 +65,10 @@ def has_room(node: Node, least: Amounts) -> bool:
         and (not least.disk_bytes or used.disk_bytes + least.disk_bytes <= whole.disk_bytes)
         and used.jobs < whole.jobs
     )
+
+
+def copies(node: Node, least: Amounts, *, when_empty: bool) -> int:
+    """How many such jobs it has room for."""
+    free = node.shape.capacity if when_empty or node.pool_size else unallocated(node)
+    pairs = zip(astuple(free), astuple(least), strict=True)
+    return min(int(has // needs) for has, needs in pairs if needs) * (node.pool_size or 1)

@@ -15,6 +15,7 @@ from moorage.placement.survey import NOT_SELECTED
 NO_FLEETS = "there is no fleet to run it in"
 
 _RUNS_NAMED = 5
+_SHARING_A_HOST = "Replicas share a host freely if their commands listen on $PORT."
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,13 +52,18 @@ def _cause(blocked: Blocked) -> str:
         return "no fleet could hold it, even when empty"
     if best.fleet.is_elastic:
         return cluster_cause(best, blocked.jobs)
+    fleet = f'fleet "{best.fleet.name}"'
     if blocked.jobs == 1 and best.obstacle_count == 1 and best.obstacles[0].fits:
         host, claims = best.obstacles[0].host, _short_claims(best.obstacles[0])
+        if not claims and (holder := host.holder_of(best.port)):
+            return f'it needs port {best.port} in {fleet}, and run "{holder.run_name}" has that'
         needed = " and ".join(counted(claim.count, claim.unit) for claim in claims)
         free = " and ".join(_free_of_all(host, claim) for claim in claims)
-        return f'it needs {needed}, and fleet "{best.fleet.name}" has {free} free'
+        return f"it needs {needed}, and {fleet} has {free} free"
+    if blocked.jobs > 1 and blocked.request.are_replicas:
+        return f"it needs {blocked.jobs} replicas, and {fleet} has room for {best.jobs_with_room}"
     needed = counted(blocked.jobs, "idle instance") if blocked.jobs > 1 else "1 instance with room"
-    return f'it needs {needed}, and fleet "{best.fleet.name}" has {best.jobs_with_room}'
+    return f"it needs {needed}, and {fleet} has {best.jobs_with_room}"
 
 
 def _was_refused(report: FleetReport) -> bool:
@@ -91,25 +97,25 @@ def _fleet_lines(
     if report.bar is Bar.NOT_A_CLUSTER and not report.fleet.built_in:
         yield f"{fleet} lacks `placement: cluster`, which a task of several nodes needs"
     if report.fleet.is_elastic:
-        yield from () if report.bar else cluster_lines(report, blocked.jobs, run_names)
+        yield from () if report.bar else cluster_lines(report, blocked.request, run_names)
     elif report.hosts == 0:
         yield f"{fleet} has no instances"
     elif blocked.jobs > 1 and report.jobs_with_room_if_empty < blocked.jobs:
         yield (
             f"{fleet} has {counted(report.hosts, 'instance')}, which could hold"
-            f" {report.jobs_with_room_if_empty} of the {blocked.jobs} nodes"
+            f" {report.jobs_with_room_if_empty} of the {blocked.jobs} {blocked.request.unit}s"
         )
     for misfits, count in report.misfits:
         cause = "not among its `instances`" if misfits == NOT_SELECTED else misfits.in_words()
         yield f"{fleet}, {counted(count, 'instance')}: {cause}"
     shown = [o for o in report.obstacles if report.verdict is not Verdict.NEVER or not o.fits]
     for obstacle in shown:
-        yield f"{obstacle.host.instance.name}  {_obstacle(obstacle)}"
+        yield f"{obstacle.host.instance.name}  {_obstacle(obstacle, report.port)}"
     if shown and (others := report.obstacle_count - len(report.obstacles)):
         yield f"and {counted(others, 'more instance')} of {fleet}"
 
 
-def _obstacle(obstacle: Obstacle) -> str:
+def _obstacle(obstacle: Obstacle, port: int | None) -> str:
     host = obstacle.host
     if obstacle.refusal is not None:
         return f"could not start it: {obstacle.refusal}"
@@ -119,10 +125,13 @@ def _obstacle(obstacle: Obstacle) -> str:
         return f"takes no jobs: {host.defect}"
     if host.condition is not Condition.READY:
         return str(host.condition)
-    return "; ".join(
+    lacks = [
         f"{_free_of_all(host, claim)} {claim.unit}s free ({_owners(host, claim)})"
         for claim in _short_claims(obstacle)
-    )
+    ]
+    if holder := host.holder_of(port):
+        lacks.append(f'run "{holder.run_name}" has port {port}')
+    return "; ".join(lacks)
 
 
 def _short_claims(obstacle: Obstacle) -> list[Claim]:
@@ -170,6 +179,8 @@ def _next_step(blocked: Blocked, *, waits: bool) -> str:
             "It tries them again by itself" if waits or blocked.is_queued else "Then apply it again"
         )
         step = f"Mend those instances. {then}."
+    elif _lacks_only_port(blocked.fleets[0]):
+        step = f"Choose another `port`. {_SHARING_A_HOST}"
     elif waits or blocked.is_queued:
         step = f"It starts by itself when there is room. {_way_to_make_room(blocked.fleets[0])}"
     else:
@@ -180,15 +191,21 @@ def _next_step(blocked: Blocked, *, waits: bool) -> str:
     return step
 
 
+def _lacks_only_port(report: FleetReport) -> bool:
+    return any(each.fits and not _short_claims(each) for each in report.obstacles)
+
+
 def _way_to_fit(blocked: Blocked) -> str:
     for report in blocked.fleets:
+        if report.port and not report.bar and report.jobs_with_room_if_empty == report.hosts > 0:
+            return f"Each needs port {report.port} on a host of its own. {_SHARING_A_HOST}"
         if report.bar is Bar.NOT_A_CLUSTER and report.jobs_with_room_if_empty == blocked.jobs:
             return f'If its hosts share a network, give "{report.fleet.name}" `placement: cluster`.'
         if report.bar is Bar.NO_CONTAINER and len(blocked.fleets) == 1:
             return "Set `image`."
         causes = (misfits.mismatches for misfits, _ in report.misfits if not report.bar)
         if any(all(mismatch.is_excess for mismatch in cause) for cause in causes):
-            split = "" if blocked.jobs > 1 else ", or divide the hosts with `blocks`"
+            split = "" if blocked.request.is_gang else ", or divide the hosts with `blocks`"
             return f"A single value is exact. Ask for a range, such as `1..`{split}."
     return "Ask for less, or add a fleet that has what it needs."
 

@@ -7,6 +7,7 @@ from moorage.model.units import counted, gigabytes
 from moorage.placement.cluster_survey import Finding, Holdup
 from moorage.placement.clusters import unallocated
 from moorage.placement.outcomes import FleetReport
+from moorage.placement.request import Request
 
 _HOLDERS_NAMED = 4
 
@@ -29,19 +30,20 @@ def cluster_cause(report: FleetReport, jobs: int) -> str:
             return f'it needs {counted(jobs, "instance")}, and fleet "{report.fleet.name}" is full'
 
 
-def cluster_lines(report: FleetReport, jobs: int, run_names: Mapping[str, str]) -> Iterator[str]:
+def cluster_lines(
+    report: FleetReport, request: Request, run_names: Mapping[str, str]
+) -> Iterator[str]:
+    jobs = len(request.jobs)
     fleet, nodes = f'fleet "{report.fleet.name}"', report.fleet.configuration.nodes
     if nodes and nodes.max is not None and report.hosts + jobs > nodes.max:
         yield f"{fleet} may have {counted(nodes.max, 'instance')} (`nodes`), and has {report.hosts}"
     if not report.findings:
         yield f"{fleet} has no backend: the server's settings name no cluster"
     for finding in report.findings:
-        yield from finding_lines(finding, f"{fleet}, {finding.cluster.name}", jobs, run_names)
+        yield from finding_lines(finding, f"{fleet}, {finding.cluster.name}", run_names)
 
 
-def finding_lines(
-    finding: Finding, subject: str, jobs: int, run_names: Mapping[str, str]
-) -> Iterator[str]:
+def finding_lines(finding: Finding, subject: str, run_names: Mapping[str, str]) -> Iterator[str]:
     cluster = finding.cluster
     match finding.holdup:
         case Holdup.EXCLUDED:
@@ -51,7 +53,7 @@ def finding_lines(
         case Holdup.MODELS_UNSEEN:
             yield f"{subject}: to ask for a GPU model, its nodes must be seen or declared as a pool"
         case Holdup.TOO_SMALL | Holdup.NODES_AWAY:
-            yield f"{subject}: it needs {counted(jobs, 'node')}, and {finding.nodes_suiting} suit"
+            yield f"{subject}: {_shortfall(finding)}"
             for misfits, count in finding.misfits:
                 yield f"{counted(count, 'node')}: {misfits.in_words()}"
             for obstacle, count in finding.obstacles:
@@ -62,6 +64,15 @@ def finding_lines(
             yield from (f"{node.name}  {_load(node, run_names)}" for node in finding.full)
     if cluster.limitation and finding.holdup is not Holdup.EXCLUDED:
         yield cluster.limitation
+
+
+def _shortfall(finding: Finding) -> str:
+    request, suiting = finding.request, finding.nodes_suiting
+    needed = counted(len(request.jobs), request.unit)
+    if request.are_replicas and suiting:
+        held = f"which could hold {finding.jobs_with_room_if_empty}"
+        return f"it needs {needed}, and has {counted(suiting, 'suitable node')}, {held}"
+    return f"it needs {needed}, and {suiting}{' nodes' * request.are_replicas} suit"
 
 
 def _load(node: Node, run_names: Mapping[str, str]) -> str:

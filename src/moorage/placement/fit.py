@@ -51,6 +51,27 @@ class Fits:
         return horizon
 
 
+class Room:
+    """What is left of one host, as replicas are packed onto it."""
+
+    def __init__(self, available: Sequence[int]) -> None:
+        self._blocks = list(available)
+        self._ports: set[int] = set()
+
+    def take(self, fits: Fits, port: int | None) -> bool:
+        if port in self._ports or any(c.found(self._blocks) < c.count for c in fits.claims):
+            return False
+        for claim in fits.claims:
+            owed = claim.count
+            for kind in claim.kinds:
+                given = min(owed, self._blocks[kind])
+                self._blocks[kind] -= given
+                owed -= given
+        if port:
+            self._ports.add(port)
+        return True
+
+
 @dataclass(frozen=True, slots=True)
 class Mismatch:
     field: str

@@ -37,6 +37,8 @@ class Holder:
     run_name: str
     is_stopping: bool = False
     is_gang: bool = False
+    """It has yet to get a node together with others."""
+    port: int | None = None
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,8 @@ class Standing:
     condition: Condition
     available: tuple[tuple[int, ...], ...]
     """A count of blocks by horizon, then by kind."""
+    ports: frozenset[tuple[int, Horizon]]
+    """Those that jobs hold, and by when each is free."""
 
     @cached_property
     def spare(self) -> tuple[tuple[float, ...], ...]:
@@ -105,7 +109,15 @@ class Host:
             tuple(len(self.available(kind.numbers, horizon)) for kind in kinds)
             for horizon in Horizon
         )
-        return Standing(self.instance.listing, shape, self.condition, available)
+        ports = frozenset(
+            (holder.port, Horizon.SOON if holder.is_stopping else Horizon.EMPTY)
+            for holder in self.holders.values()
+            if holder.port
+        )
+        return Standing(self.instance.listing, shape, self.condition, available, ports)
+
+    def holder_of(self, port: int | None) -> Holder | None:
+        return next((each for each in self.holders.values() if port and each.port == port), None)
 
 
 Make = tuple[Listing, Shape | None]
@@ -210,9 +222,9 @@ class Draft:
         self._inventory = inventory
         self.originals: dict[str, Host] = {}
 
-    def give(self, instance: Instance, blocks: Sequence[int], run_name: str) -> None:
+    def give(self, instance: Instance, blocks: Sequence[int], holder: Holder) -> None:
         host = self._host(instance)
-        holders = {**host.holders, **dict.fromkeys(blocks, Holder(run_name))}
+        holders = {**host.holders, **dict.fromkeys(blocks, holder)}
         self._inventory.put(replace(host, holders=holders))
 
     def order(self, fleet: Fleet, region: str, jobs: int) -> None:

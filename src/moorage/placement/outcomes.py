@@ -25,7 +25,7 @@ class Order:
 class Placed:
     fleet: Fleet
     picks: tuple[Pick, ...]
-    """One for each job, by job number. Empty with `order`."""
+    """One for each job, in order. Empty with `order`."""
     order: Order | None = None
 
 
@@ -70,6 +70,8 @@ class FleetReport:
     obstacle_count: int = 0
     awaited: tuple[Pick, ...] = ()
     """Blocks that the run would take, and that are free or about to be."""
+    port: int | None = None
+    """What each of the jobs must have to itself there."""
     findings: tuple[Finding, ...] = ()
     """For an elastic fleet, in place of all that: its clusters, the most promising first."""
 

@@ -1,6 +1,7 @@
 """The one decision: where a whole run goes, or why it goes nowhere."""
 
 from collections import Counter
+from collections.abc import Iterable
 from itertools import islice
 
 from moorage.model.fleet import Fleet, FleetStatus
@@ -9,7 +10,7 @@ from moorage.placement.fit import Misfits
 from moorage.placement.inventory import Horizon, Inventory, Pool
 from moorage.placement.outcomes import Bar, Blocked, FleetReport, Obstacle, Order, Placed, Verdict
 from moorage.placement.request import Request
-from moorage.placement.survey import Pick, Suitability, Survey
+from moorage.placement.survey import Group, Pick, Spot, Suitability, Survey
 
 _HOSTS_NAMED = 5
 
@@ -21,7 +22,7 @@ def place(inventory: Inventory, request: Request) -> Placed | Blocked:
     options = []
     for survey, bar in surveys:
         if bar is None and all(assigned := survey.assign(Horizon.NOW)):
-            rank = max(group.rank(Horizon.NOW) for group in set(assigned) if group)
+            rank = max(group.rank(Horizon.NOW) for group in _groups(assigned))
             options.append((rank, survey, assigned))
     if options:
         _, survey, assigned = min(options, key=lambda option: option[0])
@@ -39,6 +40,10 @@ def place(inventory: Inventory, request: Request) -> Placed | Blocked:
     ]
     reports.sort(key=_promise, reverse=True)
     return Blocked(request, tuple(reports))
+
+
+def _groups(assigned: Iterable[Spot | None]) -> set[Group]:
+    return {spot.group for spot in assigned if spot}
 
 
 def _promise(report: FleetReport) -> tuple[int, ...]:
@@ -81,7 +86,10 @@ def _report(survey: Survey, bar: Bar | None) -> FleetReport:
     else:
         verdict = Verdict.BUSY
         # A queue keeps room for a run only if the hosts that it needs will come free by themselves.
-        in_service = all(group and group.is_in_service for group in set(empty))
+        # One whose port a service holds does not.
+        hosts = (survey.pool.hosts[spot.num] for spot in empty if spot)
+        is_barred = any(host.holder_of(port) for host in hosts for port in survey.ports)
+        in_service = all(group.is_in_service for group in _groups(empty)) and not is_barred
         if survey.pool.fleet.has_queue and in_service:
             awaited = survey.picks(empty, Horizon.SOON)
 
@@ -112,4 +120,5 @@ def _report(survey: Survey, bar: Bar | None) -> FleetReport:
         obstacles=tuple(islice(obstacles, _HOSTS_NAMED)),
         obstacle_count=sum(len(group.nums) for group in in_the_way),
         awaited=awaited,
+        port=next(filter(None, survey.ports), None),
     )

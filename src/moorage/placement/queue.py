@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from moorage.model.run import Refusal
-from moorage.placement.inventory import Inventory
+from moorage.placement.inventory import Holder, Inventory
 from moorage.placement.outcomes import Blocked, Placed, Verdict
 from moorage.placement.place import place
 from moorage.placement.request import Request
@@ -20,31 +20,37 @@ class Ticket:
     priority: int
     submitted_at: datetime
     request: Request
+    attempt_id: str | None = None
+    """Of a replica that is placed by itself. None stands for the jobs that a run starts with."""
+
+    @property
+    def id(self) -> str:
+        return self.attempt_id or self.run_id
 
     def turn(self) -> tuple[int, datetime, str]:
-        return (-self.priority, self.submitted_at, self.run_id)
+        return (-self.priority, self.submitted_at, self.id)
 
 
 class Queue:
     """Tickets in lines of equal requests: when the first can't be placed, the rest can't."""
 
     def __init__(self) -> None:
-        self._tickets: dict[str, Ticket] = {}
+        self._tickets: dict[str, list[Ticket]] = {}
         self._lines: dict[Request, list[Ticket]] = {}
 
     @property
     def lines(self) -> Mapping[Request, Sequence[Ticket]]:
         return self._lines
 
-    def get(self, run_id: str) -> Ticket | None:
-        return self._tickets.get(run_id)
+    def of_run(self, run_id: str) -> Sequence[Ticket]:
+        return self._tickets.get(run_id, ())
 
     def add(self, ticket: Ticket) -> None:
-        self._tickets[ticket.run_id] = ticket
+        self._tickets.setdefault(ticket.run_id, []).append(ticket)
         insort(self._lines.setdefault(ticket.request, []), ticket, key=Ticket.turn)
 
     def discard(self, run_id: str) -> None:
-        if ticket := self._tickets.pop(run_id, None):
+        for ticket in self._tickets.pop(run_id, ()):
             line = self._lines[ticket.request]
             del line[bisect_left(line, ticket.turn(), key=Ticket.turn)]
             if not line:
@@ -61,17 +67,17 @@ class Queue:
 
 @dataclass(slots=True)
 class Cycle:
-    """What one pass through the queue decided."""
+    """What one pass through the queue decided, by the ids of tickets."""
 
     placed: dict[str, Placed] = field(default_factory=dict)
     refused: dict[str, Blocked] = field(default_factory=dict)
-    """Runs that found no room and may not wait, by id."""
+    """Runs that found no room and may not wait."""
     waiting: dict[str, Blocked] = field(default_factory=dict)
     lines: dict[Request, Blocked] = field(default_factory=dict)
     """What holds up those behind the last run that was looked at in each line."""
 
     def holdup(self, ticket: Ticket) -> Blocked | None:
-        return self.waiting.get(ticket.run_id) or self.lines.get(ticket.request)
+        return self.waiting.get(ticket.id) or self.lines.get(ticket.request)
 
 
 def schedule(inventory: Inventory, queue: Queue) -> Cycle:
@@ -88,15 +94,15 @@ def schedule(inventory: Inventory, queue: Queue) -> Cycle:
             outcome = place(inventory, _behind_its_like(ticket.request, told_to_wait))
 
             if isinstance(outcome, Placed):
-                cycle.placed[ticket.run_id] = outcome
+                cycle.placed[ticket.id] = outcome
                 if order := outcome.order:
                     draft.order(outcome.fleet, order.survey.cluster.region, len(order.demands))
                 for pick in outcome.picks:
-                    draft.give(pick.instance, pick.blocks, ticket.run_name)
+                    draft.give(pick.instance, pick.blocks, Holder(ticket.run_name, port=pick.port))
             elif not _may_wait(ticket.request, outcome):
-                cycle.refused[ticket.run_id] = outcome
+                cycle.refused[ticket.id] = outcome
             else:
-                cycle.waiting[ticket.run_id] = outcome
+                cycle.waiting[ticket.id] = outcome
                 if full := tuple(each for each in ticket.request.refusals if each.awaits_room):
                     told_to_wait.setdefault(replace(ticket.request, refusals=()), full)
                 if not _keeps_its_room(outcome, reserved_fleets):
@@ -129,5 +135,7 @@ def _keeps_its_room(blocked: Blocked, reserved_fleets: set[str]) -> bool:
     """The first run in a fleet's queue does, so that a stream of small runs can't starve it."""
     if blocked.is_queued:
         best = blocked.fleets[0]
-        return bool(best.awaited) and best.fleet.id not in reserved_fleets
+        # What a later replica lacks is often its own service's, and never comes free.
+        may_reserve = bool(best.awaited) and not blocked.request.is_later_replica
+        return may_reserve and best.fleet.id not in reserved_fleets
     return blocked.verdict is Verdict.RELEASING

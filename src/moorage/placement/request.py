@@ -1,10 +1,12 @@
 """What a run asks of placement."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from moorage.model.fitness import cluster_address
 from moorage.model.fleet import Fleet, Instance
-from moorage.model.job import container_fields, jobs_of
+from moorage.model.job import Job, container_fields, jobs_of
+from moorage.model.replicas import fixed_port
 from moorage.model.run import Refusal
 from moorage.model.run_spec import RunSpec
 from moorage.spec.profiles import OfferFields
@@ -15,6 +17,7 @@ from moorage.spec.references import (
     InstanceSelector,
 )
 from moorage.spec.resources import Resources
+from moorage.spec.service import Service
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,19 +33,31 @@ class Filters:
 
 
 @dataclass(frozen=True, slots=True)
+class Need:
+    """What one kind of job asks of the place where it runs."""
+
+    resources: Resources
+    filters: Filters = Filters()
+    has_image: bool = False
+
+
+@dataclass(frozen=True, slots=True)
 class Request:
     """Runs with equal requests are interchangeable, so the queue groups them."""
 
     project_id: str
-    kinds: tuple[Resources, ...]
+    kinds: tuple[Need, ...]
     """The different things that its jobs need."""
     jobs: tuple[int, ...]
-    """The kind of each job, by job number. Several jobs take a whole instance each."""
-    filters: Filters = Filters()
+    """The kind of each job, in order."""
+    are_replicas: bool = False
+    """They may share an instance. Several nodes of a task take a whole one each."""
+    port: int | None = None
+    """What each must have to itself on its host, if it runs as a plain process."""
+    is_later_replica: bool = False
     fleets: tuple[str, ...] | None = None
     instances: tuple[InstanceSelector, ...] | None = None
     refusals: tuple[Refusal, ...] = ()
-    has_image: bool = False
     container_fields: tuple[str, ...] = ()
     """Without an image, these rule out fleets that would run it as a plain process."""
     host_fields: tuple[str, ...] = ()
@@ -57,7 +72,11 @@ class Request:
 
     @property
     def is_gang(self) -> bool:
-        return len(self.jobs) > 1
+        return len(self.jobs) > 1 and not self.are_replicas
+
+    @property
+    def unit(self) -> str:
+        return "replica" if self.are_replicas else "node"
 
     def selects(self, instance: Instance, fleet: Fleet) -> bool:
         return self.instances is None or any(
@@ -75,11 +94,15 @@ def is_selected(selector: InstanceSelector, instance: Instance, fleet: Fleet) ->
             return (selector.fleet.name, selector.instance) == (fleet.name, instance.num)
 
 
-def request_for(spec: RunSpec, project_id: str, *, by_admin: bool) -> Request:
-    configuration = spec.configuration
+def request_for(
+    spec: RunSpec, project_id: str, *, by_admin: bool, jobs: Sequence[Job] | None = None
+) -> Request:
+    """For those of its jobs that it starts with, unless others are given."""
+    configuration, jobs = spec.configuration, jobs or jobs_of(spec)
     fleets = configuration.fleets
-    kinds: dict[Resources, int] = {}
-    jobs = tuple(kinds.setdefault(job.resources, len(kinds)) for job in jobs_of(spec))
+    kinds: dict[Need, int] = {}
+    numbers = tuple(kinds.setdefault(_need_of(job), len(kinds)) for job in jobs)
+    bare = {job.group: job.configuration for job in jobs if not job.configuration.has_image}
     only_on_hosts = {
         "instances": configuration.instances,
         "creation_policy": configuration.creation_policy == "reuse",
@@ -88,15 +111,21 @@ def request_for(spec: RunSpec, project_id: str, *, by_admin: bool) -> Request:
     return Request(
         project_id=project_id,
         kinds=tuple(kinds),
-        jobs=jobs,
-        filters=filters_of(configuration),
+        jobs=numbers,
+        are_replicas=isinstance(configuration, Service),
+        port=fixed_port(configuration) if isinstance(configuration, Service) else None,
         host_fields=tuple(field for field, value in only_on_hosts.items() if value),
         fleets=None if fleets is None else tuple(fleet.name for fleet in fleets),
         instances=configuration.instances,
-        has_image=configuration.has_image,
-        container_fields=() if configuration.has_image else container_fields(configuration),
+        container_fields=tuple(
+            dict.fromkeys(field for each in bare.values() for field in container_fields(each))
+        ),
         by_admin=by_admin,
     )
+
+
+def _need_of(job: Job) -> Need:
+    return Need(job.resources, filters_of(job.configuration), job.configuration.has_image)
 
 
 def filters_of(configuration: OfferFields) -> Filters:

@@ -1,16 +1,18 @@
 """One fleet as one request sees it."""
 
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice
+from itertools import groupby, islice
+from typing import NamedTuple
 
 from moorage.model.fleet import Fleet, Instance, Listing
 from moorage.model.shape import Shape
-from moorage.placement.fit import Fits, Misfits, Mismatch, Runtime, filtered_out, fit
+from moorage.placement.fit import Fits, Misfits, Mismatch, Room, Runtime, filtered_out, fit
 from moorage.placement.inventory import Condition, Horizon, Host, Pool, Standing
 from moorage.placement.match import match
-from moorage.placement.request import Request
+from moorage.placement.request import Need, Request
 
 Rank = tuple[float, ...]
 
@@ -28,6 +30,7 @@ class Pick:
 
     instance: Instance
     blocks: tuple[int, ...]
+    port: int | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +68,12 @@ class Group:
         """Its blocks come free by themselves, as its jobs end."""
         return self.standing.condition is _READY and self.refusal is None
 
+    def fits_of(self, kind: int) -> Fits:
+        """For a kind of job that has a horizon here."""
+        outcome = self.suitability.outcomes[kind] if self.suitability.outcomes else Fits(())
+        assert isinstance(outcome, Fits)
+        return outcome
+
     def rank(self, horizon: int) -> Rank:
         """Lower is better: cheap, then full, then small, which keeps big hosts for big runs."""
         standing = self.standing
@@ -75,12 +84,22 @@ class Group:
         return (not self.is_in_service, -standing.spare[_SOON][0])
 
 
+class Spot(NamedTuple):
+    """The host that a job would have."""
+
+    group: Group
+    num: int
+
+
 class Survey:
     def __init__(self, pool: Pool, request: Request) -> None:
         self.pool = pool
         self._request = request
         self._never = (_NEVER,) * len(request.kinds)
-        self._assigned: dict[Horizon, list[Group | None]] = {}
+        self._assigned: dict[Horizon, list[Spot | None]] = {}
+        self._runtimes = [runtime_in(pool.fleet, kind) for kind in request.kinds]
+        self.ports = [request.port if each is Runtime.PROCESS else None for each in self._runtimes]
+        """What each kind of job would hold."""
         self.groups: list[Group] = []
         for make, alike in pool.groups.items():
             suitability = self._suitability(*make)
@@ -94,51 +113,98 @@ class Survey:
         # The index's own order depends on its history, and a decision must not.
         self.groups.sort(key=lambda group: group.nums[0])
 
-    def assign(self, horizon: Horizon) -> list[Group | None]:
-        """For each job, the group that its host comes from, if there is a host for it."""
+    def assign(self, horizon: Horizon) -> list[Spot | None]:
+        """For each job, its host, if there is one for it."""
         if horizon not in self._assigned:
             by = int(horizon)
             usable = [group for group in self.groups if min(group.soonest) <= by]
             usable.sort(key=lambda group: group.rank(by))
             kinds = range(len(self._request.kinds))
             suitable = {kind: [g for g in usable if g.soonest[kind] <= by] for kind in kinds}
-            sizes = {group: len(group.nums) for group in usable}
-            self._assigned[horizon] = match(self._request.jobs, suitable, sizes)
+            spots = self._one_each(suitable, usable)
+            if self._request.are_replicas:
+                # Packing is greedy, and can miss what matching finds.
+                spots = min(self._packed(suitable, by), spots, key=lambda way: way.count(None))
+            self._assigned[horizon] = spots
         return self._assigned[horizon]
 
-    def picks(self, assigned: Sequence[Group | None], horizon: Horizon) -> tuple[Pick, ...]:
-        """Name the hosts and the blocks, as far as they are available by `horizon`."""
-        unused = {group: iter(group.nums) for group in assigned if group}
-        picks = []
-        for kind, group in zip(self._request.jobs, assigned, strict=True):
-            if group is not None:
-                host, outcomes = self.pool.hosts[next(unused[group])], group.suitability.outcomes
-                outcome = outcomes[kind] if outcomes else Fits(())
-                assert isinstance(outcome, Fits)
-                picks.append(Pick(host.instance, claimed_blocks(host, outcome, horizon)))
-        return tuple(picks)
+    def picks(self, assigned: Sequence[Spot | None], horizon: Horizon) -> tuple[Pick, ...]:
+        """Name the blocks, as far as they are available by `horizon`."""
+        picks: dict[int, Pick] = {}
+        taken: dict[int, set[int]] = {}
+        for job in self._hardest_first:
+            if spot := assigned[job]:
+                host, kind = self.pool.hosts[spot.num], self._request.jobs[job]
+                others = taken.setdefault(spot.num, set())
+                blocks = claimed_blocks(host, spot.group.fits_of(kind), horizon, others)
+                others.update(blocks)
+                picks[job] = Pick(host.instance, blocks, self.ports[kind])
+        return tuple(picks[job] for job in sorted(picks))
+
+    def _one_each(
+        self, suitable: Mapping[int, Sequence[Group]], usable: Sequence[Group]
+    ) -> list[Spot | None]:
+        groups = match(self._request.jobs, suitable, {group: len(group.nums) for group in usable})
+        unused = {group: iter(group.nums) for group in groups if group}
+        return [Spot(group, next(unused[group])) if group else None for group in groups]
+
+    def _packed(self, suitable: Mapping[int, Sequence[Group]], horizon: int) -> list[Spot | None]:
+        """Fill each host before the next, which keeps whole ones for large runs."""
+        jobs = self._request.jobs
+        spots: list[Spot | None] = [None] * len(jobs)
+        rooms: dict[int, Room] = {}
+        for kind, alike in groupby(self._hardest_first, key=jobs.__getitem__):
+            waiting = deque(alike)
+            for spot in (Spot(group, num) for group in suitable[kind] for num in group.nums):
+                room = rooms.setdefault(spot.num, Room(spot.group.standing.available[horizon]))
+                while waiting and room.take(spot.group.fits_of(kind), self.ports[kind]):
+                    spots[waiting.popleft()] = spot
+                if not waiting:
+                    break
+        return spots
+
+    @cached_property
+    def _hardest_first(self) -> list[int]:
+        """Job numbers: those that suit the fewest hosts, and among them the largest."""
+        jobs, kinds = self._request.jobs, self._request.kinds
+        if len(kinds) == 1:
+            return list(range(len(jobs)))
+
+        def ease(kind: int) -> tuple[int, ...]:
+            suiting = [group for group in self.groups if group.soonest[kind] < _NEVER]
+            sizes = (sum(claim.count for claim in g.fits_of(kind).claims) for g in suiting)
+            return (sum(len(group.nums) for group in suiting), -max(sizes, default=0), kind)
+
+        eases = [ease(kind) for kind in range(len(kinds))]
+        return sorted(range(len(jobs)), key=lambda job: eases[jobs[job]])
 
     def hosts(self, group: Group) -> Iterator[Host]:
         return (self.pool.hosts[num] for num in group.nums)
 
     def _suitability(self, listing: Listing, shape: Shape | None) -> Suitability:
         request = self._request
-        if misfits := filtered_out(listing, request.filters):
-            return Suitability((misfits,) * len(request.kinds))
+        excluded = [filtered_out(listing, kind.filters) for kind in request.kinds]
         if shape is None:
-            return Suitability(())
-        runtime = runtime_in(self.pool.fleet, request)
-        outcomes = tuple(fit(shape, kind, runtime, whole=request.is_gang) for kind in request.kinds)
+            return Suitability(tuple(filter(None, excluded)) if all(excluded) else ())
+        outcomes = tuple(
+            misfits or fit(shape, kind.resources, runtime, whole=request.is_gang)
+            for kind, runtime, misfits in zip(request.kinds, self._runtimes, excluded, strict=True)
+        )
         has_gpus = not shape.per_device and bool(shape.kinds[0].gpus)
-        return Suitability(outcomes, has_gpus and not any(k.wants_gpus for k in request.kinds))
+        wants_gpus = any(kind.resources.wants_gpus for kind in request.kinds)
+        return Suitability(outcomes, has_gpus and not wants_gpus)
 
     def _soonest(self, standing: Standing, suitability: Suitability) -> Sequence[int]:
         start = _USABLE_BY.get(standing.condition, _EMPTY)
         if suitability.fits:
-            return [
+            soonest = [
                 outcome.soonest(standing.available, start) if isinstance(outcome, Fits) else _NEVER
                 for outcome in suitability.outcomes
             ]
+            for held, free_by in standing.ports:
+                pairs = zip(soonest, self.ports, strict=True)
+                soonest = [max(by, free_by) if port == held else by for by, port in pairs]
+            return soonest
         # A host that is being set up may turn out to fit, and a run must not fail meanwhile.
         is_hopeful = start == _SOON and not suitability.outcomes
         return (_SOON,) * len(self._never) if is_hopeful else self._never
@@ -164,18 +230,20 @@ class Survey:
             yield Group(group.standing, unselected, ruled_out, self._never)
 
 
-def runtime_in(fleet: Fleet, request: Request) -> Runtime:
+def runtime_in(fleet: Fleet, need: Need) -> Runtime:
     if fleet.runs_processes:
-        return Runtime.OWN_IMAGE_AMONG_PROCESSES if request.has_image else Runtime.PROCESS
-    return Runtime.OWN_IMAGE if request.has_image else Runtime.DEFAULT_IMAGE
+        return Runtime.OWN_IMAGE_AMONG_PROCESSES if need.has_image else Runtime.PROCESS
+    return Runtime.OWN_IMAGE if need.has_image else Runtime.DEFAULT_IMAGE
 
 
-def claimed_blocks(host: Host, fits: Fits, horizon: Horizon) -> tuple[int, ...]:
+def claimed_blocks(
+    host: Host, fits: Fits, horizon: Horizon, taken: Container[int] = ()
+) -> tuple[int, ...]:
     shape = host.instance.shape
     blocks: list[int] = []
     for claim in fits.claims:
         assert shape is not None
         ranges = (shape.kinds[kind].numbers for kind in claim.kinds)
         available = (block for numbers in ranges for block in host.available(numbers, horizon))
-        blocks += islice(available, claim.count)
+        blocks += islice((block for block in available if block not in taken), claim.count)
     return tuple(blocks)

@@ -83,6 +83,14 @@ class Probe(Model):
     until_ready: bool | None = None
     """Stop checking once the replica is ready."""
 
+    @property
+    def timeout_seconds(self) -> int:
+        return self.timeout or 10
+
+    @property
+    def interval_seconds(self) -> int:
+        return self.interval or 15
+
     def conflicts(self) -> Iterator[Problem]:
         if self.body is not None and self.method in ("get", "head"):
             yield Problem(("body",), f"a {self.method} request cannot have one")

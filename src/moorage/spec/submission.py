@@ -142,6 +142,10 @@ def _address_problems(run: Task | Service) -> Iterator[Problem]:
                 yield Problem(path, f"{member}[{address[3]}] may not exist: {sure}")
 
 
+def commands_with_addresses(run: Task | Service) -> Iterator[FieldPath]:
+    return (path for path, command in _commands(run) if _GROUP_EXPRESSION.search(command))
+
+
 def _commands(run: Task | Service) -> Iterator[tuple[FieldPath, str]]:
     for position, command in enumerate(run.commands):
         yield ("commands", position), command

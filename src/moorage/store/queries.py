@@ -12,6 +12,7 @@ from sqlalchemy import (
     ColumnElement,
     Connection,
     Select,
+    func,
     literal,
     select,
     tuple_,
@@ -19,7 +20,7 @@ from sqlalchemy import (
 )
 
 from moorage.model.account import Project, User
-from moorage.model.attempt import Attempt, first_failure
+from moorage.model.attempt import Attempt, first_failure, last_failure, latest_of_each_job
 from moorage.model.change import Row
 from moorage.model.event import Event
 from moorage.model.fleet import Allocation, Fleet, FleetStatus, Instance
@@ -30,6 +31,9 @@ from moorage.model.volume import Volume
 from moorage.store.tables import TABLE_OF, attempts, events, fleets, instances, runs, users
 
 R = TypeVar("R", bound=Row)
+
+_MOST_TRIES = 100
+"""Of each job, in a record. A service or a schedule makes new ones for as long as it lasts."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,20 +55,21 @@ class RunRecord:
 
     @property
     def current(self) -> tuple[Attempt, ...]:
-        return tuple(attempt for attempt in self.attempts if attempt.try_num == self.run.tries - 1)
+        return tuple(latest_of_each_job(self.attempts))
 
     @property
     def culprit(self) -> Attempt | None:
-        return first_failure(self.current)
+        run = self.run
+        if run.serving is None:
+            return first_failure(self.current)
+        # A service outlives the failures of replicas that it has replaced.
+        has_failed = run.reason is not None and not run.reason.is_users_wish
+        return last_failure(self.current) if has_failed or (run.due_at and run.failures) else None
 
 
 def live_rows(connection: Connection) -> list[Row]:
     """All that control keeps in memory, each row after those that it refers to."""
-    current_attempts = (
-        select(attempts)
-        .join(runs)
-        .where(runs.c.finished_at.is_(None), attempts.c.try_num == runs.c.tries - 1)
-    )
+    unfinished = select(runs.c.id).where(runs.c.finished_at.is_(None))
     return [
         *_all(connection, User),
         *_all(connection, Project),
@@ -74,7 +79,7 @@ def live_rows(connection: Connection) -> list[Row]:
         *_all(connection, Fleet, fleets.c.status != FleetStatus.TERMINATED),
         *_all(connection, Instance, instances.c.finished_at.is_(None)),
         *_all(connection, Run, runs.c.finished_at.is_(None)),
-        *_load(connection, Attempt, current_attempts),
+        *_latest_attempts(connection, unfinished, tries=1),
         *_all(connection, Allocation),
     ]
 
@@ -112,7 +117,7 @@ def find_run(
 def runs_named(connection: Connection, project_id: str, names: Collection[str]) -> list[RunRecord]:
     """Every run that has had one of these names."""
     named = select(runs).where(runs.c.project_id == project_id, runs.c.name.in_(names))
-    return _records(connection, named.where(~runs.c.deleted), tries=None)
+    return _records(connection, named.where(~runs.c.deleted), tries=2**31 - 1)
 
 
 def recent_run_names(connection: Connection, project_id: str) -> list[str]:
@@ -144,16 +149,23 @@ def _records(connection: Connection, query: Select[Any], tries: int | None) -> l
     if not found:
         return []
     ids = [run.id for run in found]
-    theirs = select(attempts).join(runs).where(runs.c.id.in_(ids))
-    if tries is not None:
-        theirs = theirs.where(attempts.c.try_num >= runs.c.tries - tries)
-    theirs = theirs.order_by(attempts.c.try_num, attempts.c.replica_num, attempts.c.job_num)
     by_run: dict[str, list[Attempt]] = defaultdict(list)
-    for attempt in _load(connection, Attempt, theirs):
+    for attempt in _latest_attempts(connection, ids, _MOST_TRIES if tries is None else tries):
         by_run[attempt.run_id].append(attempt)
     fleet_of = select(runs.c.id, fleets.c.name).join(fleets).where(runs.c.id.in_(ids))
     fleet_names = {run_id: name for run_id, name in connection.execute(fleet_of)}  # noqa: C416
     return [RunRecord(run, tuple(by_run[run.id]), fleet_names.get(run.id)) for run in found]
+
+
+def _latest_attempts(
+    connection: Connection, run_ids: Collection[str] | Select[Any], tries: int
+) -> list[Attempt]:
+    """Up to so many of each job, oldest first."""
+    job = (attempts.c.run_id, attempts.c.replica_num, attempts.c.job_num)
+    age = func.row_number().over(partition_by=job, order_by=attempts.c.try_num.desc())
+    aged = select(attempts.c.id, age.label("age")).where(attempts.c.run_id.in_(run_ids)).subquery()
+    query = select(attempts).join(aged, aged.c.id == attempts.c.id).where(aged.c.age <= tries)
+    return _load(connection, Attempt, query.order_by(attempts.c.try_num, *job))
 
 
 def _paged(query: Select[Any], time: Column[Any], page: Page) -> Select[Any]:

@@ -17,7 +17,7 @@ from sqlalchemy import (
 )
 
 from moorage.model.account import Project, User
-from moorage.model.attempt import Attempt, AttemptReason, AttemptStatus, Seat
+from moorage.model.attempt import Attempt, AttemptReason, AttemptStatus, Health, Seat
 from moorage.model.event import Event
 from moorage.model.fleet import (
     Allocation,
@@ -33,6 +33,7 @@ from moorage.model.repo import Repo
 from moorage.model.run import Refusal, Run, RunReason, RunStatus
 from moorage.model.run_spec import RunSpec
 from moorage.model.secret import Secret
+from moorage.model.serving import Serving
 from moorage.model.shape import Division
 from moorage.model.volume import Volume, VolumeStatus
 from moorage.spec.fleet import Fleet as FleetConfiguration
@@ -169,6 +170,7 @@ runs = Table(
     Column("reason", Word(RunReason)),
     Column("finished_at", Moment),
     _required("deleted", Boolean),
+    Column("serving", Json(Serving)),
     Index("runs_by_time", "submitted_at", "id"),
     Index("runs_by_name", "project_id", "name", "submitted_at"),
     Index(
@@ -199,6 +201,10 @@ attempts = Table(
     Column("reason", Word(AttemptReason)),
     Column("message", Text),
     Column("exit_status", Integer),
+    Column("group", String),
+    _required("deployment_num", Integer),
+    Column("port", Integer),
+    _required("health", Word(Health)),
     Index("attempts_by_run", "run_id", "try_num", "replica_num", "job_num", unique=True),
 )
 

@@ -26,11 +26,30 @@ class Retry(TypedDict):
     duration: int
 
 
+class ProbeSpec(TypedDict):
+    type: Literal["http"]
+    url: str
+    method: str
+    headers: list[dict[str, str]]
+    body: str | None
+    timeout: int
+    interval: int
+    ready_after: int
+    until_ready: bool
+
+
+class Probe(TypedDict):
+    success_streak: int
+
+
 class JobSpec(TypedDict):
     job_num: int
     job_name: str
     replica_num: int
+    replica_group: str
     jobs_per_replica: int
+    service_port: int | None
+    probes: list[ProbeSpec]
     commands: list[str]
     env: dict[str, str]
     image_name: str
@@ -76,6 +95,9 @@ class JobSubmission(TypedDict):
     error: str | None
     instance_name: str | None
     """Ours."""
+    probes: list[Probe]
+    is_serving: bool
+    """Ours: it is a replica that takes requests."""
     job_provisioning_data: ProvisioningData | None
     job_runtime_data: RuntimeData | None
 
@@ -88,6 +110,24 @@ class Job(TypedDict):
 class RunFleet(TypedDict):
     id: str
     name: str
+
+
+class ServiceModel(TypedDict):
+    name: str
+    base_url: str
+    type: str
+
+
+class Service(TypedDict):
+    url: str
+    """Like the model's, it starts at the server's."""
+    model: ServiceModel | None
+    hostname: str | None
+    """Ours, like the rest: where it also answers, with the server setting `proxy_domain`."""
+    replicas_wanted: int
+    replicas_ready: int
+    rollout: Literal["done", "under_way", "failed"]
+    """Of the latest update."""
 
 
 class Run(TypedDict):
@@ -105,7 +145,7 @@ class Run(TypedDict):
     jobs: list[Job]
     latest_job_submission: JobSubmission | None
     cost: float
-    service: None
+    service: Service | None
     deployment_num: int
     deleted: bool
     next_triggered_at: str | None
@@ -139,9 +179,11 @@ class RunPlan(TypedDict):
     current_resource: Run | None
     action: Literal["create", "update"]
     decision: Decision | None
-    """Ours. Null for a listing of offers, and for an update in place."""
+    """Ours. Null for a listing of offers, and for an update that adds no replica."""
     changes: list[str]
     """Ours: the fields that differ from the unfinished run of the same name."""
+    rolls_out: bool
+    """Ours: the update replaces replicas."""
 
 
 class Why(TypedDict):

@@ -119,13 +119,13 @@ async def list_runs(
         only_active=body.only_active,
         tries=body.job_submissions_limit,
     )
-    views = [run_view(record, control.state) for record in records]
+    views = [run_view(record, control) for record in records]
     return reply(views if body.include_jobs else [view | {"jobs": []} for view in views])
 
 
 @router.post("/api/project/{project}/runs/get", response_model=wire.Run)
 async def get_run(body: GetRun, control: TheControl, caller: TheCaller) -> Response:
-    return reply(run_view(await body.find(control, caller), control.state))
+    return reply(run_view(await body.find(control, caller), control))
 
 
 @router.post("/api/project/{project}/runs/watch", response_model=wire.Run)
@@ -140,7 +140,7 @@ async def watch_run(
                 if run.project_id != caller.project.id or run.updated_at > body.last_processed_at:
                     break
                 await changes.wait()
-    return reply(run_view(await control.find_run(caller, run_id=run_id), control.state))
+    return reply(run_view(await control.find_run(caller, run_id=run_id), control))
 
 
 @router.post("/api/project/{project}/runs/why", response_model=wire.Why)
@@ -170,7 +170,7 @@ async def get_plan(body: GetPlan, control: TheControl, caller: TheCaller) -> Res
         admit(control.state, control.store.uploads, caller, spec, planning=True)
         with control.writer.rehearsal() as tx:
             plan = plan_run(tx, caller, spec, view)
-    current_view = run_view(current, control.state) if current else None
+    current_view = run_view(current, control) if current else None
     return reply(plan_view(plan, caller, body.run_spec, spec, current_view))
 
 
@@ -181,7 +181,7 @@ async def apply_plan(body: ApplyPlan, control: TheControl, caller: TheCaller) ->
     run = await control.writer.write(
         runs.apply, caller, spec, seen=seen.run_spec if seen else None, force=body.force
     )
-    return reply(run_view(await control.find_run(caller, run_id=run.id), control.state))
+    return reply(run_view(await control.find_run(caller, run_id=run.id), control))
 
 
 @router.post("/api/project/{project}/runs/stop")

@@ -5,6 +5,7 @@ from moorage.control.runs import Caller
 from moorage.control.state import State
 from moorage.model.fitness import cluster_address
 from moorage.model.fleet import Fleet, InstanceStatus
+from moorage.model.units import sentence_case
 from moorage.placement.inventory import Host
 from moorage.server.views.offers import backend_name, instance_type_view, price
 from moorage.spec.fleet import Fleet as FleetConfiguration
@@ -33,7 +34,8 @@ def _cluster_trouble(state: State) -> str | None:
     clusters = state.inventory.clusters.values()
     troubles = ((cluster, cluster.fault or cluster.limitation) for cluster in clusters)
     return (
-        " ".join(f"{c.name.capitalize()}: {trouble}" for c, trouble in troubles if trouble) or None
+        " ".join(f"{sentence_case(c.name)}: {trouble}" for c, trouble in troubles if trouble)
+        or None
     )
 
 

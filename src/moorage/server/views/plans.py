@@ -5,14 +5,18 @@ from dataclasses import replace
 
 from moorage.control.plan import Plan
 from moorage.control.runs import Caller
+from moorage.model.job import kinds_of
+from moorage.model.replicas import may_sleep
 from moorage.model.run_spec import RunSpec
-from moorage.model.units import counted, duration
+from moorage.model.serving import ROOM_PATIENCE
+from moorage.model.units import counted, duration, span
 from moorage.placement.explain import explain
 from moorage.placement.explain_clusters import finding_lines
 from moorage.placement.listing import Offers
-from moorage.placement.outcomes import Blocked, Placed
+from moorage.placement.outcomes import Blocked, Placed, Verdict
 from moorage.server.views.offers import offer_view
 from moorage.server.views.runs import VERDICTS, job_spec_views
+from moorage.spec.service import Service
 from moorage.wire import runs as wire
 
 
@@ -26,12 +30,17 @@ def plan_view(
         "effective_run_spec": effective.model_dump(mode="json"),
         "job_plans": [
             _job_plan_view(*pair)
-            for pair in zip(job_spec_views(effective), plan.offers, strict=True)
+            for pair in zip(
+                job_spec_views(effective.run_name or "dry-run", kinds_of(effective)),
+                plan.offers,
+                strict=True,
+            )
         ],
         "current_resource": current,
         "action": "update" if plan.updates else "create",
-        "decision": _decision_view(plan, plan.outcome) if plan.outcome else None,
+        "decision": _decision_view(plan, plan.outcome, effective) if plan.outcome else None,
         "changes": list(plan.changes),
+        "rolls_out": plan.rolls_out,
     }
 
 
@@ -45,31 +54,53 @@ def _job_plan_view(job: wire.JobSpec, offers: Offers) -> wire.JobPlan:
     }
 
 
-def _decision_view(plan: Plan, outcome: Placed | Blocked) -> wire.Decision:
-    if isinstance(outcome, Placed):
+def _decision_view(plan: Plan, outcome: Placed | Blocked, spec: RunSpec) -> wire.Decision:
+    if isinstance(outcome, Blocked) and not plan.stops_first:
+        return _blocked_view(plan, outcome)
+    if isinstance(outcome, Blocked):
+        fleet, instances = outcome.fleets[0].fleet, []
+        summary = "Each replica will stop, then start: its successor needs its port."
+        details = [
+            "Meanwhile, requests wait unless another replica serves them",
+            "To update without a gap, have the commands listen on $PORT",
+        ]
+    else:
+        fleet, instances = outcome.fleet, [pick.instance.name for pick in outcome.picks]
         summary, details = _start_in_words(outcome, plan.run_names)
-        instances = [pick.instance.name for pick in outcome.picks]
-        return {
-            "outcome": "starts",
-            "verdict": None,
-            "fleet": outcome.fleet.name,
-            "instances": instances,
-            "summary": summary,
-            "details": details,
-            "next_step": None,
-        }
-    explanation = explain(outcome, plan.run_names, waits=plan.waits)
-    fate = "fail"
+        if plan.rolls_out:
+            details.append("Each replica serves until its successor is ready")
+        elif isinstance(spec.configuration, Service) and may_sleep(spec.configuration):
+            details += ["It has no replica until a request comes"] * (not plan.updates)
+    return {
+        "outcome": "starts",
+        "verdict": None,
+        "fleet": fleet.name,
+        "instances": instances,
+        "summary": summary,
+        "details": details,
+        "next_step": None,
+    }
+
+
+def _blocked_view(plan: Plan, blocked: Blocked) -> wire.Decision:
+    explanation = explain(blocked, plan.run_names, waits=plan.waits)
+    subject = "A new replica" if blocked.request.is_later_replica else "The run"
+    fate, details, next_step = "fail", list(explanation.details), explanation.next_step
     if plan.waits:
         fate = f"wait behind {counted(plan.runs_ahead, 'run')}" if plan.runs_ahead else "wait"
+    if plan.rolls_out and blocked.verdict is not Verdict.RELEASING:
+        details.append(
+            f"The old replicas serve meanwhile. After {span(ROOM_PATIENCE)}, the update is undone"
+        )
+        next_step = "Make room for one more replica, or pass --force to stop it and start again."
     return {
         "outcome": "waits" if plan.waits else "fails",
-        "verdict": VERDICTS[outcome.verdict],
+        "verdict": VERDICTS[blocked.verdict],
         "fleet": None,
         "instances": [],
-        "summary": f"The run would {fate}: {explanation.cause}.",
-        "details": list(explanation.details),
-        "next_step": explanation.next_step,
+        "summary": f"{subject} would {fate}: {explanation.cause}.",
+        "details": details,
+        "next_step": next_step,
     }
 
 
@@ -85,4 +116,4 @@ def _start_in_words(placed: Placed, run_names: Mapping[str, str]) -> tuple[str, 
     else:
         patience = duration(demands[0].patience_seconds)
         summary += f" That looks full: with no node after {patience}, it is withdrawn."
-    return summary, list(finding_lines(finding, survey.cluster.name, len(demands), run_names))
+    return summary, list(finding_lines(finding, survey.cluster.name, run_names))

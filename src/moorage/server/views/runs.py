@@ -1,19 +1,22 @@
 """Runs, their jobs and their attempts."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal
 
-from moorage.control.state import State
-from moorage.control.why import Why, cause_of
+from moorage.control.causes import Why, cause_of
+from moorage.control.control import Control
 from moorage.model.attempt import Attempt, AttemptReason, AttemptStatus, Seat
 from moorage.model.job import Job, command_line, job_name, jobs_of
+from moorage.model.replicas import probes_of, service_of
 from moorage.model.retry import retry_policy
 from moorage.model.run import Run, RunStatus
-from moorage.model.run_spec import RunSpec
 from moorage.placement.explain import NO_FLEETS
 from moorage.placement.outcomes import Verdict
 from moorage.server.views.offers import backend_name, instance_type_view, offer_view, price
+from moorage.server.views.services import probe_view, service_view
+from moorage.spec.service import Service
 from moorage.store.log_pages import last_lines
 from moorage.store.logs import Logs
 from moorage.store.queries import RunRecord
@@ -30,14 +33,26 @@ _LINES_QUOTED = 5
 _SPOT = {"spot": True, "auto": None}
 
 
-def run_view(record: RunRecord, state: State) -> wire.Run:
-    run, culprit = record.run, record.culprit
-    submissions: dict[int, list[wire.JobSubmission]] = defaultdict(list)
+def run_view(record: RunRecord, control: Control) -> wire.Run:
+    run, culprit, state = record.run, record.culprit, control.state
+    submissions: dict[tuple[int, int], list[wire.JobSubmission]] = defaultdict(list)
     for attempt in record.attempts:
-        submissions[attempt.job_num].append(_submission_view(attempt, run))
-    # A run that awaits its first scheduled start has no jobs yet.
-    specs = job_spec_views(run.spec) if run.tries else []
-    jobs = [wire.Job(job_spec=spec, job_submissions=submissions[spec["job_num"]]) for spec in specs]
+        submissions[attempt.replica_num, attempt.job_num].append(
+            _submission_view(attempt, run, control)
+        )
+    current = record.current
+    kinds = [run.job_of(attempt) for attempt in current] if run.serving else jobs_of(run.spec)
+    # A run that awaits its first start has no jobs yet.
+    jobs = [
+        wire.Job(job_spec=spec, job_submissions=submissions[spec["replica_num"], spec["job_num"]])
+        for spec in job_spec_views(run.name, kinds if run.tries else ())
+    ]
+    tries = (each for job in jobs for each in job["job_submissions"][-1:])
+    latest = min(
+        tries,
+        key=lambda each: run.serving is not None and each["status"] in wire.FINISHED,
+        default=None,
+    )
     is_pending = run.status is RunStatus.PENDING
     return {
         "id": run.id,
@@ -56,28 +71,31 @@ def run_view(record: RunRecord, state: State) -> wire.Run:
         "error": _error(culprit, run) if culprit else None,
         "run_spec": run.spec.model_dump(mode="json"),
         "jobs": jobs,
-        "latest_job_submission": next(reversed(jobs[0]["job_submissions"]), None) if jobs else None,
+        "latest_job_submission": latest,
         "cost": 0.0,
-        "service": None,
-        "deployment_num": 0,
+        "service": service_view(run, current, control) if run.serving else None,
+        "deployment_num": run.service.deployment_num if run.serving else 0,
         "deleted": run.deleted,
         "next_triggered_at": _time(run.due_at) if is_pending else None,
     }
 
 
-def job_spec_views(spec: RunSpec) -> list[wire.JobSpec]:
-    jobs = jobs_of(spec)
-    return [_job_spec_view(spec, job, len(jobs)) for job in jobs]
+def job_spec_views(run_name: str, jobs: Sequence[Job]) -> list[wire.JobSpec]:
+    return [_job_spec_view(run_name, job, len(jobs) if job.group is None else 1) for job in jobs]
 
 
-def _job_spec_view(spec: RunSpec, job: Job, job_count: int) -> wire.JobSpec:
-    configuration = spec.configuration
+def _job_spec_view(run_name: str, job: Job, job_count: int) -> wire.JobSpec:
+    configuration = job.configuration
+    service = configuration if isinstance(configuration, Service) else None
     retry = retry_policy(configuration.retry)
     return {
         "job_num": job.job_num,
-        "job_name": job_name(spec.run_name or "dry-run", job.job_num, 0),
-        "replica_num": 0,
+        "job_name": job_name(run_name, job.job_num, job.replica_num),
+        "replica_num": job.replica_num,
+        "replica_group": job.group or "0",
         "jobs_per_replica": job_count,
+        "service_port": service.port.container_port if service else None,
+        "probes": [probe_view(probe) for probe in probes_of(service)] if service else [],
         "commands": list(command_line(configuration, job.commands)),
         "env": {name: value for name, value in configuration.env.items() if isinstance(value, str)},
         "image_name": configuration.image or "",
@@ -113,12 +131,12 @@ def why_view(run: Run, why: Why, logs: Logs) -> wire.Why:
     }
 
 
-def _submission_view(attempt: Attempt, run: Run) -> wire.JobSubmission:
+def _submission_view(attempt: Attempt, run: Run, control: Control) -> wire.JobSubmission:
     seat, reason = attempt.seat if attempt.seat and attempt.seat.is_bound else None, attempt.reason
     return {
         "id": attempt.id,
         "submission_num": attempt.try_num,
-        "deployment_num": 0,
+        "deployment_num": attempt.deployment_num,
         "submitted_at": attempt.submitted_at.isoformat(),
         "last_processed_at": (attempt.finished_at or run.updated_at).isoformat(),
         "started_at": _time(attempt.started_at),
@@ -133,6 +151,8 @@ def _submission_view(attempt: Attempt, run: Run) -> wire.JobSubmission:
         "exit_status": attempt.exit_status,
         "error": _error(attempt, run) if reason and reason.fails_run else None,
         "instance_name": seat.location if seat else None,
+        "probes": _probes_view(attempt, run, control),
+        "is_serving": attempt.is_serving,
         "job_provisioning_data": _provisioning_view(seat) if seat else None,
         "job_runtime_data": (
             {
@@ -144,6 +164,13 @@ def _submission_view(attempt: Attempt, run: Run) -> wire.JobSubmission:
             else None
         ),
     }
+
+
+def _probes_view(attempt: Attempt, run: Run, control: Control) -> list[wire.Probe]:
+    """Without the check that a replica gets when it has no probes."""
+    records = control.vitals.probes.get(attempt.id, ())
+    declared = len(probes_of(service_of(run.spec_of(attempt)))) if records else 0
+    return [{"success_streak": each.streak} for each in records[:declared]]
 
 
 def _provisioning_view(seat: Seat) -> wire.ProvisioningData:
@@ -170,10 +197,10 @@ def _error(attempt: Attempt, run: Run) -> str:
 
 def _run_status_message(record: RunRecord) -> str:
     run = record.run
-    if run.status is RunStatus.PENDING and run.failures:
+    if run.status is RunStatus.PENDING and run.failures and run.due_at:
         return "retrying"
     is_pulling = any(attempt.status is AttemptStatus.PULLING for attempt in record.current)
-    return "pulling" if is_pulling else run.status
+    return "pulling" if is_pulling and run.status is not RunStatus.RUNNING else run.status
 
 
 def _status_message(attempt: Attempt) -> str:

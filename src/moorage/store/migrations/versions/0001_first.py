@@ -127,6 +127,7 @@ def upgrade() -> None:
         Column("reason", String),
         Column("finished_at", DateTime),
         _required("deleted", Boolean),
+        Column("serving", Text),
     )
     op.create_table(
         "attempts",
@@ -145,6 +146,10 @@ def upgrade() -> None:
         Column("reason", String),
         Column("message", Text),
         Column("exit_status", Integer),
+        Column("group", String),
+        _required("deployment_num", Integer),
+        Column("port", Integer),
+        _required("health", String),
     )
     op.create_table(
         "allocations",

@@ -1,0 +1,88 @@
+"""How a service goes from one version to the next, or back."""
+
+from dataclasses import replace
+
+from moorage.control.events import record
+from moorage.control.state import State
+from moorage.control.transaction import Transaction
+from moorage.model.attempt import Attempt
+from moorage.model.replicas import service_of, templates_of
+from moorage.model.run import Run
+from moorage.model.run_spec import RunSpec
+from moorage.model.serving import Deployment
+from moorage.placement.outcomes import Placed
+from moorage.placement.place import place
+from moorage.placement.queue import Ticket
+from moorage.spec.references import InstanceByName
+
+
+def update(tx: Transaction, run: Run, spec: RunSpec) -> Run:
+    """Only a change that replicas depend on makes a new deployment."""
+    serving, num = run.service, run.service.deployment_num
+    if templates_of(spec) != templates_of(run.spec):
+        num = serving.deployments_made
+        run = run.with_serving(deployments_made=num + 1, room_deadline=None)
+        # The new version may be the cure for what was being retried.
+        run = replace(run, failures=0, due_at=None) if run.failures else run
+    return _switch(tx, run.without_refusals().with_serving(undone_by=None), Deployment(num, spec))
+
+
+def roll_back(tx: Transaction, run: Run, culprit: Attempt) -> Run:
+    proven_num = run.service.proven_num
+    assert proven_num is not None
+    failed = f"Deployment {run.service.deployment_num} failed with replica {culprit.replica_num}"
+    record(tx, run, f"{failed}; back to deployment {proven_num}")
+    run = run.without_refusals().with_serving(undone_by=culprit, room_deadline=None)
+    return _switch(tx, run, Deployment(proven_num, run.specs[proven_num]))
+
+
+def review(tx: Transaction, run: Run) -> Run:
+    """Note when the present deployment has proven itself, and forget those that are over."""
+    serving, unfinished = run.service, tx.state.unfinished_of(run)
+    current = [each for each in unfinished if each.deployment_num == serving.deployment_num]
+    serves = sum(replica.is_serving for replica in current)
+    needed = sum(serving.wanted.values()) if serving.is_rolling_out else 1
+    proven_num = serving.deployment_num if serves >= max(needed, 1) else serving.proven_num
+    if serving.is_rolling_out and proven_num == serving.deployment_num:
+        record(tx, run, f"Rolled out deployment {proven_num}")
+    in_use = {proven_num, *(replica.deployment_num for replica in unfinished)}
+    earlier = tuple(each for each in serving.earlier if each.num in in_use)
+    return run.with_serving(proven_num=proven_num, earlier=earlier)
+
+
+def rival_for_port(state: State, ticket: Ticket) -> Attempt | None:
+    """The outdated replica whose port is all that keeps a waiting one off its host."""
+    run, request = state.runs[ticket.run_id], ticket.request
+    if request.port is None or not request.is_later_replica:
+        return None
+    outdated = [
+        replica
+        for replica in state.unfinished_of(run)
+        if replica.deployment_num != run.service.deployment_num
+    ]
+    if any(replica.reason for replica in outdated):
+        return None
+    for replica in outdated:
+        if replica.seat and replica.port == request.port:
+            there = (InstanceByName(name=replica.seat.instance_name),)
+            if isinstance(
+                place(state.inventory, replace(request, port=None, instances=there)), Placed
+            ):
+                return replica
+    return None
+
+
+def _switch(tx: Transaction, run: Run, to: Deployment) -> Run:
+    """Replicas that are made just as the deployment would make them count as its own."""
+    specs = run.specs
+    templates = {num: templates_of(spec) for num, spec in specs.items()}
+    wanted = templates_of(to.spec)
+    for replica in tx.state.unfinished_of(run):
+        group = replica.group or ""
+        if templates[replica.deployment_num][group] == wanted.get(group):
+            tx.replace(replica, replace(replica, deployment_num=to.num))
+    earlier = tuple(Deployment(num, spec) for num, spec in specs.items() if num != to.num)
+    serving = run.service.fitted_to(service_of(to.spec), tx.clock.now())
+    return replace(
+        run, spec=to.spec, serving=replace(serving, deployment_num=to.num, earlier=earlier)
+    )
