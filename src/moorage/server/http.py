@@ -8,18 +8,25 @@ from collections.abc import Iterator
 import uvicorn
 from starlette.types import ASGIApp
 
+from moorage.server.proxy.inbound import Inbound
 from moorage.server.settings import StartupError
 
 _SHUTDOWN_GRACE_SECONDS = 3
+_KEEPALIVE_SECONDS = 60
 
 
 def listen(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return socket.create_server((host, port), family=family, backlog=2048)
+        listener = socket.create_server((host, port), family=family, backlog=2048)
     except OSError as error:
         reason = (error.strerror or str(error)).partition(" (while")[0]
         raise StartupError(f"Cannot listen on {host}:{port}: {reason}.") from None
+    # Connections inherit these. A client that vanished would otherwise hold its stream for good.
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    if hasattr(socket, "TCP_KEEPIDLE"):
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, _KEEPALIVE_SECONDS)
+    return listener
 
 
 def url_of(listener: socket.socket) -> str:
@@ -35,8 +42,12 @@ class HttpServer(uvicorn.Server):
     def __init__(self, app: ASGIApp, closing: asyncio.Event) -> None:
         config = uvicorn.Config(
             app,
-            http="httptools",
+            http=Inbound,
             ws="none",
+            # By default any client on loopback could name its own address.
+            proxy_headers=False,
+            server_header=False,
+            date_header=False,
             lifespan="off",
             log_config=None,
             access_log=False,

@@ -4,6 +4,7 @@ import asyncio
 import json
 import logging
 import os
+import resource
 import secrets
 import signal
 import socket
@@ -28,6 +29,10 @@ from moorage.server.api.app import create_app
 from moorage.server.api.context import CLOSING, Activity
 from moorage.server.backends import ClusterEntry
 from moorage.server.http import HttpServer, listen, url_of
+from moorage.server.proxy.app import Proxy
+from moorage.server.proxy.pool import Pool
+from moorage.server.proxy.probe import ask
+from moorage.server.proxy.relay import Relay
 from moorage.server.settings import Settings, StartupError, read_settings_file
 from moorage.store.errors import StoreError
 from moorage.store.files import write_durably
@@ -35,11 +40,13 @@ from moorage.store.store import Store
 from moorage.wire.home import Address, Home
 
 _FIRST_CONTACT_SECONDS = 3
+_OPEN_FILES = 65536
 
 
 def serve(settings: Settings, on_ready: Callable[[str], None] = lambda url: None) -> None:
     """Serve until SIGINT or SIGTERM. Running jobs go on after that."""
     logging.getLogger("uvicorn").setLevel(logging.ERROR)
+    _allow_more_files()
     home = settings.home
     try:
         home.create()
@@ -51,6 +58,15 @@ def serve(settings: Settings, on_ready: Callable[[str], None] = lambda url: None
             uvloop.run(_run(settings, store, listener, on_ready))
     except* (OSError, StoreError) as errors:
         raise StartupError(f"The server cannot use {home.server}: {errors.exceptions[0]}") from None
+
+
+def _allow_more_files() -> None:
+    """A proxied request takes two or more, and the usual soft limit is 1024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
+    if 0 <= soft < wanted:
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 @contextmanager
@@ -80,14 +96,16 @@ async def _run(
         )
         for each in entries
     }
+    connect, pool = partial(_connect, home, store), Pool(control.traffic.connect)
 
     async with asyncio.TaskGroup() as tasks:
         background = [
-            tasks.create_task(run_control(control, partial(_connect, home, store), clusters))
+            tasks.create_task(run_control(control, connect, clusters, partial(ask, pool)))
         ]
         hostname = socket.gethostname() if settings.has_local_fleet else None
         await control.writer.write(bootstrap, _admin_token(settings), local_hostname=hostname)
-        http = HttpServer(create_app(control, activity), closing)
+        api, relay = create_app(control, activity), Relay(control.traffic, pool)
+        http = HttpServer(Proxy(api, control.state, relay, policy.proxy_domain), closing)
         await _hosts_are_known(control)
         tasks.create_task(http.serve([listener])).add_done_callback(
             lambda _: [task.cancel() for task in background]
@@ -103,6 +121,7 @@ async def _run(
         home.address.unlink(missing_ok=True)
         activity.is_closing = True
         control.writer.bell.ring(CLOSING)
+    pool.close()
 
 
 def _connect(

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Annotated, Any, get_args
 
-from pydantic import BeforeValidator
+from pydantic import AfterValidator, BeforeValidator
 
 from moorage.control.bootstrap import PROJECT
 from moorage.control.policy import Policy
@@ -14,12 +14,20 @@ from moorage.spec.base import Model, Root
 from moorage.spec.document import read_document
 from moorage.spec.errors import Problem, SpecError, show
 from moorage.spec.profiles import Backend
-from moorage.spec.scalars import Duration, NonEmptyText
+from moorage.spec.scalars import Duration, NonEmptyText, at_least, matching
 from moorage.wire.home import Home
 
 logger = logging.getLogger(__name__)
 
 _LACKING = [backend for backend in get_args(Backend) if backend != "kubernetes"]
+_Domain = Annotated[
+    str,
+    matching(
+        r"(?=.{1,253}$)([A-Za-z0-9][A-Za-z0-9-]*\.)*[A-Za-z][A-Za-z0-9-]*",
+        "a domain with no scheme, port or wildcard, such as apps.example.com",
+    ),
+    AfterValidator(str.lower),
+]
 
 
 class StartupError(Exception):
@@ -58,6 +66,8 @@ class _File(Root):
     nvcc_image: NonEmptyText | None = None
     docker_image: NonEmptyText | None = None
     host_grace_period: Duration | None = None
+    proxy_domain: _Domain | None = None
+    wake_timeout: Annotated[Duration, at_least(1, "1s")] | None = None
     projects: tuple[_Project, ...] | None = None
     # A file that was copied from dstack may have these.
     encryption: Any = None

@@ -59,12 +59,16 @@ def reply(shape: object) -> Response:
     return Response(to_json(shape), media_type="application/json")
 
 
+def is_member(user: User, project: Project) -> bool:
+    return user.is_admin or project.owner_id == user.id
+
+
 def projects_of(user: User, control: Control, *, only: str | None = None) -> list[Project]:
     """Those that the user may see. To anyone else, a project does not exist."""
     projects = [
         project
         for project in control.state.projects.values()
-        if (user.is_admin or project.owner_id == user.id) and only in (None, project.name)
+        if is_member(user, project) and only in (None, project.name)
     ]
     if only is not None and not projects:
         raise NotFound(f"There is no project {show(only)}.")

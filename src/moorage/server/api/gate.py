@@ -7,7 +7,7 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from moorage.control.state import State
-from moorage.model.account import hash_token
+from moorage.model.account import User, hash_token
 from moorage.server.api.context import Activity
 from moorage.server.api.refusals import refusal
 
@@ -15,6 +15,10 @@ MAX_BODY_BYTES = 4 * 1024**2
 
 _OPEN_PATHS = frozenset({"/healthcheck", "/openapi.json"})
 _TOO_LARGE = f"A request may be at most {MAX_BODY_BYTES // 1024**2}MB."
+
+
+def token_owner(token: str, state: State) -> User | None:
+    return state.user_with(hash_token(token))
 
 
 class Gate:
@@ -27,7 +31,7 @@ class Gate:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         scheme, _, token = Headers(scope=scope).get("authorization", "").partition(" ")
-        user = self._state.user_with(hash_token(token)) if scheme.lower() == "bearer" else None
+        user = token_owner(token, self._state) if scheme.lower() == "bearer" else None
         if user:
             self._activity.last_request_at = monotonic()
         if user or scope["path"] in _OPEN_PATHS:
