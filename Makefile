@@ -16,7 +16,7 @@ check: .venv/installed-dev
 	@$(BIN)/mypy
 	@$(BIN)/lint-imports --no-logo
 
-bench: .venv/installed-dev labs
+bench: .venv/installed-dev labs .peer/nginx
 	@$(BIN)/python -m benchmarks $(ARGS)
 
 docs: .venv/installed-dev
@@ -43,3 +43,11 @@ $(BIN)/python:
 	.peer/bin/python -m pip install --quiet --disable-pip-version-check \
 		'dstack[server,kubernetes]==0.22.5' 'sentry-sdk<3'
 	@touch $@
+
+# For the proxy's benchmark. nginx is only unpacked, since its package would start a service.
+.peer/nginx:
+	apt-get -qq update
+	apt-get -qq install -y --no-install-recommends wrk >/dev/null
+	mkdir -p .peer
+	cd "$$(mktemp -d)" && apt-get -qq -o APT::Sandbox::User=root download nginx && \
+		dpkg-deb -x nginx_*.deb . && install usr/sbin/nginx "$(CURDIR)/$@" && rm -r "$$PWD"

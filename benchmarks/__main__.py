@@ -7,7 +7,16 @@ import click
 
 from moorage.cli.text import table
 
-GROUPS = ("local", "placement", "hosts", "kubernetes", "kubernetes_watch")
+GROUPS = (
+    "local",
+    "placement",
+    "hosts",
+    "kubernetes",
+    "kubernetes_watch",
+    "proxy",
+    "proxy_hosts",
+    "proxy_kubernetes",
+)
 
 figures = []
 for group in sys.argv[1:] or GROUPS:
