@@ -9,6 +9,7 @@ from moorage.control.plan import plan_run
 from moorage.control.state import State
 from moorage.control.transaction import Transaction
 from moorage.control.why import why
+from moorage.model.replicas import fixed_port
 from moorage.model.run import RunStatus
 from moorage.placement.cluster_survey import Holdup
 from moorage.placement.inventory import Condition
@@ -45,6 +46,7 @@ class Promises:
         """The latest that was seen of every attempt there ever was."""
         self._opened = set()
         self._given_up_on = set()
+        self._serving = set()
         self._checked = set()
         """Jobs whose command we have seen begin."""
 
@@ -53,6 +55,7 @@ class Promises:
         self.whole_or_nothing()
         self.nothing_is_booked_twice()
         self.nothing_leaks()
+        self.an_update_leaves_no_gap()
 
     def after_commit(self):
         self.one_fact_one_place()
@@ -65,11 +68,12 @@ class Promises:
     def whole_or_nothing(self):
         promise, state = "whole or nothing", self._world.state
         for run in state.runs.values():
-            seats = [attempt.seat for attempt in state.attempts_of(run)]
-            require(all(seats) or not any(seats), promise, f"{run.name} is partly placed")
-            fleets = {seat.instance_name.rpartition("-")[0] for seat in seats if seat}
+            unfinished = state.unfinished_of(run)
+            fleets = {a.seat.instance_name.rpartition("-")[0] for a in unfinished if a.seat}
             require(len(fleets) <= 1, promise, f"{run.name} is in the fleets {fleets}")
-            gang = state.attempts_of(run)
+            gang = state.gang_of(unfinished[0]) if unfinished else []
+            seats = [attempt.seat for attempt in gang]
+            require(all(seats) or not any(seats), promise, f"{run.name} is partly placed")
             if len(gang) > 1 and all(a.is_ready for a in gang) and gang[0].id not in self._opened:
                 self._opened.add(gang[0].id)
                 known = [state.instances.get(a.seat.instance_id) for a in gang if not a.is_finished]
@@ -99,6 +103,33 @@ class Promises:
             shares = [self._attempts[launch.attempt_id].seat.share for launch in live]
             used = sum(share.blocks for share in shares)
             require(not shares or used <= shares[0].total_blocks, promise, f"{name} is overfull")
+
+    def an_update_leaves_no_gap(self):
+        """We take a replica out of service only if the others suffice, or must have its port."""
+        promise, state = "an update leaves no gap", self._world.state
+        was_serving = self._serving
+        self._serving = {a.id for a in state.attempts.values() if a.is_serving}
+        for attempt in filter(None, map(state.attempts.get, was_serving - self._serving)):
+            run = state.runs[attempt.run_id]
+            if attempt.reason == "scaled_down" and not fixed_port(run.spec.configuration):
+                left = sum(each.is_serving for each in state.attempts_of(run))
+                wanted = sum(run.service.wanted.values())
+                had = sum(each.id in was_serving for each in state.attempts_of(run))
+                others_failed = any(
+                    each.id in was_serving - self._serving and each.reason != "scaled_down"
+                    for each in state.attempts_of(run)
+                )
+                is_whole = left >= min(wanted, had) or others_failed
+                require(is_whole, promise, f"{run.name} is down to {left} of {wanted}")
+
+    def a_request_is_not_cut_off(self, job, sent_at, was_listening):
+        promise, attempt = "an update leaves no gap", self._attempts[job.launch.attempt_id]
+        require(was_listening, promise, f"{attempt.id} got a request before it listened")
+        if job.ended and job.ended.ending is Ending.STOPPED and attempt.reason == "scaled_down":
+            run = self._world.state.runs.get(attempt.run_id)
+            had_grace = (job.ended.at - sent_at).total_seconds() >= job.launch.stop_duration_seconds
+            is_excused = had_grace or not run or run.reason or attempt.id in self._given_up_on
+            require(is_excused, promise, f"{attempt.id} was stopped under an open request")
 
     def one_fact_one_place(self):
         promise, state = "one fact, one place", self._world.state
@@ -172,7 +203,8 @@ class Promises:
         require(accepted <= {record.run.id for record in records}, promise, "a run is gone")
         for record in records:
             ran = {a.try_num for a in record.attempts if a.id in jobs and jobs[a.id].has_run}
-            require(record.run.retry or len(ran) <= 1, promise, f"{record.run.name} ran twice")
+            may_repeat = record.run.retry or record.run.serving
+            require(may_repeat or len(ran) <= 1, promise, f"{record.run.name} ran twice")
             for attempt in record.attempts:
                 job = jobs.get(attempt.id)
                 if not job or not job.has_run or attempt.id in self._given_up_on:
@@ -205,9 +237,12 @@ class Promises:
 
     def no_silent_waiting(self):
         for run in self._world.state.runs.values():
-            if run.status is RunStatus.SUBMITTED:
-                answer = why(RunRecord(run, (), None), self._world.control)
-                is_told = answer.verdict is not None and answer.next_step and answer.details[1:]
+            if self._world.state.queue.of_run(run.id):
+                attempts = tuple(self._world.state.attempts_of(run))
+                answer = why(RunRecord(run, attempts, None), self._world.control)
+                # For a whole run, the last line is only its place in the queue.
+                causes = answer.details if run.places_singly else answer.details[1:]
+                is_told = answer.verdict is not None and answer.next_step and causes
                 require(is_told, "no silent waiting", f"{run.name} says only {answer}")
 
 

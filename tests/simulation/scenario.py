@@ -10,16 +10,19 @@ from moorage.backends.executor import Ending
 from moorage.control import fleets
 from moorage.control.errors import Refused
 from moorage.control.policy import Policy
+from moorage.control.traffic import NoReplica
 from moorage.spec.errors import SpecError
 from moorage.store import queries
 from moorage.store.errors import StoreError
 from moorage.store.queries import Page
 from tests.simulation.cluster import node
 from tests.simulation.promises import Broken, Promises, hosts, require
+from tests.simulation.virtual_time import now
 from tests.simulation.world import run_in_world, task
 
 _ACTIONS = 40
 _GRACE_SECONDS = 30
+_SERVICES = ("retried", "fragile")
 _OUTAGE = "the simulated database is down"
 
 
@@ -64,7 +67,9 @@ class Scenario:
             await self._add_cluster()
         asyncio.get_running_loop().after_each_step(self._look)
         actions = {
-            self._submit: 45,
+            self._submit: 35,
+            self._apply_service: 20,
+            self._send_requests: 12,
             self._stop: 10,
             self._crash: 10,
             self._cut: 8,
@@ -104,6 +109,7 @@ class Scenario:
             "placement": chance.choice(["cluster", "cluster", "any"]),
             "blocks": chance.choice([1, 2, "auto"]),
             "queue": chance.random() < 0.5,
+            "runtime": chance.choice(["container", "process"]),
         }
         self._fleets[name] = (machines, fields)
         await self.world.apply_fleet(name, machines, **fields)
@@ -180,8 +186,49 @@ class Scenario:
 
         self._request(submit())
 
+    async def _apply_service(self):
+        """Most often this updates one that is running."""
+        chance, name = self.chance, self.chance.choice(_SERVICES)
+        commands = [
+            f"sleep {chance.choice([0, 0, 8])}",
+            *chance.choices([["serve $PORT"], ["serve 80"], ["exit 3"]], [6, 3, 1])[0],
+            f"sleep {chance.choice([30, 10**6, 10**6])}",
+            "exit 1",
+        ]
+        replicas = chance.choice([1, 2, 3, "0..2", "1..3"])
+        scaling = {"metric": "rps", "target": 0.1, "scale_up_delay": 5, "scale_down_delay": 10}
+        fields = {
+            "port": 80,
+            "replicas": replicas,
+            "scaling": scaling | {"window": 30} if isinstance(replicas, str) else None,
+            "resources": {"cpu": "1..", "gpu": chance.choice(["0..", "0..", "0..", "1.."])},
+            "retry": {"duration": 40} if name == _SERVICES[0] else None,
+            "stop_duration": 20,
+        }
+        if not isinstance(replicas, str):
+            self.promises.the_plan_is_the_decision(task(name, *commands, **fields))
+
+        async def submit():
+            self.accepted.add((await self.world.submit(name, *commands, **fields)).id)
+
+        self._request(submit())
+
+    async def _send_requests(self):
+        async def send(run, after_seconds, seconds):
+            await asyncio.sleep(after_seconds)
+            with suppress(NoReplica), self.world.control.traffic.visit(run.id) as visit:
+                job = self.world.job(await visit.replica())
+                sent_at, was_listening = now(), job.status is not None
+                await asyncio.sleep(seconds)
+                self.promises.a_request_is_not_cut_off(job, sent_at, was_listening)
+
+        for run in [run for run in self.world.state.runs.values() if run.serving]:
+            for _ in range(self.chance.choice([1, 10])):
+                self._request(send(run, self.chance.uniform(0, 10), self.chance.choice([0, 5, 40])))
+
     async def _stop(self):
-        names = [run.name for run in self.world.state.runs.values() if self.chance.random() < 0.4]
+        runs = self.world.state.runs.values()
+        names = [run.name for run in runs if self.chance.random() < (0.1 if run.serving else 0.4)]
         self._request(self.world.stop(*names, abort=self.chance.random() < 0.3))
 
     async def _crash(self):
@@ -229,6 +276,19 @@ class Scenario:
 
         await self._database.read(compare)
 
+    async def _settle_services(self):
+        """Each comes to have its replicas, or says what it waits for. Then it makes way."""
+        world = self.world
+        await world.pass_time(120)
+        for run in [run for run in world.state.runs.values() if run.serving and not run.reason]:
+            replicas = [each for each in world.state.unfinished_of(run) if not each.reason]
+            is_told = run.due_at or not all(each.is_serving for each in world.replicas(run.name))
+            wanted = sum(run.service.wanted.values())
+            what = f"{run.name} has {len(replicas)} of {wanted} replicas, and says nothing"
+            require(is_told or len(replicas) == wanted, "no silent waiting", what)
+        await world.stop(*_SERVICES)
+        await world.pass_time(1)
+
     async def _calm_down(self):
         """With the faults over, every run must reach its end and leave nothing behind."""
         world = self.world
@@ -240,6 +300,7 @@ class Scenario:
             with suppress(Refused):
                 await world.change(fleets.resume, name, None)
             await world.apply_fleet(name, machines, **fields)
+        await self._settle_services()
         for _ in range(60):
             # Only a run that could never fit may go on waiting, as its `retry` asks.
             waiting = (world.control.writer.cycle.holdup(t) for t in _tickets(world.state))
