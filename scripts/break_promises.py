@@ -27,8 +27,8 @@ FAULTS = {
     ),
     "the plan is the decision": (
         "control/plan.py",
-        "waits=holdup is not None and",
-        "waits=run.waits_for_room and",
+        "waits=holdup is not None,",
+        "waits=run.waits_for_room,",
     ),
     "nothing is withheld": (
         "control/cycle.py",
@@ -46,6 +46,7 @@ FAULTS = {
         "        found = frozenset()",
     ),
     "no silent waiting": ("control/why.py", "(*explanation.details, line)", "(line,)"),
+    "an update leaves no gap": ("control/driver.py", "        await self._drain()\n", ""),
 }
 
 SEARCH = """

@@ -59,3 +59,15 @@ def test_fleet_offer_and_event(moorage, dstack):
 def test_a_refusal_reads_as_a_sentence(moorage, dstack):
     result = dstack("apply", "-d", "-y", "-f", moorage.task("lost", "true", fleets=["locl"]))
     assert (result.status, 'there is no fleet "locl"' in result.out) == (1, True)
+
+
+def test_a_service_is_applied_updated_and_listed(moorage, dstack):
+    for version in ("v1", "v2"):
+        command = f"echo {version}; exec python3 -m http.server $PORT"
+        fields = {"type": "service", "port": 18600, "probes": [{"type": "http"}]}
+        applied = dstack("apply", "-d", "-y", "-f", moorage.task("site", command, **fields))
+        assert applied.status == 0, applied.out
+        moorage.ok("wait", "--ready", "site")
+    assert moorage.api.get_run("site")["deployment_num"] == 1
+    listed = dstack("ps", "-v")
+    assert (listed.status, "running" in listed.out) == (0, True), listed.out

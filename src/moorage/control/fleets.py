@@ -83,7 +83,7 @@ def delete(tx: Transaction, caller: Caller, names: Iterable[str]) -> None:
     for name in dict.fromkeys(names):
         fleet = find(tx.state, caller, name)
         _check_removable(tx.state, fleet, _chosen(tx.state, fleet, None))
-        for run in tx.state.runs.values():
+        for run in tx.state.services.values():
             if run.places_singly and run.fleet_id == fleet.id:
                 raise Refused(f'Service "{run.name}" lives in fleet "{name}". Stop it first.')
         record(tx, fleet, "Deletion requested", caller.user.id)

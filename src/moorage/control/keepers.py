@@ -27,9 +27,8 @@ async def keep_services(control: Control, ask: Ask) -> None:
             await _Scaler(run_id, control).run()
         control.traffic.forget(run_id)
 
-    runs = control.state.runs.values()
     with control.writer.bell.listen(NEW_SERVICE) as arrivals:
-        await tend_each(arrivals, lambda: (run.id for run in runs if run.serving), keep)
+        await tend_each(arrivals, lambda: control.state.services, keep)
 
 
 async def _probe_replicas(run_id: str, control: Control, ask: Ask) -> None:

@@ -44,6 +44,8 @@ class State:
         self.fleets: dict[str, Fleet] = {}
         self.instances: dict[str, Instance] = {}
         self.runs: dict[str, Run] = {}
+        self.services: dict[str, Run] = {}
+        """Those of the runs that are."""
         self.attempts: dict[str, Attempt] = {}
         self._queue = Queue()
         self._stale_tickets: dict[str, None] = {}
@@ -207,6 +209,8 @@ class State:
                     self._instances_by_fingerprint[row.fingerprint] = row
             case Run() if not row.is_finished:
                 self.runs[row.id] = self._runs_by_name[row.project_id, row.name] = row
+                if row.serving:
+                    self.services[row.id] = row
                 if row.wake_at:
                     insort(self._deadlines, (row.wake_at, row.id))
                 self._stale_tickets[row.id] = None
@@ -238,6 +242,7 @@ class State:
                 self._instances_by_fingerprint.pop(row.fingerprint or "", None)
             case Run() if not row.is_finished:
                 del self.runs[row.id], self._runs_by_name[row.project_id, row.name]
+                self.services.pop(row.id, None)
                 if row.wake_at:
                     del self._deadlines[bisect_left(self._deadlines, (row.wake_at, row.id))]
                 self._stale_tickets[row.id] = None

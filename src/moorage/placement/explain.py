@@ -181,6 +181,8 @@ def _next_step(blocked: Blocked, *, waits: bool) -> str:
         step = f"Mend those instances. {then}."
     elif _lacks_only_port(blocked.fleets[0]):
         step = f"Choose another `port`. {_SHARING_A_HOST}"
+    elif blocked.request.is_later_replica:
+        step = "It starts by itself when there is room: add some, or ask for fewer replicas."
     elif waits or blocked.is_queued:
         step = f"It starts by itself when there is room. {_way_to_make_room(blocked.fleets[0])}"
     else:

@@ -58,7 +58,8 @@ class Queue:
 
     def count_ahead(self, ticket: Ticket) -> int:
         """How many waiting runs of the same project come first."""
-        return sum(
+        own = sum(each.turn() < ticket.turn() for each in self.of_run(ticket.run_id))
+        return -own + sum(
             bisect_left(line, ticket.turn(), key=Ticket.turn)
             for request, line in self._lines.items()
             if request.project_id == ticket.request.project_id

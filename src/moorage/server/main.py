@@ -52,12 +52,24 @@ def serve(settings: Settings, on_ready: Callable[[str], None] = lambda url: None
         home.create()
         with (
             _only_server(home),
-            listen(settings.host, settings.port) as listener,
+            _listen(settings) as listener,
             closing(Store(home.data)) as store,
         ):
             uvloop.run(_run(settings, store, listener, on_ready))
     except* (OSError, StoreError) as errors:
         raise StartupError(f"The server cannot use {home.server}: {errors.exceptions[0]}") from None
+
+
+def _listen(settings: Settings) -> socket.socket:
+    """Any free port is the last one again if it can be, since services' URLs have it."""
+    file = settings.home.last_port
+    if settings.port:
+        return listen(settings.host, settings.port)
+    with suppress(FileNotFoundError, ValueError, StartupError):
+        return listen(settings.host, int(file.read_text()))
+    listener = listen(settings.host, 0)
+    write_durably(file, str(listener.getsockname()[1]).encode())
+    return listener
 
 
 def _allow_more_files() -> None:

@@ -22,6 +22,7 @@ class Home:
         self.data = self.server / "data"
         self.local_fleet = self.server / "local"
         self.token = self.server / "token"
+        self.last_port = self.server / "port"
         self.log = self.server / "server.log"
         self.address = self.server / "address.json"
         """Written once the server answers. It holds only while `server_lock` is held."""

@@ -71,7 +71,7 @@ class Proxy:
     async def _serve_models(self, request: Request, to: ToModels) -> None:
         project = self._state.project_named(to.project)
         is_member = request.is_from_member(project)
-        runs = self._state.runs.values()
+        runs = self._state.services.values()
         if not is_member and not (project and models_in(runs, project, is_member=False)):
             raise forbidden()
         if not project:
