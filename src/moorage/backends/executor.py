@@ -83,6 +83,17 @@ class VolumeMount:
 
 
 @dataclass(frozen=True, slots=True)
+class DiskMount:
+    """A block device that a cloud has attached to the host, for this attempt alone."""
+
+    devices: tuple[str, ...]
+    """The paths by which the host may know it. The first that exists counts."""
+    path: str
+    may_format: bool
+    """Even then, only if it holds nothing."""
+
+
+@dataclass(frozen=True, slots=True)
 class RegistryLogin:
     username: str = field(repr=False)
     password: str = field(repr=False)
@@ -104,6 +115,7 @@ class Container:
     privileged: bool = False
     mounts: tuple[Mount, ...] = ()
     volumes: tuple[VolumeMount, ...] = ()
+    disks: tuple[DiskMount, ...] = ()
     cpu_millis: int | None = None
     memory_bytes: int | None = None
     shm_bytes: int | None = None
