@@ -11,6 +11,7 @@ import sys
 import time
 from pathlib import Path
 
+from .activity import note_request
 from .containers.leftovers import Note, remove_leftovers
 from .doorbell import call_supervisor
 from .forking import ChildFailed, in_child
@@ -68,6 +69,7 @@ async def _serve(state: StateFolder, operations: Operations) -> None:
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
             request = await read_frame(requests)
+            note_request()
             request_id = request.header["id"]
             if request.header["op"] != "cancel":
                 begin(request_id, request)

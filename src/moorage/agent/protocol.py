@@ -19,6 +19,8 @@ from typing import Any, Literal, NamedTuple, Protocol, Tuple, TypedDict
 GREETING = b"moorage agent ready\n"
 MAX_FRAME_BYTES = 4 * 1024**2
 CHUNK_BYTES = 256 * 1024
+# A machine keeps the watchdog of its first boot, so no later agent may move this.
+ACTIVITY_FILE = "/var/lib/moorage-watchdog/activity"
 
 _LENGTHS = struct.Struct("!II")
 _ATTEMPT_ID = re.compile(r"[A-Za-z0-9_-]{1,64}")

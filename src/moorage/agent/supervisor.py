@@ -10,6 +10,7 @@ import signal
 import time
 
 from . import processes
+from .activity import hold_machine
 from .command import Command
 from .containers.discovery import Access
 from .containers.keeper import ContainerCommand
@@ -31,6 +32,7 @@ _PIPE_BYTES = 65536
 
 def supervise(folder: StateFolder, job: Job, answer: Answer) -> None:
     """Claim the attempt, answer, and then run it if the claim was ours."""
+    hold_machine()
     claimed = False
     try:
         writer = SpoolWriter(job.spool)
