@@ -10,6 +10,7 @@ from typing import IO, Any, NamedTuple
 
 from . import hardware, processes, usage
 from .containers.leftovers import Note, remove_leftovers
+from .disks.mounting import unmount_disks
 from .doorbell import call_supervisor, send_order
 from .forking import ask_child, in_child, read_to_end
 from .preparation import Job
@@ -68,6 +69,7 @@ class Operations:
                 uploads=files,
                 spool=self._folder.name_spool(attempt_id),
                 folder=self._folder.jobs / attempt_id,
+                disks_folder=self._folder.disks / attempt_id,
                 uv=self._uv,
                 host_environment=self._environment,
             )
@@ -141,6 +143,7 @@ class Operations:
                 return fact
         await in_child(lambda: processes.kill_marked(spool.mark))
         await in_child(lambda: remove_leftovers(Note(self._folder, attempt_id)))
+        await in_child(lambda: unmount_disks(self._folder.disks / attempt_id))
         return {
             "kind": "ended",
             "at": time.time(),

@@ -23,6 +23,7 @@ class Job(NamedTuple):
     uploads: Mapping[str, IO[bytes]]
     spool: Spool
     folder: Path
+    disks_folder: Path
     uv: str
     host_environment: Mapping[str, str]
 

@@ -59,6 +59,12 @@ class Checkout(TypedDict):
     private_key: str | None
 
 
+class Disk(TypedDict):
+    devices: list[str]
+    path: str
+    may_format: bool
+
+
 class Container(TypedDict):
     image: str
     registry_login: tuple[str, str] | None
@@ -67,6 +73,7 @@ class Container(TypedDict):
     privileged: bool
     mounts: list[tuple[str, str]]
     """A path on the host, and where it appears."""
+    disks: list[Disk]
     cpu_millis: int | None
     memory_bytes: int | None
     shm_bytes: int | None

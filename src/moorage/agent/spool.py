@@ -10,6 +10,7 @@ Supervisors outlive upgrades, so every later agent must read this format and giv
         key               the repo's private key, while Git needs it
         pulling           JSON (`protocol.Progress`), once an image has had to be fetched
     containers/ID         the engine may have containers of this attempt (see `leftovers`)
+    disks/ID/N            where a disk of this attempt may be mounted (see `mounting`)
     jobs/ID/              work/ (the scratch folder), venv/ and hostfile; or a container's stage/
     trash/                spools being deleted
 
@@ -109,6 +110,7 @@ class StateFolder:
         self.claims = path / "claims"
         self.spools = path / "spools"
         self.containers = path / "containers"
+        self.disks = path / "disks"
         self.jobs = path / "jobs"
         self.trash = path / "trash"
 

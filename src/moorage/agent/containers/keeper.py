@@ -15,6 +15,7 @@ from typing import Any
 
 from .. import processes
 from ..command import KILLED, Command, Report, send_report
+from ..disks.mounting import unmount_disks
 from ..failures import SetupFailed
 from ..preparation import Job
 from . import interruption
@@ -38,6 +39,7 @@ class ContainerCommand(Command):
     def __init__(self, job: Job, access: Access, note: Note) -> None:
         self._access = access
         self._note = note
+        self._disks_folder = job.disks_folder
         self._has_exited = False
         super().__init__(job, keep=access.descriptors)
 
@@ -63,6 +65,7 @@ class ContainerCommand(Command):
 
     def clean_up(self) -> None:
         remove_leftovers(self._note, self._access)
+        unmount_disks(self._disks_folder)
 
     def _has_started(self) -> bool:
         return "started" in self.report

@@ -6,6 +6,7 @@ import contextlib
 import os
 from typing import Callable, Iterator
 
+from ..disks.mounting import mount_disks
 from ..environment import job_variables, mpi_hostfile
 from ..failures import UNPASSABLE, SetupFailed, blaming
 from ..preparation import Job
@@ -39,12 +40,14 @@ class Setup:
     def prepare(self, report: Callable[[Progress], None]) -> Attachment:
         """An image without a shell can't hold its command, so its container is not started."""
         _check_passable(self._job)
+        # Before the pull, so that a bad disk is known at once.
+        disks = mount_disks(self._wanted["disks"], self._job.disks_folder)
         with self.explaining():
             with interruptible():
                 image = obtain_image(self.engine, self._wanted, report, self._warn)
             with blaming("working_dir"):
                 self._job.folder.mkdir(parents=True, exist_ok=True)
-            contents = self._plan(image)
+            contents = self._plan(image, disks)
             try:
                 with interruptible():
                     contents.stage(self._job.folder / "stage")
@@ -76,13 +79,13 @@ class Setup:
         except EngineError as error:
             raise refusals.explain(str(error), self.definition, self.engine.name) from None
 
-    def _plan(self, image: Image) -> Contents:
+    def _plan(self, image: Image, disks: list[tuple[str, str]]) -> Contents:
         launch, wanted = self._job.launch, self._wanted
         user = wanted["user"] or image.user
         command = launch["command"] or image.command
         if not command:
             raise SetupFailed("commands: there is nothing to run, and the image names nothing.")
-        mounts = devices.prepare_mounts(self.engine, wanted["mounts"])
+        mounts = [*devices.prepare_mounts(self.engine, wanted["mounts"]), *disks]
         survey = None
         if needs_survey(self._job, user):
             survey = self._create(self.definition._replace(mounts=mounts, has_init=True))

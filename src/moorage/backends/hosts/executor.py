@@ -205,6 +205,10 @@ def _encode_container(container: Container) -> protocol.Container:
         "user": container.user,
         "privileged": container.privileged,
         "mounts": [(mount.host_path, mount.path) for mount in container.mounts],
+        "disks": [
+            {"devices": list(disk.devices), "path": disk.path, "may_format": disk.may_format}
+            for disk in container.disks
+        ],
         "cpu_millis": container.cpu_millis,
         "memory_bytes": container.memory_bytes,
         "shm_bytes": container.shm_bytes,

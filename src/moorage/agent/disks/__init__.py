@@ -1,0 +1,1 @@
+"""Block devices that a cloud has attached for one job."""
