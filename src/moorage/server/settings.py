@@ -1,25 +1,28 @@
 """How one server is set up."""
 
 import logging
+from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Annotated, Any, get_args
 
 from pydantic import AfterValidator, BeforeValidator
 
+from moorage.backends.aws.settings import AwsSettings
 from moorage.control.bootstrap import PROJECT
 from moorage.control.policy import Policy
-from moorage.server.backends import ClusterEntry, KubernetesBackend
-from moorage.spec.base import Model, Root
+from moorage.server.backends import AwsBackend, ClusterEntry, KubernetesBackend
+from moorage.spec.base import Model, Root, pick
 from moorage.spec.document import read_document
 from moorage.spec.errors import Problem, SpecError, show
 from moorage.spec.profiles import Backend
-from moorage.spec.scalars import Duration, NonEmptyText, at_least, matching
+from moorage.spec.scalars import Duration, NonEmptyText, TimeLimit, at_least, matching
 from moorage.wire.home import Home
 
 logger = logging.getLogger(__name__)
 
-_LACKING = [backend for backend in get_args(Backend) if backend != "kubernetes"]
+_BACKENDS: dict[str, type[Model]] = {"aws": AwsBackend, "kubernetes": KubernetesBackend}
+_LACKING = [backend for backend in get_args(Backend) if backend not in _BACKENDS]
 _Domain = Annotated[
     str,
     matching(
@@ -47,18 +50,16 @@ class Settings:
     """Set for the embedded server only."""
 
 
-def _backend(value: object) -> KubernetesBackend | str:
+def _backend(value: object) -> Model | str:
     """Of a backend that we lack, only the type."""
     if isinstance(value, dict) and value.get("type") in _LACKING:
         return str(value["type"])
-    return KubernetesBackend.model_validate(value)
+    return pick("type", _BACKENDS, value)
 
 
 class _Project(Model):
     name: NonEmptyText
-    backends: tuple[Annotated[KubernetesBackend | str, BeforeValidator(_backend)], ...] | None = (
-        None
-    )
+    backends: tuple[Annotated[Any, BeforeValidator(_backend)], ...] | None = None
 
 
 class _File(Root):
@@ -68,14 +69,20 @@ class _File(Root):
     host_grace_period: Duration | None = None
     proxy_domain: _Domain | None = None
     wake_timeout: Annotated[Duration, at_least(1, "1s")] | None = None
+    boot_timeout: Annotated[Duration, at_least(1, "1s")] | None = None
+    abandoned_after: TimeLimit = None
     projects: tuple[_Project, ...] | None = None
     # A file that was copied from dstack may have these.
     encryption: Any = None
     default_permissions: Any = None
     plugins: Any = None
 
+    def conflicts(self) -> Iterator[Problem]:
+        if self.abandoned_after == 0:
+            yield Problem(("abandoned_after",), "expected at least 1s, or off")
 
-def read_settings_file(path: Path) -> tuple[Policy, list[ClusterEntry]]:
+
+def read_settings_file(path: Path) -> tuple[Policy, list[ClusterEntry | AwsSettings]]:
     """The server's `config.yml`, which need not exist."""
     try:
         document = read_document(str(path)) if path.exists() else None
@@ -85,9 +92,12 @@ def read_settings_file(path: Path) -> tuple[Policy, list[ClusterEntry]]:
     except SpecError as error:
         raise StartupError(str(error)) from None
     given = {name: value for name, value in file if value is not None and name != "projects"}
+    if file.abandoned_after == "off":
+        given["abandoned_after"] = None
     ours = given.keys() & {each.name for each in fields(Policy)}
     unused = [Problem((name,), "has no effect yet") for name in given.keys() - ours]
     clusters: dict[str, ClusterEntry] = {}
+    clouds: list[AwsSettings] = []
     for number, project in enumerate(file.projects or ()):
         for index, backend in enumerate(project.backends or ()):
             where = ("projects", number, "backends", index)
@@ -97,8 +107,13 @@ def read_settings_file(path: Path) -> tuple[Policy, list[ClusterEntry]]:
                 unused.append(
                     Problem(where, f"has no effect: {show(backend)} is not supported yet")
                 )
+            elif isinstance(backend, AwsBackend):
+                if clouds:
+                    unused.append(Problem(where, 'has no effect: "aws" is already listed'))
+                else:
+                    clouds.append(backend.as_settings(path.parent))
             else:
                 clusters |= {entry.region: entry for entry in backend.clusters(path.parent)}
     for problem in document.locate(unused):
         logger.warning(problem.describe(document.source))
-    return Policy(**{name: given[name] for name in ours}), list(clusters.values())
+    return Policy(**{name: given[name] for name in ours}), [*clusters.values(), *clouds]

@@ -1,0 +1,1 @@
+"""Machines and disks from Amazon EC2."""
