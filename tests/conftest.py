@@ -4,17 +4,20 @@ from contextlib import closing
 
 import pytest
 
+from tests.lab.aws import open_aws
 from tests.lab.hosts import open_lab
 from tests.lab.kube import open_kube
 from tests.support.shell import Shell
 
-LAB_FIXTURES_BY_MARKER = {"hosts": "lab", "kubernetes": "kube"}
+LAB_FIXTURES_BY_MARKER = {"aws": "aws", "hosts": "lab", "kubernetes": "kube"}
 
 
 @pytest.hookimpl(tryfirst=True)  # Both `-m` and xdist read the markers in this same hook.
 def pytest_collection_modifyitems(config, items):
     for item in items:
         fixtures = _fixtures_of(item)
+        if "ec2" in fixtures:
+            item.add_marker(pytest.mark.xdist_group("aws"))  # moto takes seconds to start.
         for marker, fixture in LAB_FIXTURES_BY_MARKER.items():
             if item.get_closest_marker(marker) or fixture in fixtures:
                 item.add_marker(marker)
@@ -93,3 +96,27 @@ def rough_kube(kube):
     """The cluster, for a test that adds, loads or crashes nodes. It is mended afterwards."""
     yield kube
     kube.mend()
+
+
+@pytest.fixture(scope="session")
+def aws():
+    """An account whose launches boot real hosts. As with `lab`, its users must depend on it."""
+    with open_aws() as aws:
+        yield aws
+
+
+@pytest.fixture
+def rough_aws(aws):
+    """The account, with no instances or faults left after the test."""
+    yield aws
+    aws.reset()
+
+
+@pytest.fixture
+def ec2():
+    """A new account with the same controls, whose instances are only records. It needs no root."""
+    from tests.lab.aws_moto import Account
+
+    account = Account()
+    yield account
+    account.mend()

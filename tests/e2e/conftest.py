@@ -3,7 +3,7 @@ from contextlib import closing
 import pytest
 
 from tests.support.shell import until
-from tests.support.team import KubeShell, TeamShell
+from tests.support.team import CloudShell, KubeShell, TeamShell
 
 
 @pytest.fixture(scope="session")
@@ -38,3 +38,16 @@ def on_kube(lasting_cluster, kube, tmp_path):
     lasting_cluster.abort_runs()
     ours = ("get", "pods,secrets", "--selector=moorage/installation", "--output=name")
     until(lambda: kube.kubectl(*ours) == "")
+
+
+@pytest.fixture
+def on_aws(rough_aws, tmp_path):
+    """A new server on the lab's account. Deleting its fleets must leave no instance of ours.
+
+    A server remembers refusals, so tests don't share one.
+    """
+    with closing(CloudShell(tmp_path, rough_aws).start_server()) as shell:
+        yield shell
+        rough_aws.mend()
+        shell.remove_fleets()
+        until(lambda: not any(each.is_ours for each in rough_aws.alive()))

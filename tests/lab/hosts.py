@@ -24,11 +24,10 @@ class Lab:
 
     registry_login = RegistryLogin("lab", "lab-password")
 
-    def __init__(self):
-        self._net = os.environ.get("LAB_NET", "10.232.0")
-        self.folder = Path(
-            os.environ.get("LAB_DIR", "/tmp/lab"), os.environ.get("LAB_NAME", "hosts")
-        )
+    def __init__(self, **variables):
+        self._env = env = os.environ | variables
+        self._net = env.get("LAB_NET", "10.232.0")
+        self.folder = Path(env.get("LAB_DIR", "/tmp/lab"), env.get("LAB_NAME", "hosts"))
         self.key_file = self.folder / "id"
         self.shared = self.folder / "shared"
         """Every host has it as /shared."""
@@ -127,6 +126,7 @@ class Lab:
             input=stdin,
             capture_output=True,
             text=True,
+            env=self._env,
             timeout=_PATIENCE_SECONDS,
         )
         assert done.returncode == 0, f"hosts.sh {arguments}: {done.stdout}{done.stderr}"
@@ -134,17 +134,17 @@ class Lab:
 
 
 @contextlib.contextmanager
-def open_lab():
+def open_lab(lab=None, hosts=HOSTS):
     assert os.geteuid() == 0, "The lab needs root."
     assert shutil.which("docker-registry"), "The lab needs its packages: run `make labs`."
-    lab = Lab()
+    lab = lab or Lab()
     lab.folder.parent.mkdir(parents=True, exist_ok=True)
     with lab.folder.with_suffix(".lock").open("w") as lock:
         # With the lock, whatever is there was left by a killed run, not in use by a live one.
         fcntl.flock(lock, fcntl.LOCK_EX)
         lab.down()
         try:
-            for n in HOSTS:
+            for n in hosts:
                 lab.power_on(n)
             yield lab
         finally:

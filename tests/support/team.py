@@ -2,6 +2,7 @@
 
 import yaml
 
+from tests.lab.aws import OFFLINE
 from tests.support.shell import Shell
 
 
@@ -63,3 +64,26 @@ class KubeShell(Shell):
             (name, has["cpus"], has["memory_mib"] // 1024, [gpu["name"] for gpu in has["gpus"]])
             for name, has in (each["instance"].values() for each in found)
         ]
+
+
+class CloudShell(Shell):
+    """Its server has the lab's account as `aws`. `server` holds top-level settings."""
+
+    def __init__(self, root, aws, server=None, **settings):
+        super().__init__(root, **OFFLINE)
+        self.aws = aws
+        projects = [{"name": "main", "backends": [aws.backend | settings]}]
+        self.home.create()
+        self.home.server_settings.write_text(
+            yaml.safe_dump({"default_image": aws.image, "projects": projects, **(server or {})})
+        )
+
+    def fleet(self, name, **fields):
+        """Write a fleet's file, and return the file's name."""
+        return self.write(f"{name}.yml", yaml.safe_dump({"type": "fleet", "name": name, **fields}))
+
+    def create_fleet(self, name, **fields):
+        return self.ok("apply", "-y", "-f", self.fleet(name, **fields))
+
+    instances = TeamShell.instances
+    remove_fleets = TeamShell.remove_fleets
