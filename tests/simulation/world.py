@@ -24,6 +24,7 @@ from moorage.placement.listing import View
 from moorage.server.views.fleets import fleet_view
 from moorage.spec.fleet import Fleet
 from moorage.store.store import Store
+from tests.simulation.cloud import SimulatedCloud
 from tests.simulation.cluster import SimulatedCluster
 from tests.simulation.machine import Machine, hardware
 from tests.simulation.virtual_time import VirtualClock, VirtualLoop, now
@@ -53,6 +54,7 @@ class World:
         self.store = Store(folder)
         self.machines = {"local": Machine(hardware(), now)}
         self.clusters = {}
+        self.clouds = {}
         self.policy = Policy()
         self.control = None
         self.is_up = False
@@ -71,7 +73,7 @@ class World:
         self.control = await Control.load(self.store, self.clock, self.policy)
         clusters = {ClusterView("kubernetes", r, 10): c.open for r, c in self.clusters.items()}
         self._server = asyncio.create_task(
-            run_control(self.control, self._connect, clusters, self._ask)
+            run_control(self.control, self._connect, clusters, self._ask, self.clouds)
         )
         await self.write(bootstrap, "token", local_hostname="local" if local else None)
         self.is_up = True
@@ -127,6 +129,19 @@ class World:
         configuration = Fleet.model_validate({"name": "kube", "nodes": "0..", **fields})
         await self.change(fleets.apply, configuration, self.store.vault, seen=None, force=True)
         return cluster
+
+    async def add_cloud(self, nodes="0..", **fields):
+        """And a fleet `cloud` in it. The server is restarted, to read its settings again."""
+        cloud = self.clouds["aws"] = SimulatedCloud(self.machines, now)
+        await self.crash_server()
+        await self.start_server(local=False)
+        if nodes:
+            await self.apply_cloud_fleet(nodes, **fields)
+        return cloud
+
+    async def apply_cloud_fleet(self, nodes, name="cloud", **fields):
+        configuration = Fleet.model_validate({"name": name, "nodes": nodes, **fields})
+        await self.change(fleets.apply, configuration, self.store.vault, seen=None, force=True)
 
     def instances(self, fleet):
         return fleet_view(fleets.find(self.state, self.caller, fleet), self.state)["instances"]

@@ -8,14 +8,16 @@ import click
 from click.core import ParameterSource
 
 from moorage.cli import options, overrides, text
-from moorage.cli.fleet_table import show_setup
+from moorage.cli.fleet_table import show_launches, show_setup
 from moorage.cli.overrides import Flags
+from moorage.cli.plan import offers_table, requirements
 from moorage.client.api import Api
 from moorage.spec.fleet import Fleet
 from moorage.wire.fleets import FleetPlan
 
 _FLAGS = {"path", "project", "yes", "detach", "force", "verbose", "name"}
 _HOSTS_NAMED = 8
+_OFFERS_SHOWN = 3
 
 
 def refuse_run_flags(*, besides: Sequence[str]) -> None:
@@ -47,6 +49,10 @@ def apply_fleet(api: Api, configuration: Fleet, folder: Path, flags: Flags) -> N
         click.echo(f'{plan["action"].capitalize()}d fleet "{applied["name"]}".')
         if configuration.ssh_config and not flags["detach"]:
             sys.exit(not show_setup(api, applied))
+        if configuration.nodes and configuration.nodes.target and not flags["detach"]:
+            is_new = plan["current_resource"] is None
+            wanted = configuration.nodes.target if is_new else configuration.nodes.min
+            sys.exit(not show_launches(api, applied, wanted))
 
 
 def _plan_text(plan: FleetPlan, configuration: Fleet) -> str:
@@ -54,13 +60,28 @@ def _plan_text(plan: FleetPlan, configuration: Fleet) -> str:
         "Project": plan["project_name"],
         "User": plan["user"],
         "Type": "fleet",
-        **(_of_hosts(configuration) or {"Nodes": str(configuration.nodes)}),
+        **(_of_hosts(configuration) or _of_backend(configuration, has_offers=bool(plan["offers"]))),
         "Placement": configuration.placement or "any",
         "Queue": "on" if configuration.queue else "off",
     }
     changes = "\n".join(text.printable(f"  {change}") for change in plan["changes"])
-    parts = [text.properties(rows.items()), changes and f"Changes:\n{changes}", *plan["notes"]]
+    offers = plan["offers"][:_OFFERS_SHOWN]
+    parts = [
+        text.properties(rows.items()),
+        offers_table(offers, plan["total_offers"], more="") if offers else "",
+        changes and f"Changes:\n{changes}",
+        *map(text.printable, plan["notes"]),
+    ]
     return "\n\n".join(filter(None, parts))
+
+
+def _of_backend(configuration: Fleet, *, has_offers: bool) -> dict[str, str]:
+    rows = {"Nodes": str(configuration.nodes)}
+    if configuration.resources:
+        rows["Resources"] = requirements(configuration.resources.model_dump(mode="json"))
+    if has_offers:
+        rows["Spot policy"] = configuration.spot_policy or "on-demand"
+    return rows
 
 
 def _of_hosts(configuration: Fleet) -> dict[str, str]:

@@ -79,9 +79,12 @@ def delete_fleet(name: str, nums: Sequence[int], yes: bool, project: str | None)
         api.change_instances("delete_instances", name, nums)
     else:
         api.delete_fleet(name)
-    click.echo(f"Deleted {what}.")
+    is_rented = any(each["availability_zone"] for each in _chosen(found, nums))
+    click.echo(
+        f"Terminating {what}. To see it go: moorage fleet -w" if is_rented else f"Deleted {what}."
+    )
     for instance in _chosen(found, nums):
-        if instance["unreachable"] and instance["instance_type"]:
+        if instance["unreachable"] and instance["instance_type"] and not is_rented:
             host = instance["hostname"]
             click.echo(
                 f"{host} was unreachable, so a job that was lost there may still be running."

@@ -35,10 +35,10 @@ def fleets_table(fleets: Sequence[Fleet], *, verbose: bool = False) -> str:
 def _rows(fleet: Fleet) -> Iterator[dict[str, str]]:
     configuration = fleet["spec"]["configuration"]
     nodes = str(len(fleet["instances"]))
-    if configuration["nodes"] and not configuration["nodes"]["min"]:
-        nodes = (
-            f"0..{'' if configuration['nodes']['max'] is None else configuration['nodes']['max']}"
-        )
+    if (bounds := configuration["nodes"]) and bounds["min"] != bounds["max"]:
+        nodes = f"{bounds['min']}..{'' if bounds['max'] is None else bounds['max']}"
+    elif bounds:
+        nodes = str(bounds["min"])
     yield {
         "NAME": fleet["name"],
         "NODES": nodes + " (cluster)" * (configuration["placement"] == "cluster"),
@@ -95,6 +95,24 @@ def show_setup(api: Api, fleet: Fleet) -> bool:
     ready = f'Fleet "{fleet["name"]}" has {total - faulty} of {total} hosts ready.'
     click.echo(f"{ready} The server keeps trying the rest." if faulty else ready)
     return not faulty
+
+
+def show_launches(api: Api, fleet: Fleet, wanted: int) -> bool:
+    """Print a line for each instance once it takes jobs. False if the fleet can't get so many."""
+    ready: set[str] = set()
+    while True:
+        for instance in fleet["instances"]:
+            if instance["status"] in ("idle", "busy") and instance["id"] not in ready:
+                ready.add(instance["id"])
+                click.echo(text.printable(f"[{len(ready)}/{wanted}] {_outcome(instance)}"))
+        is_launching = any(each["status"] == "provisioning" for each in fleet["instances"])
+        if len(ready) >= wanted or (fleet["status_message"] and not is_launching):
+            break
+        time.sleep(_POLL_SECONDS)
+        fleet = patiently(partial(api.get_fleet, fleet_id=fleet["id"]))
+    summary = f'Fleet "{fleet["name"]}" has {len(ready)} of {wanted} instances ready.'
+    click.echo(text.printable(" ".join(filter(None, (summary, fleet["status_message"])))))
+    return len(ready) >= wanted
 
 
 def _is_faulty(instance: Instance) -> bool:

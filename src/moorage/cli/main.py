@@ -14,6 +14,7 @@ from moorage.spec.errors import SpecError, did_you_mean, show
 _MODULES = {
     "apply": "apply",
     "completion": "completion",
+    "cost": "cost",
     "delete": "delete",
     "event": "event",
     "fleet": "fleet",

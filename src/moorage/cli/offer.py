@@ -35,8 +35,11 @@ listing_options = options.together(
 @options.project
 def offer(as_json: bool, project: str | None, **flags: Any) -> None:
     """List what a job could run on."""
-    task = Task.model_validate({"commands": [":"], "resources": _ANYTHING})
     profile = overrides.profile_of(flags)
+    spot_policy = (profile and profile.spot_policy) or "auto"
+    task = Task.model_validate(
+        {"commands": [":"], "resources": _ANYTHING, "spot_policy": spot_policy}
+    )
     spec: dict[str, Any] = {
         "configuration": overrides.with_overrides(task, flags).model_dump(mode="json"),
         "profile": profile and profile.model_dump(mode="json"),
@@ -53,9 +56,11 @@ def offer(as_json: bool, project: str | None, **flags: Any) -> None:
             text.as_json({**asker, "requirements": job["job_spec"]["requirements"], **found})
         )
     elif job["offers"]:
-        click.echo(offers_table(job))
+        click.echo(offers_table(job["offers"], job["total_offers"]))
     else:
         click.echo("No instance has what you asked for. To see what there is: moorage fleet -v")
+    for note in plan["notes"]:
+        click.echo(text.printable(note), err=True)
 
 
 def listing(flags: overrides.Flags) -> dict[str, Any]:

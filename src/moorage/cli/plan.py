@@ -1,12 +1,13 @@
 """A run's plan, and tables of offers."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from moorage.cli import text
 from moorage.spec.ranges import CountRange
 from moorage.spec.resources import Resources
-from moorage.wire.runs import JobPlan, RunPlan
+from moorage.wire.offers import Offer
+from moorage.wire.runs import RunPlan
 
 _UNITS = (("w", 604800), ("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
 
@@ -14,13 +15,18 @@ _UNITS = (("w", 604800), ("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
 def plan_text(plan: RunPlan, *, verbose: bool = False) -> str:
     parts = [text.properties(_properties(plan, verbose))]
     if plan["job_plans"][0]["offers"]:
-        parts.append(offers_table(plan["job_plans"][0]))
+        parts.append(
+            offers_table(plan["job_plans"][0]["offers"], plan["job_plans"][0]["total_offers"])
+        )
+    parts += map(text.printable, plan["notes"])
     if plan["decision"]:
         parts.append(text.reasons(plan["decision"]))
     return "\n\n".join(parts)
 
 
-def offers_table(job: JobPlan) -> str:
+def offers_table(
+    offers: Sequence[Offer], total: int, more: str = " --max-offers shows more."
+) -> str:
     rows = [
         [
             str(number),
@@ -28,14 +34,16 @@ def offers_table(job: JobPlan) -> str:
             text.machine(offer["instance"]["resources"]),
             text.instance_type(offer),
             text.price(offer["price"]),
-            text.Status(offer["availability"].replace("_", " ")),
+            ""
+            if offer["availability"] == "available" and offer["price"]
+            else text.Status(offer["availability"].replace("_", " ")),
         ]
-        for number, offer in enumerate(job["offers"], start=1)
+        for number, offer in enumerate(offers, start=1)
     ]
     table = text.table(["#", "BACKEND", "RESOURCES", "INSTANCE TYPE", "PRICE", ""], rows)
-    if job["total_offers"] == len(rows):
+    if total == len(rows):
         return table
-    return f"{table}\nShown {len(rows)} of {job['total_offers']} offers. --max-offers shows more."
+    return f"{table}\nShown {len(rows)} of {total} offers.{more}"
 
 
 def requirements(resources: dict[str, Any]) -> str:
@@ -82,6 +90,7 @@ def _properties(plan: RunPlan, verbose: bool) -> Iterator[tuple[str, str]]:
         ),
         "Creation policy": (configuration["creation_policy"], "reuse-or-create"),
         "Idle duration": (_duration(configuration["idle_duration"]), "5m"),
+        "Reservation": (configuration["reservation"], "none"),
         "Max duration": (_duration(job["max_duration"]), "off"),
         "Priority": (configuration["priority"], "0"),
         "Schedule": (schedule and f"{', '.join(schedule['cron'])} (UTC)", "none"),

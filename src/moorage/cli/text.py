@@ -80,7 +80,9 @@ def backend(name: str, region: str) -> str:
 
 def instance_type(offer: Offer) -> str:
     """SSH hosts have no type to tell them apart, so they go by name."""
-    return offer["instance_name"] if offer["backend"] == "remote" else offer["instance"]["name"]
+    if offer["backend"] == "remote":
+        return offer["instance_name"]
+    return offer["instance"]["name"] + " (spot)" * offer["instance"]["resources"]["spot"]
 
 
 def gpus(resources: Resources) -> str:

@@ -74,7 +74,11 @@ def apply_volume(api: Api, configuration: dict[str, Any], *, yes: bool, detach: 
             return
     except NotFound:
         pass
-    source = configuration.get("claim_name") or f"{configuration.get('size') or 0:g}GB"
+    source = (
+        configuration.get("claim_name")
+        or configuration.get("volume_id")
+        or f"{configuration.get('size') or 0:g}GB"
+    )
     where = text.backend(configuration["backend"], configuration.get("region", ""))
     click.echo(text.properties([("Type", "volume"), ("Backend", where), ("Volume", source)]) + "\n")
     if not yes and not options.confirm(f'Create volume "{name}"?' if name else "Create it?"):
@@ -95,12 +99,12 @@ def _table(volumes: Sequence[Volume], *, verbose: bool) -> str:
         "SIZE",
         "STATUS",
         "CREATED",
-        *["CLAIM", "RUNS", "ERROR"] * verbose,
+        *["ID", "RUNS", "ERROR"] * verbose,
     ]
     rows = (
         [
             each["name"],
-            text.backend(each["configuration"]["backend"], each["configuration"]["region"]),
+            text.backend(each["configuration"]["backend"], _place(each)),
             f"{each['provisioning_data']['size_gb']}GB" if each["provisioning_data"] else "-",
             text.Status(each["status"]),
             text.ago(each["created_at"]),
@@ -111,3 +115,8 @@ def _table(volumes: Sequence[Volume], *, verbose: bool) -> str:
         for each in volumes
     )
     return text.table(headings, rows)
+
+
+def _place(volume: Volume) -> str:
+    data = volume["provisioning_data"]
+    return str((data and data["availability_zone"]) or volume["configuration"]["region"])

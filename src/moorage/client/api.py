@@ -7,6 +7,7 @@ from urllib.parse import quote, urlencode
 
 from moorage.client.connection import Connection
 from moorage.client.settings import choose_project
+from moorage.wire.costs import Costs
 from moorage.wire.events import Event
 from moorage.wire.fleets import Fleet, FleetPlan, FleetSpec
 from moorage.wire.gpus import GpuListing
@@ -137,6 +138,9 @@ class Api:
         query = f"replica_num={replica_num}&job_num={job_num}"
         path = f"{self._prefix}metrics/job/{_in_path(run_name)}?{query}"
         return cast(JobMetrics, self.connection.get(path))
+
+    def get_costs(self, *, since: str | None = None, by: str = "fleet") -> Costs:
+        return cast(Costs, self._post("costs/get", since=since, by=by))
 
     def list_events(self, query: dict[str, Any], limit: int | None = None) -> Iterator[Event]:
         cursor = {"prev_recorded_at": "recorded_at", "prev_id": "id"}

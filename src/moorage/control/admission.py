@@ -1,5 +1,6 @@
 """What a run must satisfy before it is planned: every field takes effect, or is refused by name."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from moorage.control.runs import Caller
@@ -26,7 +27,6 @@ Runnable = Task | Service
 _UNSUPPORTED = {
     "ports": "forwarding ports is not supported yet",
     "dstack": "reaching the server from inside a job is not supported yet",
-    "reservation": "there is no cloud backend yet",
     "backend_options": "there is no such backend",
     "setup": 'only a dev environment runs it; put these in "commands"',
     "home_dir": "this field is retired",
@@ -107,7 +107,12 @@ def _texts(run: Runnable) -> Iterator[tuple[FieldPath, str | FromEnvironment]]:
 
 def _volume_problems(state: State, caller: Caller, run: Runnable) -> Iterator[Problem]:
     jobs = min(sum(run.group_sizes), MAX_NODES) if isinstance(run, Task) else 1
-    regions = set()
+    sites, disks = set(), Counter[str]()
+    copies = (
+        sum(bounds_of(each)[1] for each in groups_of(run).values())
+        if isinstance(run, Service)
+        else 1
+    )
     for index, mount in enumerate(run.volumes):
         for job_num in range(jobs if isinstance(mount, VolumeMount) else 0):
             assert isinstance(mount, VolumeMount)
@@ -122,9 +127,12 @@ def _volume_problems(state: State, caller: Caller, run: Runnable) -> Iterator[Pr
             except ValueError as error:
                 yield Problem(("volumes", index), str(error))
                 break
-            regions.add(volume.configuration.region)
-    if len(regions) > 1:
-        yield Problem(("volumes",), "they are in different clusters, and a run is in one")
+            sites.add(volume.site)
+            disks[volume.name] += copies if volume.disk else 0
+    if len(sites) > 1:
+        yield Problem(("volumes",), "they are in different clusters or zones, and a run is in one")
+    for name in (name for name, mounts in disks.items() if mounts > 1):
+        yield Problem(("volumes",), f'volume "{name}" can be mounted once, by one job at a time')
 
 
 def _runtime_problems(state: State, caller: Caller, run: Runnable) -> Iterator[Problem]:
@@ -143,7 +151,9 @@ def _runtime_problems(state: State, caller: Caller, run: Runnable) -> Iterator[P
 
 
 def _place_problems(state: State, caller: Caller, run: Runnable) -> Iterator[Problem]:
-    present = ["remote", *{cluster.backend for cluster in state.inventory.clusters.values()}]
+    present = ["remote", *state.inventory.backends]
+    if not state.inventory.clouds and any(each.reservation for each in _variants(run)):
+        yield Problem(("reservation",), "this server has no cloud backend")
     if run.backends is not None and not set(present) & set(run.backends):
         wanted = either(run.backends) if run.backends else "such"
         message = f"this server has no {wanted} backend, only {either(map(show, present))}"

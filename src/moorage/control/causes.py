@@ -66,7 +66,7 @@ def cause_of(attempt: Attempt, run: Run) -> Explanation:
             return Explanation(cause, details, "If that is right, loosen `utilization_policy`.")
         case AttemptReason.INTERRUPTED:
             step = "To have it go again in such a case, add `retry: {on_events: [interruption]}`."
-            return Explanation(f"{it} was interrupted by the cluster", details, step)
+            return Explanation(f"{it} was interrupted", details, step)
         case AttemptReason.UNREACHABLE:
             step = "To have it go again in such a case, add `retry: true`."
             return Explanation(f"{it} was lost with its host", details, step)
@@ -94,10 +94,18 @@ def holdups(record: RunRecord, control: Control) -> list[str]:
             continue
         who = f"replica {attempt.replica_num}" if run.serving else f"job {attempt.job_num}"
         where = attempt.seat.location
-        if fault := control.state.fault_of(instance):
+        if instance.rental and instance.is_booting:
+            stage = "starting" if instance.rental.machine_id else "being launched"
+            fault = instance.rental.fault or instance.fault
+            lines.append(
+                f"{where}  {instance.listing.places[0]} is {stage}" + f": {fault}" * bool(fault)
+            )
+        elif fault := control.state.fault_of(instance):
             lines.append(f"{where}  unreachable: {fault}")
         elif fault := control.vitals.save_faults.get(attempt.id):
             lines.append(f"{where}  the server can't save its output or status: {fault}")
+        elif awaited := _awaited_volume(attempt, run, control.state):
+            lines.append(f"{where}  {awaited}")
         elif attempt.status is AttemptStatus.PULLING:
             lines.append(f"{where}  {_pull(control.vitals.pulls.get(attempt.id))}")
         elif attempt.message and not attempt.reason:
@@ -109,6 +117,14 @@ def holdups(record: RunRecord, control: Control) -> list[str]:
         members = "replicas are set up" if run.serving else "nodes are ready"
         lines.insert(0, f"{ready} {members}; all start together")
     return lines[:_MOST_LINES]
+
+
+def _awaited_volume(attempt: Attempt, run: Run, state: State) -> str | None:
+    for name in attempt.seat.disks if attempt.seat else ():
+        volume = state.volumes[run.project_id][name]
+        if volume.disk and not volume.disk.devices:
+            return f'attaching volume "{name}"' + f": {volume.message}" * bool(volume.message)
+    return None
 
 
 def _full_nodes(run: Run, seat: Seat, state: State) -> list[str]:

@@ -11,14 +11,15 @@ from moorage.control import lifecycle, pods, volumes
 from moorage.control.bell import tend_each
 from moorage.control.control import Control
 from moorage.control.driver import Driver, end_stray, first_error, raise_when_broken
-from moorage.control.writer import CLUSTERS, NEW_INSTANCE, VOLUMES
+from moorage.control.writer import BACKENDS, NEW_INSTANCE, VOLUMES
 from moorage.model.attempt import Attempt, AttemptReason
 from moorage.model.hardware import GIB
 from moorage.model.units import sentence_case
-from moorage.model.volume import Volume, VolumeStatus
+from moorage.model.volume import Site, Volume, VolumeStatus
 from moorage.placement.cluster_survey import ClusterSurvey
 from moorage.placement.clusters import ClusterView
 from moorage.placement.queue import Ticket
+from moorage.spec.volume import KubernetesVolume
 
 ConnectCluster = Callable[[], AbstractAsyncContextManager[Cluster]]
 
@@ -82,7 +83,7 @@ class ClusterLink:
         view.is_known, view.fault = True, None
         view.sees_nodes, view.limitation = news.sees_nodes, news.limitation
         self._control.writer.reconsider()
-        self._control.writer.bell.ring(CLUSTERS)
+        self._control.writer.bell.ring(BACKENDS)
 
     async def _report_down(self, fault: str) -> None:
         now = asyncio.get_running_loop().time()
@@ -91,7 +92,7 @@ class ClusterLink:
             logger.warning("%s: %s", sentence_case(self._view.name), fault)
         self._view.fault = fault
         self._control.writer.reconsider()
-        self._control.writer.bell.ring(CLUSTERS)
+        self._control.writer.bell.ring(BACKENDS)
         # Pods outlive their API server, so only those that nobody wants any more are given up on.
         if now - self._down_since >= self._control.policy.host_grace_period:
             for attempt in self._attempts():
@@ -142,15 +143,16 @@ class ClusterLink:
         with self._control.writer.bell.listen(VOLUMES) as changes:
             while True:
                 for volume in [v for each in self._state.volumes.values() for v in each.values()]:
-                    if volume.configuration.region == self._view.region:
+                    if volume.site == Site(self._view.backend, self._view.region):
                         await self._settle(volume, cluster)
                 await changes.wait(_VOLUME_RETRY_SECONDS)
 
     async def _settle(self, volume: Volume, cluster: Cluster) -> None:
         wanted = volume.configuration
+        assert isinstance(wanted, KubernetesVolume)
         size_bytes = None if volume.is_adopted else round((wanted.size or 0) * GIB)
         order = VolumeOrder(
-            volume.claim_name, size_bytes, wanted.storage_class_name, wanted.access_modes
+            volume.backend_name, size_bytes, wanted.storage_class_name, wanted.access_modes
         )
         try:
             if volume.status is VolumeStatus.SUBMITTED:
@@ -158,7 +160,7 @@ class ClusterLink:
                     volumes.provided, volume, await cluster.provide_volume(order), None
                 )
             elif volume.status is VolumeStatus.DELETING:
-                await cluster.delete_volume(volume.claim_name)
+                await cluster.delete_volume(volume.backend_name)
                 await self._write(volumes.deleted, volume)
         except VolumeRefused as refusal:
             await self._write(volumes.provided, volume, None, str(refusal))

@@ -1,10 +1,10 @@
 """The container that a job runs in."""
 
 import sys
-from collections.abc import Iterator
 
-from moorage.backends.executor import Container, KeyPair, Mount, RegistryLogin, VolumeMount
+from moorage.backends.executor import Container, DiskMount, Mount, RegistryLogin, VolumeMount
 from moorage.control.control import Control
+from moorage.control.keys import key_pair
 from moorage.control.policy import Policy
 from moorage.control.secrets import Opened
 from moorage.control.state import State
@@ -12,8 +12,11 @@ from moorage.model.attempt import Attempt
 from moorage.model.hardware import GIB
 from moorage.model.job import Job
 from moorage.model.run import Run
+from moorage.model.volume import Volume
+from moorage.spec import mounts
 from moorage.spec.mounts import InstanceMount
 from moorage.spec.runs import BaseRun
+from moorage.spec.volume import KubernetesVolume
 
 _START_DOCKER = "start-dockerd"
 _MAKE_VENV = (
@@ -34,6 +37,10 @@ def container_for(attempt: Attempt, job: Job, control: Control, secrets: Opened)
         # A job was given only the least that it asks for here, and may use up to the most.
         cpu_millis = resources.cpu.count.max and resources.cpu.count.max * 1000
         memory_bytes = _bytes(resources.memory.max)
+    elif attempt.seat.listing.zone and share.blocks == share.total_blocks:
+        # What it was sold with is a little more than it has, which engines refuse.
+        cpu_millis = memory_bytes = None
+    mounted = _volumes(run, job, control.state)
     auth = configuration.registry_auth
     is_gang = run.serving is None and len(control.state.gang_of(attempt)) > 1
     return Container(
@@ -50,22 +57,31 @@ def container_for(attempt: Attempt, job: Job, control: Control, secrets: Opened)
             for mount in configuration.volumes
             if isinstance(mount, InstanceMount)
         ),
-        volumes=tuple(_volumes(run, job, control.state)),
+        volumes=tuple(
+            VolumeMount(volume.backend_name, mount.path, volume.configuration.read_only)
+            for mount, volume in mounted
+            if isinstance(volume.configuration, KubernetesVolume)
+        ),
+        disks=tuple(
+            DiskMount(volume.disk.devices, mount.path, may_format=volume.disk.is_blank)
+            for mount, volume in mounted
+            if volume.disk
+        ),
         cpu_millis=cpu_millis or None,
         memory_bytes=memory_bytes,
         shm_bytes=_bytes(resources.shm_size),
         # Jobs that share a host would fight over ports such as torchrun's.
         host_network=run.serving is None if is_local else share.blocks == share.total_blocks,
-        peer_key=_key_pair(control.store.vault.derive(f"peers of {run.id}")) if is_gang else None,
+        peer_key=key_pair(f"peers of {run.id}", control.store.vault) if is_gang else None,
     )
 
 
-def _volumes(run: Run, job: Job, state: State) -> Iterator[VolumeMount]:
+def _volumes(run: Run, job: Job, state: State) -> list[tuple[mounts.VolumeMount, Volume]]:
+    found = state.volumes_of(run.project_id, job)
     for mount in job.configuration.volumes:
-        if not isinstance(mount, InstanceMount):
-            if (volume := state.volume_for(run.project_id, mount, job.job_num)) is None:
-                raise ValueError(f"the volume for {mount.path} is gone")
-            yield VolumeMount(volume.claim_name, mount.path, volume.configuration.read_only)
+        if not isinstance(mount, InstanceMount) and all(mount != each for each, _ in found):
+            raise ValueError(f"the volume for {mount.path} is gone")
+    return found
 
 
 def image_of(configuration: BaseRun, policy: Policy) -> str:
@@ -90,17 +106,3 @@ def image_setup(configuration: BaseRun) -> tuple[str, ...]:
 
 def _bytes(gigabytes: float | None) -> int | None:
     return round(gigabytes * GIB) if gigabytes else None
-
-
-def _key_pair(seed: bytes) -> KeyPair:
-    # Loaded only now, as in the vault.
-    from cryptography.hazmat.primitives import serialization
-    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-
-    key = Ed25519PrivateKey.from_private_bytes(seed)
-    encodings = serialization.Encoding
-    public = key.public_key().public_bytes(encodings.OpenSSH, serialization.PublicFormat.OpenSSH)
-    private = key.private_bytes(
-        encodings.PEM, serialization.PrivateFormat.OpenSSH, serialization.NoEncryption()
-    )
-    return KeyPair(public.decode(), private.decode())

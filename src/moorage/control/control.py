@@ -2,9 +2,11 @@
 
 import asyncio
 from collections.abc import Collection
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Self
 
+from moorage.backends.provider import Provider
 from moorage.control import runs
 from moorage.control.clock import Clock
 from moorage.control.errors import NotFound
@@ -13,11 +15,13 @@ from moorage.control.runs import Caller
 from moorage.control.state import State
 from moorage.control.traffic import Traffic
 from moorage.control.vitals import Vitals
-from moorage.control.writer import Writer
+from moorage.control.writer import BACKENDS, Writer
 from moorage.spec.errors import did_you_mean, show
 from moorage.store import queries
 from moorage.store.queries import RunRecord
 from moorage.store.store import Store
+
+_FIRST_OFFERS_SECONDS = 30
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +31,8 @@ class Control:
     policy: Policy
     vitals: Vitals
     traffic: Traffic
+    providers: dict[str, Provider] = field(default_factory=dict)
+    """By backend."""
 
     @classmethod
     async def load(cls, store: Store, clock: Clock, policy: Policy) -> Self:
@@ -37,6 +43,14 @@ class Control:
     @property
     def state(self) -> State:
         return self.writer.state
+
+    async def first_offers(self) -> None:
+        """A plan made just after the start should have the clouds' offers, if they come soon."""
+        clouds = self.state.inventory.clouds.values()
+        with self.writer.bell.listen(BACKENDS) as changes, suppress(TimeoutError):
+            async with asyncio.timeout(_FIRST_OFFERS_SECONDS):
+                while not all(cloud.catalog or cloud.fault for cloud in clouds):
+                    await changes.wait()
 
     async def find_run(
         self, caller: Caller, *, name: str | None = None, run_id: str | None = None

@@ -6,7 +6,9 @@ from datetime import timedelta
 from moorage.control import deployments, lifecycle, services
 from moorage.control.progress import move, stop_jobs
 from moorage.control.transaction import Transaction
+from moorage.control.upkeep import keep_up, next_upkeep
 from moorage.model.attempt import AttemptReason
+from moorage.model.fleet import Instance
 from moorage.model.retry import LONGEST_WAIT
 from moorage.model.run import Run, RunReason
 from moorage.placement.explain import explain
@@ -27,8 +29,9 @@ def advance(tx: Transaction) -> Cycle:
 
     while True:
         cycle = schedule(state.inventory, state.queue)
+        rented: dict[str, Instance] = {}
         for ticket_id, placed in cycle.placed.items():
-            lifecycle.seat(tx, ticket_id, placed)
+            lifecycle.seat(tx, ticket_id, placed, rented)
         for run_id, blocked in cycle.refused.items():
             explanation = explain(blocked, state.run_names_on_clusters(), waits=False)
             lifecycle.turn_away(tx, state.runs[run_id], RunReason.JOB_FAILED, explanation)
@@ -37,7 +40,12 @@ def advance(tx: Transaction) -> Cycle:
         # What these runs were keeping goes to others in the next round.
         for run in overdue:
             (_check_rollout if run.places_singly else _end_of_patience)(tx, run, cycle)
-        if not (overdue or _free_a_port(tx, cycle) or _pass_refusals_down(tx, cycle)):
+        if overdue or _make_way(tx, cycle) or _pass_refusals_down(tx, cycle):
+            continue
+        steps = tx.steps
+        keep_up(tx, cycle, now)
+        if tx.steps == steps:
+            cycle.wake_at = next_upkeep(state, now)
             return cycle
 
 
@@ -55,11 +63,11 @@ def _pass_refusals_down(tx: Transaction, cycle: Cycle) -> bool:
     return bool(held)
 
 
-def _free_a_port(tx: Transaction, cycle: Cycle) -> bool:
+def _make_way(tx: Transaction, cycle: Cycle) -> bool:
     """Stop, then start, where an update can go no other way."""
-    lines = (tx.state.queue.lines.get(r, ()) for r in cycle.lines if r.port and r.is_later_replica)
+    lines = (tx.state.queue.lines.get(r, ()) for r in cycle.lines if r.is_later_replica)
     for ticket in (ticket for line in lines for ticket in line):
-        if rival := deployments.rival_for_port(tx.state, ticket):
+        if rival := deployments.rival_of(tx.state, ticket):
             stop_jobs(tx, [rival], AttemptReason.SCALED_DOWN)
             services.settle(tx, tx.state.runs[ticket.run_id])
             return True

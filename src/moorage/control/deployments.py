@@ -50,10 +50,10 @@ def review(tx: Transaction, run: Run) -> Run:
     return run.with_serving(proven_num=proven_num, earlier=earlier)
 
 
-def rival_for_port(state: State, ticket: Ticket) -> Attempt | None:
-    """The outdated replica whose port is all that keeps a waiting one off its host."""
+def rival_of(state: State, ticket: Ticket) -> Attempt | None:
+    """The outdated replica whose volume a waiting one needs, or whose port is all that it lacks."""
     run, request = state.runs[ticket.run_id], ticket.request
-    if request.port is None or not request.is_later_replica:
+    if not (request.port or request.disks) or not request.is_later_replica:
         return None
     outdated = [
         replica
@@ -63,10 +63,15 @@ def rival_for_port(state: State, ticket: Ticket) -> Attempt | None:
     if any(replica.reason for replica in outdated):
         return None
     for replica in outdated:
-        if replica.seat and replica.port == request.port:
+        if replica.seat and set(replica.seat.disks) & set(request.disks):
+            return replica
+        if replica.seat and request.port and replica.port == request.port:
             there = (InstanceByName(name=replica.seat.instance_name),)
             if isinstance(
-                place(state.inventory, replace(request, port=None, instances=there)), Placed
+                place(
+                    state.inventory, replace(request, port=None, instances=there, may_launch=False)
+                ),
+                Placed,
             ):
                 return replica
     return None

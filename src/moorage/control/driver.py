@@ -22,6 +22,7 @@ from moorage.control import lifecycle, pods
 from moorage.control.bell import Listener
 from moorage.control.control import Control
 from moorage.control.launches import launch_for
+from moorage.control.renter import inquire_about
 from moorage.control.secrets import Opened
 from moorage.control.traffic import drained_topic
 from moorage.model.attempt import Attempt, AttemptReason, AttemptStatus
@@ -83,6 +84,12 @@ class Driver:
             self._control.traffic.through(self._executor, self._first_seen),
         ):
             await self._instruct()
+            # To follow an attempt that the host has not been given would bury it.
+            while (attempt := self._control.state.attempts.get(self._id)) and self._is_unsent(
+                attempt
+            ):
+                await changes.wait()
+                await self._instruct()
             async with asyncio.TaskGroup() as tasks:
                 steering = tasks.create_task(self._steer(changes))
                 await self._record_until_saved()
@@ -108,10 +115,22 @@ class Driver:
             if may_start(attempt, state.gang_of(attempt), run):
                 self._has_released = True
                 await self._hand_over(attempt, partial(self._executor.release, self._id))
-        elif attempt.status is AttemptStatus.PROVISIONING and not (
-            attempt.is_ready or self._has_launched
-        ):
+        elif self._is_unsent(attempt) and not self._awaits_disks(attempt):
             await self._hand_over(attempt, self._executor.start)
+
+    def _is_unsent(self, attempt: Attempt) -> bool:
+        is_new = attempt.status is AttemptStatus.PROVISIONING and not attempt.is_ready
+        return is_new and not self._has_launched
+
+    def _awaits_disks(self, attempt: Attempt) -> bool:
+        assert attempt.seat is not None
+        state = self._control.state
+        rental = state.instances[attempt.seat.instance_id].rental
+        volumes = state.volumes[state.runs[self._run_id].project_id]
+        disks = (volumes[name].disk for name in attempt.seat.disks)
+        return not all(
+            d and rental and d.devices and d.machine_id == rental.machine_id for d in disks
+        )
 
     async def _drain(self) -> None:
         """A replica that is no longer needed first finishes its requests, for `stop_duration`."""
@@ -200,6 +219,10 @@ class Driver:
         reason = _REASONS.get(fact.ending, AttemptReason.EXECUTOR_ERROR)
         if fact.ending is Ending.EXITED:
             reason = AttemptReason.EXITED_WITH_ERROR if fact.exit_status else AttemptReason.DONE
+        seat, state = self._first_seen.seat, self._control.state
+        instance = state.rentals.get(seat.instance_id) if seat and seat.listing.is_spot else None
+        if instance and fact.ending is not Ending.STOPPED and reason is not AttemptReason.DONE:
+            await inquire_about(instance, self._control)
         if fact.ending in (Ending.REFUSED, Ending.NO_ROOM):
             await self._write(lifecycle.attempt_refused, self._id, fact.at, message or "")
         elif fact.ending is Ending.LOST:

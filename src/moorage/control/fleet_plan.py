@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from moorage.control.bootstrap import LOCAL
+from moorage.control.elastic_admission import elastic_problems
 from moorage.control.errors import Refused
 from moorage.control.runs import Caller
 from moorage.control.secrets import text_problems
@@ -13,21 +14,15 @@ from moorage.control.state import State
 from moorage.model.fleet import Fleet, Hop, Instance
 from moorage.model.shape import Division
 from moorage.placement.inventory import Condition, Host
-from moorage.spec.errors import FieldPath, Problem, SpecError, either, show
+from moorage.placement.upkeep import staying, suits_fleet
+from moorage.spec.errors import FieldPath, Problem, SpecError
 from moorage.spec.fleet import Fleet as FleetConfiguration
-from moorage.spec.fleet import Nodes, ProxyJump, SshHost
+from moorage.spec.fleet import ProxyJump, SshHost
 from moorage.spec.submission import submission_problems
 from moorage.store.errors import StoreError
 from moorage.store.vault import Vault
 
 _SSH_PORT = 22
-_NOT_FOR_CLUSTERS = (
-    "availability_zones",
-    "backend_options",
-    "instance_types",
-    "reservation",
-    "tags",
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,6 +53,8 @@ def plan_fleet(
     current = state.fleet_named(caller.project.id, configuration.name or "")
     if current and current.is_elastic != (configuration.ssh_config is None):
         raise Refused(f'Fleet "{current.name}" is of the other kind. Delete it first.')
+    if current and _moves_rentals(state, current, configuration):
+        raise Refused(f'Fleet "{current.name}" has instances, so its `placement` can\'t change.')
     hosts = state.hosts_of(current.id) if current and not current.is_elastic else []
     unmatched = {_identity(host.instance.route): host for host in hosts}
     added, kept, changes = [], [], list(_changed_fields(current, configuration))
@@ -87,6 +84,8 @@ def plan_fleet(
             continue
         kept.append((host.instance, changed.to_try_again()))
 
+    if current and current.is_elastic:
+        changes += _given_back(state, replace(current, configuration=configuration))
     removed = tuple(host.instance for host in unmatched.values())
     for instance in removed:
         check_idle(state, instance, "be removed")
@@ -95,6 +94,17 @@ def plan_fleet(
     demotes_local = bool(fleets) and all(fleet.built_in for fleet in fleets)
     worded = tuple(changes) if current else ()
     return FleetPlan(current, tuple(added), removed, tuple(kept), worded, demotes_local)
+
+
+def _given_back(state: State, fleet: Fleet) -> Iterator[str]:
+    for host in staying(state.inventory.pool(fleet.id)):
+        if not suits_fleet(host.instance, fleet):
+            yield f"terminate {host.instance.name}{' once it is idle' * bool(host.holders)}"
+
+
+def _moves_rentals(state: State, fleet: Fleet, wanted: FleetConfiguration) -> bool:
+    differs = (fleet.configuration.placement or "any") != (wanted.placement or "any")
+    return differs and any(host.instance.rental for host in state.hosts_of(fleet.id))
 
 
 def check_idle(state: State, instance: Instance, purpose: str) -> None:
@@ -127,39 +137,13 @@ def _problems(state: State, caller: Caller, fleet: FleetConfiguration) -> Iterat
     if fleet.name == LOCAL:
         yield Problem(("name",), f'"{LOCAL}" is the name of the built-in fleet')
     if fleet.ssh_config is None and fleet.nodes:
-        yield from _elastic_problems(state, fleet, fleet.nodes)
+        yield from elastic_problems(state.inventory, fleet, fleet.nodes)
     for index, host in enumerate(fleet.ssh_config.resolved_hosts() if fleet.ssh_config else ()):
         path: FieldPath = ("ssh_config", "hosts", index)
         for login in (host.proxy_jump, host):
             if login and (login.identity_file or login.ssh_key) and not _private_key(login):
                 # Reading `identity_file` here would let a user borrow the server's own keys.
                 yield Problem(path, 'needs "ssh_key" with its private part; the client fills it in')
-
-
-def _elastic_problems(state: State, fleet: FleetConfiguration, nodes: Nodes) -> Iterator[Problem]:
-    clusters = state.inventory.clusters
-    if not clusters:
-        advice = 'use "ssh_config", or add a backend to the server\'s config.yml'
-        yield Problem(("nodes",), f"this server has no backend that creates instances; {advice}")
-        return
-    if nodes.target:
-        advice = f"write 0..{'' if nodes.max is None else nodes.max}"
-        yield Problem(("nodes",), f"on a cluster an instance exists only with its job; {advice}")
-    if fleet.backends is not None and "kubernetes" not in fleet.backends:
-        yield Problem(("backends",), 'the only backend here that creates instances is "kubernetes"')
-    if fleet.regions is not None and not {r.lower() for r in fleet.regions} & {
-        r.lower() for r in clusters
-    }:
-        yield Problem(("regions",), f"expected {either(map(show, clusters))}")
-    meaningless = {
-        **{name: getattr(fleet, name) for name in _NOT_FOR_CLUSTERS},
-        "blocks": fleet.blocks != 1,
-        "runtime": fleet.runtime == "process",
-        "spot_policy": fleet.spot_policy == "spot",
-    }
-    yield from (
-        Problem((name,), "can't take effect on a cluster") for name, on in meaningless.items() if on
-    )
 
 
 def _private_key(login: SshHost | ProxyJump) -> str:
@@ -214,7 +198,10 @@ def _changed_fields(current: Fleet | None, configuration: FleetConfiguration) ->
     before = current.configuration
     for field, value in configuration:
         # Hosts have lines of their own, which cover their logins and blocks.
-        if field not in ("ssh_config", "blocks") and getattr(before, field) != value:
+        if (
+            not (configuration.ssh_config and field in ("ssh_config", "blocks"))
+            and getattr(before, field) != value
+        ):
             yield f"change {field}"
     old, new = before.ssh_config, configuration.ssh_config
     if old and new and old.network != new.network:

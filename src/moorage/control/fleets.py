@@ -19,6 +19,7 @@ from moorage.control.runs import Caller
 from moorage.control.state import State
 from moorage.control.transaction import Transaction
 from moorage.model.fleet import Fleet, Instance, Listing
+from moorage.model.rental import Supply
 from moorage.spec.errors import did_you_mean, either, show
 from moorage.spec.fleet import Fleet as FleetConfiguration
 from moorage.store.vault import Vault
@@ -43,7 +44,12 @@ def apply(
         fleet = tx.add(Fleet(tx.clock.new_id(), caller.project.id, name, stored, tx.clock.now()))
         record(tx, fleet, "Created", caller.user.id)
     elif force or seen == plan.current.configuration:
-        fleet = tx.replace(plan.current, replace(plan.current, configuration=stored))
+        fleet = tx.replace(
+            plan.current,
+            replace(
+                plan.current, configuration=stored, supply=Supply(plan.current.supply.is_filling)
+            ),
+        )
         if plan.changes:
             record(tx, fleet, f"Updated: {'; '.join(plan.changes)}", caller.user.id)
     else:
@@ -101,14 +107,14 @@ def delete_instances(tx: Transaction, caller: Caller, name: str, nums: Sequence[
 
 def drain(tx: Transaction, caller: Caller, name: str, nums: Sequence[int] | None) -> None:
     """Its jobs run to their end, and it gets no new ones."""
-    for instance in _chosen(tx.state, _of_hosts(tx.state, caller, name), nums):
+    for instance in _chosen_hosts(tx.state, caller, name, nums):
         tx.replace(instance, replace(instance, is_drained=True))
         record(tx, instance, "Drained", caller.user.id)
 
 
 def resume(tx: Transaction, caller: Caller, name: str, nums: Sequence[int] | None) -> None:
     """Let it take jobs again, with the GPUs that it has now."""
-    for instance in _chosen(tx.state, _of_hosts(tx.state, caller, name), nums):
+    for instance in _chosen_hosts(tx.state, caller, name, nums):
         if instance.diminished:
             check_idle(tx.state, instance, "have its GPUs counted again")
         hardware = instance.diminished or instance.hardware
@@ -120,7 +126,9 @@ def resume(tx: Transaction, caller: Caller, name: str, nums: Sequence[int] | Non
 
 def trust(tx: Transaction, caller: Caller, name: str, nums: Sequence[int] | None) -> None:
     """Pin the host keys that it and its jump host show next."""
-    for instance in _chosen(tx.state, _of_hosts(tx.state, caller, name), nums):
+    for instance in _chosen_hosts(tx.state, caller, name, nums):
+        if instance.rental:
+            raise Refused(f"We gave {instance.name} its host key. If it shows another, delete it.")
         route = tuple(replace(hop, host_key=None) for hop in instance.route)
         tx.replace(instance, replace(instance.to_try_again(), route=route))
         record(tx, instance, "Host keys forgotten", caller.user.id)
@@ -133,10 +141,14 @@ def find(state: State, caller: Caller, name: str) -> Fleet:
     raise NotFound(f"There is no fleet {show(name)}.{advice}")
 
 
-def _of_hosts(state: State, caller: Caller, name: str) -> Fleet:
-    if (fleet := find(state, caller, name)).is_elastic:
-        raise Refused(f'Fleet "{name}" has no hosts of its own. Look after its nodes with kubectl.')
-    return fleet
+def _chosen_hosts(
+    state: State, caller: Caller, name: str, nums: Sequence[int] | None
+) -> list[Instance]:
+    fleet = find(state, caller, name)
+    chosen = [each for each in _chosen(state, fleet, nums) if not each.is_on_cluster]
+    if fleet.is_elastic and not chosen:
+        raise Refused(f'Fleet "{name}" has no such hosts. A cluster looks after its own nodes.')
+    return chosen
 
 
 def _chosen(state: State, fleet: Fleet, nums: Sequence[int] | None) -> list[Instance]:

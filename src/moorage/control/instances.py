@@ -9,7 +9,9 @@ from moorage.model.fitness import defect
 from moorage.model.fleet import Fleet, FleetStatus, Instance, InstanceStatus
 from moorage.model.gang import is_behind_gate
 from moorage.model.hardware import Hardware
-from moorage.model.units import cards, counted, gigabytes
+from moorage.model.rental import EndReason, Rental, idle_seconds_of
+from moorage.model.units import cards, counted, dollars, gigabytes
+from moorage.spec.profiles import OfferFields
 
 
 def claim_machine(tx: Transaction, tried: Instance, fingerprint: str) -> Instance | None:
@@ -30,9 +32,44 @@ def reached(tx: Transaction, tried: Instance, hardware: Hardware, host_keys: Seq
     tx.replace(
         instance, replace(instance, route=route, status=status, fault=None, lost_attempts=())
     )
-    if instance.hardware is None or instance.fault:
+    if instance.hardware is None or instance.fault or instance.is_booting:
         record(tx, instance, f"Reached: {_summary(hardware)}")
     described(tx, instance.id, hardware)
+    if instance.is_booting:
+        _booted(tx, tx.state.instances[instance.id])
+
+
+def _booted(tx: Transaction, instance: Instance) -> None:
+    tx.replace(instance, instance.with_rental(last_used_at=tx.clock.now()))
+    for attempt in tx.state.attempts_on(instance.id):
+        assert attempt.seat is not None
+        seat = replace(attempt.seat, hostname=instance.hostname, internal_ip=instance.internal_ip)
+        tx.replace(attempt, replace(attempt, seat=seat))
+        run = tx.state.runs[attempt.run_id]
+        tx.replace(run, replace(run, updated_at=tx.clock.now()))
+
+
+def rent(tx: Transaction, planned: Instance, for_run: OfferFields | None) -> Instance:
+    """Commit to launching an instance that placement has asked for."""
+    fleet = tx.state.fleets[planned.fleet_id]
+    own, theirs = fleet.configuration, for_run or OfferFields()
+    rental = Rental(
+        idle_seconds=idle_seconds_of(
+            own.idle_duration, theirs.idle_duration, is_for_run=bool(for_run)
+        ),
+        tags={**(theirs.tags or {}), **(own.tags or {})},
+        group=fleet.id if own.placement == "cluster" else None,
+    )
+    num = next(tx.state.inventory.pool(fleet.id).free_nums())
+    instance = replace(planned, id=tx.clock.new_id(), name=f"{fleet.name}-{num}", num=num)
+    instance = tx.add(replace(instance, created_at=tx.clock.now(), rental=rental))
+    listing = instance.listing
+    record(
+        tx,
+        instance,
+        f"Launching {listing.places[0]}, at {dollars(listing.price_microdollars)} an hour",
+    )
+    return instance
 
 
 def described(tx: Transaction, instance_id: str, hardware: Hardware) -> None:
@@ -48,7 +85,8 @@ def not_reached(tx: Transaction, tried: Instance, fault: str) -> None:
     instance = _if_same_route(tx, tried)
     if instance and instance.fault != fault:
         tx.replace(instance, replace(instance, fault=fault))
-        record(tx, instance, f"Unreachable: {fault}")
+        if not instance.is_booting:
+            record(tx, instance, f"Unreachable: {fault}")
         _doubt_readiness(tx, instance)
 
 
@@ -78,6 +116,8 @@ def free_blocks(tx: Transaction, instance_id: str, attempt_id: str) -> None:
         if allocation.attempt_id == attempt_id:
             tx.remove(allocation)
     instance = tx.state.instances[instance_id]
+    if instance.rental and not instance.is_booting:
+        instance = tx.replace(instance, instance.with_rental(last_used_at=tx.clock.now()))
     (retire if instance.is_on_cluster else _finish_if_left)(tx, instance)
 
 
@@ -90,13 +130,22 @@ def retire_fleet(tx: Transaction, fleet: Fleet) -> None:
     _finish_if_empty(tx, fleet.id)
 
 
-def retire(tx: Transaction, instance: Instance) -> None:
-    _finish_if_left(tx, tx.replace(instance, replace(instance, status=InstanceStatus.TERMINATING)))
+def retire(tx: Transaction, instance: Instance, reason: EndReason = EndReason.DELETED) -> None:
+    leaving = replace(instance, status=InstanceStatus.TERMINATING)
+    if instance.rental and not instance.is_being_returned:
+        leaving = replace(leaving.with_rental(end_reason=reason), fault=None)
+        record(tx, instance, f"Terminating: {reason}")
+    _finish_if_left(tx, tx.replace(instance, leaving))
 
 
 def _finish_if_left(tx: Transaction, instance: Instance) -> None:
-    if instance.status is not InstanceStatus.TERMINATING or tx.state.allocations_on(instance.id):
-        return
+    """A rented one stays until its cloud has confirmed its end."""
+    is_leaving = instance.status is InstanceStatus.TERMINATING and instance.rental is None
+    if is_leaving and not tx.state.allocations_on(instance.id):
+        finish(tx, instance)
+
+
+def finish(tx: Transaction, instance: Instance) -> None:
     record(tx, instance, "Removed")
     gone = replace(instance, status=InstanceStatus.TERMINATED, finished_at=tx.clock.now())
     tx.replace(instance, replace(gone, route=()))

@@ -1,19 +1,20 @@
 """How a run and its attempts move from one status to the next, together."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 
-from moorage.control import pods, services
+from moorage.control import instances, pods, services
 from moorage.control.events import record
 from moorage.control.progress import move, record_outcome, save, stop_jobs, submit_jobs
 from moorage.control.transaction import Transaction
 from moorage.model.attempt import Attempt, AttemptReason, AttemptStatus, Health, Seat, first_failure
 from moorage.model.fitness import cluster_address
-from moorage.model.fleet import Allocation
+from moorage.model.fleet import Allocation, Instance
 from moorage.model.gang import has_finished_its_work, is_behind_gate
 from moorage.model.job import jobs_of, kinds_of
-from moorage.model.run import Refusal, Run, RunReason, RunStatus
+from moorage.model.rental import EndReason
+from moorage.model.run import Run, RunReason, RunStatus
 from moorage.placement.explain import Explanation
 from moorage.placement.outcomes import Placed
 
@@ -26,23 +27,34 @@ def begin_try(tx: Transaction, run: Run) -> Run:
     return save(tx, run.submitted(tx.clock.now()))
 
 
-def seat(tx: Transaction, ticket_id: str, placed: Placed) -> None:
-    """Book every job's blocks. The effects that start the jobs follow from these rows."""
+def seat(tx: Transaction, ticket_id: str, placed: Placed, rented: dict[str, Instance]) -> None:
+    """Book every job's blocks. The effects that start the jobs follow from these rows.
+
+    `rented` has the rows of the instances that this cycle launches, by their stand-in ids.
+    """
     replica = tx.state.attempts.get(ticket_id)
     run = tx.state.runs[replica.run_id if replica else ticket_id]
     attempts = [replica] if replica else tx.state.unfinished_of(run)
     if placed.order:
         pods.seat_in_cluster(tx, attempts, placed.fleet, placed.order)
     else:
-        _seat_on_hosts(tx, run, attempts, placed)
+        for planned in placed.launches:
+            rented[planned.id] = instances.rent(tx, planned, run.spec.configuration)
+        _seat_on_hosts(tx, run, attempts, placed, rented)
     save(tx, run.placed(placed.fleet.id))
 
 
-def _seat_on_hosts(tx: Transaction, run: Run, attempts: Sequence[Attempt], placed: Placed) -> None:
+def _seat_on_hosts(
+    tx: Transaction,
+    run: Run,
+    attempts: Sequence[Attempt],
+    placed: Placed,
+    rented: Mapping[str, Instance],
+) -> None:
     fleet = placed.fleet
     has_image = {job.group: job.configuration.has_image for job in kinds_of(run.spec)}
     for attempt, pick in zip(attempts, placed.picks, strict=True):
-        instance, shape = pick.instance, pick.instance.shape
+        instance, shape = rented.get(pick.instance.id, pick.instance), pick.instance.shape
         assert shape is not None
         given = Seat(
             instance_id=instance.id,
@@ -52,11 +64,20 @@ def _seat_on_hosts(tx: Transaction, run: Run, attempts: Sequence[Attempt], place
             share=shape.share(pick.blocks),
             in_container=has_image[attempt.group] or not fleet.runs_processes,
             internal_ip=None if fleet.built_in else cluster_address(instance, fleet),
+            taken_at=tx.clock.now(),
+            disks=_disks_of(tx, run, attempt),
         )
         tx.replace(attempt, attempt.placed(given, pick.port))
         for block in pick.blocks:
             tx.add(Allocation(instance.id, block, attempt.id))
         record(tx, attempt, f"Placed on {instance.name}")
+
+
+def _disks_of(tx: Transaction, run: Run, attempt: Attempt) -> tuple[str, ...]:
+    if not run.spec.configuration.volumes:
+        return ()
+    mounted = tx.state.volumes_of(run.project_id, run.job_of(attempt))
+    return tuple(dict.fromkeys(volume.name for _, volume in mounted if volume.disk))
 
 
 def turn_away(tx: Transaction, run: Run, reason: RunReason, explanation: Explanation) -> None:
@@ -147,6 +168,8 @@ def host_lost(tx: Transaction, instance_id: str, message: str) -> None:
         tx.replace(instance, replace(instance, lost_attempts=(*instance.lost_attempts, *lost)))
     for attempt_id in lost:
         attempt_lost(tx, attempt_id, AttemptReason.UNREACHABLE, message)
+    if rented := tx.state.rentals.get(instance_id):
+        instances.retire(tx, rented, EndReason.UNREACHABLE)
 
 
 def _unfinished(tx: Transaction, attempt_id: str) -> Attempt | None:
@@ -187,6 +210,6 @@ def _settle(tx: Transaction, run: Run) -> None:
 
 def _after_try(run: Run, culprit: Attempt | None, now: datetime) -> Run:
     if culprit and culprit.was_refused and run.reason is RunReason.JOB_FAILED:
-        return run.refused(Refusal.of(culprit), now)
+        return run.refused(culprit.refusal, now)
     retry_event = culprit.reason.retry_event if culprit and culprit.reason else None
     return run.after_try(run.reason or RunReason.ALL_JOBS_DONE, retry_event, now)

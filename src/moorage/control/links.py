@@ -13,6 +13,7 @@ from moorage.control.driver import Driver, end_stray, first_error, raise_when_br
 from moorage.control.monitor import watch_hardware, watch_usage
 from moorage.control.writer import NEW_INSTANCE
 from moorage.model.fleet import Instance
+from moorage.model.hardware import Hardware
 from moorage.model.units import duration
 from moorage.placement.inventory import Condition
 from moorage.store.errors import StoreError
@@ -24,6 +25,7 @@ logger = logging.getLogger(__name__)
 
 _FIRST_PAUSE_SECONDS = 0.25
 _LONGEST_PAUSE_SECONDS = 10
+_BOOT_PAUSE_SECONDS = 2
 _CONNECTS_AT_ONCE = 32
 # By default, sshd drops some logins once 10 are under way.
 _CONNECTS_THROUGH_A_JUMP_HOST = 4
@@ -35,9 +37,16 @@ async def keep_links(control: Control, connect: Connect) -> None:
     with control.writer.bell.listen(NEW_INSTANCE) as arrivals:
         await tend_each(
             arrivals,
-            lambda: (each.id for each in instances if not each.is_on_cluster),
+            lambda: (each.id for each in instances if _is_host(each)),
             lambda instance_id: Link(instance_id, control, dialer).run(),
         )
+
+
+def _is_host(instance: Instance) -> bool:
+    """One that can be connected to."""
+    if instance.rental:
+        return bool(instance.route) and not instance.is_being_returned
+    return not instance.is_on_cluster
 
 
 class _Dialer:
@@ -75,7 +84,7 @@ class Link:
 
     async def run(self) -> None:
         """Connect again and again, for as long as the instance exists."""
-        while instance := self._state.instances.get(self._id):
+        while (instance := self._state.instances.get(self._id)) and _is_host(instance):
             try:
                 await self._connect_and_serve(instance)
             except Exception:
@@ -109,7 +118,10 @@ class Link:
     async def _take_over(self, instance: Instance, executor: Executor) -> None:
         """End whatever no row accounts for, before the instance's blocks are offered again."""
         hardware = await executor.describe()
-        if instance.route and instance.fingerprint != hardware.fingerprint:
+        if instance.is_booting and (lack := self._still_lacking(instance, hardware)):
+            raise Unreachable(lack)
+        # A rented machine's host key proves which one it is.
+        if instance.route and not instance.rental and instance.fingerprint != hardware.fingerprint:
             owner = await self._write(instances.claim_machine, instance, hardware.fingerprint)
             if owner:
                 raise Unreachable(
@@ -127,11 +139,21 @@ class Link:
         await self._write(instances.reached, instance, hardware, executor.host_keys)
         self._pause_seconds, self._down_since = _FIRST_PAUSE_SECONDS, None
 
+    def _still_lacking(self, instance: Instance, hardware: Hardware) -> str | None:
+        sold = instance.hardware.gpus if instance.hardware else ()
+        if len(hardware.gpus) < len(sold):
+            return hardware.gpu_fault or f"It shows {len(hardware.gpus)} of its {len(sold)} GPUs."
+        if hardware.engine_fault and not self._state.fleets[instance.fleet_id].runs_processes:
+            return f"It can't run containers: {hardware.engine_fault}"
+        return None
+
     async def _serve(self, executor: Executor) -> None:
         def attempt_ids() -> list[str] | None:
             if (instance := self._state.instances.get(self._id)) and instance.awaits_contact:
                 raise _StartOver
-            return [each.id for each in self._state.attempts_on(self._id)] if instance else None
+            if instance is None or not _is_host(instance):
+                return None
+            return [each.id for each in self._state.attempts_on(self._id)]
 
         async with asyncio.TaskGroup() as tasks:
             watchers = [
@@ -149,15 +171,18 @@ class Link:
     async def _report_down(self, tried: Instance, error: BaseException) -> None:
         now, fault = asyncio.get_running_loop().time(), str(error)
         self._down_since = now if self._down_since is None else self._down_since
-        if not (instance := self._state.instances.get(self._id)):
+        if not (instance := self._state.instances.get(self._id)) or not _is_host(instance):
             return
-        if isinstance(error, HostKeyChanged):
+        if isinstance(error, HostKeyChanged) and not instance.rental:
             trust = f"moorage fleet trust {self._state.fleets[tried.fleet_id].name} -i {tried.num}"
             fault += f" If you expected that, accept the new key: {trust}"
         if instance.fault != fault:
             await self._write(instances.not_reached, tried, fault)
 
-        if not (attempts := self._state.attempts_on(self._id)):
+        attempts = self._state.attempts_on(self._id)
+        if instance.is_booting:
+            self._pause_seconds = min(self._pause_seconds, _BOOT_PAUSE_SECONDS)
+        if instance.is_booting or not (attempts or instance.rental):
             return
         grace = self._control.policy.host_grace_period
         is_wanted = any(attempt.reason is None for attempt in attempts)

@@ -3,26 +3,39 @@
 import asyncio
 from collections.abc import Mapping
 
+from moorage.backends.provider import Provider
 from moorage.control import lifecycle
+from moorage.control.cloud_links import CloudLink
 from moorage.control.cluster_links import ClusterLink, ConnectCluster
 from moorage.control.control import Control
+from moorage.control.disks import keep_disks
 from moorage.control.keepers import keep_services
 from moorage.control.links import Connect, keep_links
 from moorage.control.probes import Ask
 from moorage.model.attempt import AttemptReason
+from moorage.placement.clouds import CloudView
 from moorage.placement.clusters import ClusterView
 
 
 async def run_control(
-    control: Control, connect: Connect, clusters: Mapping[ClusterView, ConnectCluster], ask: Ask
+    control: Control,
+    connect: Connect,
+    clusters: Mapping[ClusterView, ConnectCluster],
+    ask: Ask,
+    providers: Mapping[str, Provider],
 ) -> None:
     """Commit, schedule and drive attempts, until cancelled. Jobs go on after that."""
     views = control.state.inventory.clusters
     views.update({view.region: view for view in clusters})
+    control.providers.update(providers)
+    control.state.inventory.clouds.update({backend: CloudView(backend) for backend in providers})
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(control.writer.run())
         tasks.create_task(keep_links(control, connect))
         tasks.create_task(keep_services(control, ask))
+        for backend in providers:
+            tasks.create_task(CloudLink(backend, control).run())
+            tasks.create_task(keep_disks(backend, control))
         for view, connect_cluster in clusters.items():
             tasks.create_task(ClusterLink(view, connect_cluster, control).run())
         for attempt in control.state.attempts_on_clusters():

@@ -87,14 +87,18 @@ def _plan_ticket(state: State, caller: Caller, run: Run, view: View) -> Plan:
         case Blocked() if outcome.verdict is not Verdict.NEVER:
             pools = [state.inventory.pool(outcome.fleets[0].fleet.id)]
             # Room that runs further up the queue are waiting for is not on offer.
-            view = replace(view, all_busy=outcome.jobs == 1)
+            view = replace(
+                view,
+                all_busy=outcome.jobs == 1,
+                without_clouds=not outcome.fleets[0].needed or outcome.verdict is Verdict.BUSY,
+            )
         case _:
             pools = []
     return Plan(
         offers=list_offers(state.inventory, pools, listed, view),
         outcome=outcome,
         waits=holdup is not None,
-        stops_first=bool(holdup and deployments.rival_for_port(state, ticket)),
+        stops_first=bool(holdup and deployments.rival_of(state, ticket)),
         runs_ahead=state.queue.count_ahead(ticket),
         run_names=state.run_names_on_clusters(),
     )

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import count
 
 from moorage.control.events import record
 from moorage.control.transaction import Transaction
@@ -16,8 +15,7 @@ from moorage.placement.outcomes import Order
 def seat_in_cluster(
     tx: Transaction, attempts: Sequence[Attempt], fleet: Fleet, order: Order
 ) -> None:
-    taken = set(tx.state.inventory.pool(fleet.id).hosts)
-    free_nums = (num for num in count() if num not in taken)
+    free_nums = tx.state.inventory.pool(fleet.id).free_nums()
     gang_id = attempts[0].id if len(attempts) > 1 and attempts[0].group is None else None
     for attempt, demand, num in zip(attempts, order.demands, free_nums, strict=False):
         name, listing = f"{fleet.name}-{num}", order.survey.listing
@@ -32,6 +30,7 @@ def seat_in_cluster(
             share=share_of(NodeShape(demand.arch or "x86", demand.least), demand.least),
             in_container=True,
             internal_ip=None,
+            taken_at=tx.clock.now(),
             demand=replace(demand, gang_id=gang_id),
             seemed_to_fit=order.survey.seems_to_fit,
         )

@@ -14,3 +14,7 @@ class Policy:
     """Seconds for which a request waits for a service to wake."""
     proxy_domain: str | None = None
     """Services also answer at `<run>.<domain>`."""
+    boot_timeout: int = 15 * 60
+    """Seconds in which a new cloud machine must answer."""
+    abandoned_after: int | None = 6 * 3600
+    """Seconds after which a cloud machine that has no job and hears from no server ends itself."""

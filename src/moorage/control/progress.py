@@ -35,12 +35,27 @@ def stop_jobs(
 
 
 def move(tx: Transaction, before: Attempt, after: Attempt) -> None:
+    if after.reason and after.seat and not after.is_finished:
+        # Nothing has been sent to a machine that has never answered.
+        is_unsent = tx.state.instances[after.seat.instance_id].is_booting
+        after = after.ended(after.reason, tx.clock.now()) if is_unsent else after
     tx.replace(before, after)
     if (after.status, after.is_ready) == (before.status, before.is_ready):
         return
     record(tx, after, _describe(after))
     if after.is_finished and after.seat:
         instances.free_blocks(tx, after.seat.instance_id, after.id)
+        _note_use_of_volumes(tx, after)
+
+
+def _note_use_of_volumes(tx: Transaction, attempt: Attempt) -> None:
+    run = tx.state.runs[attempt.run_id]
+    if run.spec_of(attempt).configuration.volumes:
+        mounted = tx.state.volumes_of(run.project_id, run.job_of(attempt))
+        for volume in {volume.id: volume for _, volume in mounted}.values():
+            disk = volume.disk
+            disk = replace(disk, is_blank=False) if disk and attempt.started_at else disk
+            tx.replace(volume, replace(volume, last_used_at=tx.clock.now(), disk=disk))
 
 
 def save(tx: Transaction, run: Run) -> Run:

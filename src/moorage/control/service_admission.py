@@ -31,8 +31,6 @@ def service_problems(service: Service) -> Iterator[Problem]:
     for index, group in enumerate(service.groups or ()):
         if group.router:
             yield Problem(("groups", index, "router"), "routers are not supported")
-        if group.reservation:
-            yield Problem(("groups", index, "reservation"), "there is no cloud backend yet")
     for path in commands_with_addresses(service):
         yield Problem(path, "a replica has no lasting address: it may be replaced at any time")
     for index, probe in enumerate(service.probes or ()):

@@ -12,7 +12,7 @@ from moorage.model.attempt import Attempt, AttemptReason, AttemptStatus
 from moorage.model.job import jobs_of, kinds_of
 from moorage.model.retry import LONGEST_WAIT, wait_before_retry
 from moorage.model.rollout import Steps, next_steps
-from moorage.model.run import Refusal, Run, RunReason, RunStatus
+from moorage.model.run import Run, RunReason, RunStatus
 from moorage.model.serving import ROOM_PATIENCE, Scale
 from moorage.model.units import counted, moment
 
@@ -109,7 +109,7 @@ def _refused(tx: Transaction, run: Run, replica: Attempt) -> Run:
     tries_in_vain = max(replica.try_num - max(started, default=-1), 1)
     return replace(
         run,
-        refusals=(*run.refusals, Refusal.of(replica)),
+        refusals=(*run.refusals, replica.refusal),
         refusals_end_at=tx.clock.now() + wait_before_retry(tries_in_vain),
     )
 

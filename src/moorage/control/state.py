@@ -16,7 +16,6 @@ from moorage.model.hardware import Gpu
 from moorage.model.job import Job, kinds_of
 from moorage.model.repo import Repo
 from moorage.model.run import Run, RunStatus
-from moorage.model.run_spec import RunSpec
 from moorage.model.secret import Secret
 from moorage.model.shape import gpus_in
 from moorage.model.volume import Volume, VolumeStatus, names_in
@@ -43,6 +42,8 @@ class State:
         """By project, then name."""
         self.fleets: dict[str, Fleet] = {}
         self.instances: dict[str, Instance] = {}
+        self.rentals: dict[str, Instance] = {}
+        """Those of the instances that are in a cloud."""
         self.runs: dict[str, Run] = {}
         self.services: dict[str, Run] = {}
         """Those of the runs that are."""
@@ -111,7 +112,7 @@ class State:
         pools = (
             self.inventory.pool(fleet.id) for fleet in self.fleets.values() if fleet.is_elastic
         )
-        hosts = (host for pool in pools for host in pool.hosts.values())
+        hosts = (h for pool in pools for h in pool.hosts.values() if h.instance.is_on_cluster)
         return [attempt for host in hosts for attempt in self.attempts_on(host.instance.id)]
 
     def run_names_on_clusters(self) -> dict[str, str]:
@@ -123,12 +124,17 @@ class State:
         found = (known[name] for name in names_in(mount, job_num) if name in known)
         return min(found, key=lambda volume: volume.status is not VolumeStatus.ACTIVE, default=None)
 
-    def volumes_of(self, project_id: str, spec: RunSpec) -> list[Volume]:
-        mounts = (mount for mount in spec.configuration.volumes if isinstance(mount, VolumeMount))
-        found = (
-            self.volume_for(project_id, m, job.job_num) for m in mounts for job in kinds_of(spec)
-        )
-        return [volume for volume in found if volume]
+    def volumes_of(self, project_id: str, job: Job) -> list[tuple[VolumeMount, Volume]]:
+        mounts = (each for each in job.configuration.volumes if isinstance(each, VolumeMount))
+        found = ((mount, self.volume_for(project_id, mount, job.job_num)) for mount in mounts)
+        return [(mount, volume) for mount, volume in found if volume]
+
+    def holder_of(self, volume: Volume) -> Attempt | None:
+        """The unfinished attempt that has a cloud's volume to itself."""
+        holder = self._inventory.disk_holders.get((volume.project_id, volume.name))
+        run = self.run_named(volume.project_id, holder.run_name) if holder else None
+        attempts = self.unfinished_of(run) if run else ()
+        return next((a for a in attempts if a.seat and volume.name in a.seat.disks), None)
 
     def gpus_of(self, attempt: Attempt) -> tuple[Gpu, ...]:
         """The very cards that an unfinished attempt holds."""
@@ -205,6 +211,8 @@ class State:
                     self._mark_stale(host.instance.id)
             case Instance() if row.finished_at is None:
                 self.instances[row.id] = self._stale_hosts[row.id] = row
+                if row.rental:
+                    self.rentals[row.id] = row
                 if row.fingerprint:
                     self._instances_by_fingerprint[row.fingerprint] = row
             case Run() if not row.is_finished:
@@ -219,6 +227,8 @@ class State:
                 self._attempts_by_run.setdefault(row.run_id, {})[row.id] = row
                 if row.seat:
                     self._mark_stale(row.seat.instance_id)
+                for disk in self._disks_held_by(row):
+                    self._inventory.disk_holders[disk] = self._holder(row)
             case Allocation():
                 self._allocations.setdefault(row.instance_id, {})[row.block] = row
                 self._mark_stale(row.instance_id)
@@ -239,6 +249,7 @@ class State:
                 self.fleets.pop(row.id, None)
             case Instance() if row.finished_at is None:
                 self._stale_hosts[row.id] = self.instances.pop(row.id)
+                self.rentals.pop(row.id, None)
                 self._instances_by_fingerprint.pop(row.fingerprint or "", None)
             case Run() if not row.is_finished:
                 del self.runs[row.id], self._runs_by_name[row.project_id, row.name]
@@ -247,6 +258,8 @@ class State:
                     del self._deadlines[bisect_left(self._deadlines, (row.wake_at, row.id))]
                 self._stale_tickets[row.id] = None
             case Attempt():
+                for disk in self._disks_held_by(row):
+                    del self._inventory.disk_holders[disk]
                 del self.attempts[row.id], self._attempts_by_run[row.run_id][row.id]
                 if not self._attempts_by_run[row.run_id]:
                     del self._attempts_by_run[row.run_id]
@@ -261,15 +274,18 @@ class State:
             self._stale_hosts[instance_id] = instance
 
     def _holders(self, instance_id: str) -> dict[int, Holder]:
-        holders = {}
-        for allocation in self.allocations_on(instance_id):
-            attempt = self.attempts[allocation.attempt_id]
-            is_stopping = attempt.status is AttemptStatus.TERMINATING
-            demand = attempt.seat.demand if attempt.seat else None
-            is_gang = demand is not None and bool(demand.gang_id or self.gang_of(attempt)[1:])
-            name = self.runs[attempt.run_id].name
-            holders[allocation.block] = Holder(name, is_stopping, is_gang, attempt.port)
-        return holders
+        allocations = self.allocations_on(instance_id)
+        return {each.block: self._holder(self.attempts[each.attempt_id]) for each in allocations}
+
+    def _holder(self, attempt: Attempt) -> Holder:
+        is_stopping = attempt.status is AttemptStatus.TERMINATING
+        demand = attempt.seat.demand if attempt.seat else None
+        is_gang = demand is not None and bool(demand.gang_id or self.gang_of(attempt)[1:])
+        return Holder(self.runs[attempt.run_id].name, is_stopping, is_gang, attempt.port)
+
+    def _disks_held_by(self, attempt: Attempt) -> list[tuple[str, str]]:
+        names = attempt.seat.disks if attempt.seat and not attempt.is_finished else ()
+        return [(self.runs[attempt.run_id].project_id, name) for name in names]
 
     def _tickets(self, run: Run) -> Iterator[Ticket]:
         if run.places_singly:
@@ -289,12 +305,14 @@ class State:
 
     def _request(self, run: Run, jobs: Sequence[Job] | None) -> Request:
         others = (fleet for fleet in self.fleets_of(run.project_id) if not fleet.built_in)
-        regions = (each.configuration.region for each in self.volumes_of(run.project_id, run.spec))
+        mounting = jobs or kinds_of(run.spec) if run.spec.configuration.volumes else ()
+        volumes = [each for job in mounting for _, each in self.volumes_of(run.project_id, job)]
         by_admin = self.users[run.user_id].is_admin
         return replace(
             request_for(run.spec, run.project_id, by_admin=by_admin, jobs=jobs),
             refusals=run.refusals,
-            volume_region=next(regions, None),
+            volume_site=volumes[0].site if volumes else None,
+            disks=tuple(dict.fromkeys(volume.name for volume in volumes if volume.disk)),
             predates_fleets=all(run.submitted_at < fleet.created_at for fleet in others),
             waits=run.waits_for_room,
         )

@@ -36,6 +36,10 @@ class Transaction:
         """Every step so far, in order."""
         return list(self._journal)
 
+    @property
+    def steps(self) -> int:
+        return len(self._journal)
+
     @contextmanager
     def savepoint(self) -> Iterator[None]:
         """Take back what the block did if it fails, and keep what came before."""

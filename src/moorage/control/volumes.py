@@ -2,15 +2,17 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from typing import Any
 
 from moorage.control.errors import AlreadyExists, NotFound, Refused
 from moorage.control.events import record
 from moorage.control.names import made_up_name
+from moorage.control.progress import save
 from moorage.control.runs import Caller
 from moorage.control.state import State
 from moorage.control.transaction import Transaction
 from moorage.model.job import kinds_of
-from moorage.model.volume import Volume, VolumeStatus, names_in
+from moorage.model.volume import Disk, Volume, VolumeStatus, names_in
 from moorage.spec.errors import Problem, SpecError, did_you_mean, either, show
 from moorage.spec.mounts import VolumeMount
 from moorage.spec.submission import submission_problems
@@ -20,7 +22,10 @@ from moorage.spec.volume import CloudVolume, ElasticVolume, KubernetesVolume
 def create(
     tx: Transaction, caller: Caller, configuration: CloudVolume | KubernetesVolume | ElasticVolume
 ) -> Volume:
-    if not isinstance(configuration, KubernetesVolume) or not tx.state.inventory.clusters:
+    if (
+        isinstance(configuration, ElasticVolume)
+        or configuration.backend not in tx.state.inventory.backends
+    ):
         raise SpecError(
             [Problem(("backend",), f"this server has no {configuration.backend} backend")]
         )
@@ -37,14 +42,21 @@ def create(
     return volume
 
 
-def _problems(state: State, volume: KubernetesVolume) -> Iterator[Problem]:
-    if volume.region not in state.inventory.clusters:
-        regions = either(map(show, state.inventory.clusters))
-        yield Problem(("region",), f"expected {regions}, got {show(volume.region)}")
-    if isinstance(volume.auto_cleanup_duration, int):
-        yield Problem(("auto_cleanup_duration",), "is not supported yet")
-    if volume.tags:
-        yield Problem(("tags",), "is not supported yet")
+def _problems(state: State, volume: CloudVolume | KubernetesVolume) -> Iterator[Problem]:
+    regions = state.inventory.regions_of(volume.backend)
+    if regions and volume.region not in regions:
+        advice = did_you_mean(volume.region, regions) or f" There is {either(map(show, regions))}."
+        yield Problem(("region",), f"the server has no region {show(volume.region)}.{advice}")
+    elif isinstance(volume, CloudVolume):
+        zones = regions.get(volume.region)
+        if zones and volume.availability_zone not in (None, *zones):
+            yield Problem(("availability_zone",), f"expected {either(map(show, zones))}")
+    if volume.tags and isinstance(volume, KubernetesVolume):
+        yield Problem(("tags",), "can't take effect on a cluster")
+    known = (each for of_project in state.volumes.values() for each in of_project.values())
+    for other in known if isinstance(volume, CloudVolume) and volume.volume_id else ():
+        if other.backend_name == getattr(volume, "volume_id", None):
+            yield Problem(("volume_id",), "another volume already is that one")
 
 
 def delete(tx: Transaction, caller: Caller, names: Iterable[str]) -> None:
@@ -54,11 +66,20 @@ def delete(tx: Transaction, caller: Caller, names: Iterable[str]) -> None:
             raise Refused(
                 f'Volume "{name}" is used by {", ".join(map(show, users))}. Stop that first.'
             )
-        record(tx, volume, "Deletion requested", caller.user.id)
-        if volume.is_adopted or volume.configuration.region not in tx.state.inventory.clusters:
-            tx.remove(volume)
-        else:
-            tx.replace(volume, replace(volume, status=VolumeStatus.DELETING, message=None))
+        retire(tx, volume, "Deletion requested", caller.user.id)
+
+
+def retire(tx: Transaction, volume: Volume, message: str, actor_id: str | None = None) -> None:
+    record(tx, volume, message, actor_id)
+    inventory, site = tx.state.inventory, volume.site
+    is_in_reach = site.backend in inventory.clouds or (
+        site.backend in inventory.backends and site.region in inventory.clusters
+    )
+    is_attached = volume.disk is not None and volume.disk.machine_id is not None
+    if is_in_reach and (is_attached or not volume.is_adopted):
+        tx.replace(volume, replace(volume, status=VolumeStatus.DELETING, message=None))
+    else:
+        tx.remove(volume)
 
 
 def users_of(state: State, volume: Volume) -> list[str]:
@@ -84,16 +105,45 @@ def find(state: State, caller: Caller, name: str) -> Volume:
     return volumes[name]
 
 
-def provided(tx: Transaction, volume: Volume, size_bytes: int | None, failure: str | None) -> None:
+def provided(
+    tx: Transaction,
+    volume: Volume,
+    size_bytes: int | None,
+    failure: str | None,
+    disk: Disk | None = None,
+) -> None:
     if tx.state.volumes[volume.project_id].get(volume.name) == volume:
         status = VolumeStatus.FAILED if failure else VolumeStatus.ACTIVE
-        tx.replace(volume, replace(volume, status=status, size_bytes=size_bytes, message=failure))
+        tx.replace(
+            volume,
+            replace(
+                volume,
+                status=status,
+                size_bytes=size_bytes,
+                message=failure,
+                disk=disk,
+                last_used_at=tx.clock.now(),
+            ),
+        )
         record(tx, volume, f"Failed: {failure}" if failure else "Active")
 
 
 def stalled(tx: Transaction, volume: Volume, message: str) -> None:
-    if tx.state.volumes[volume.project_id].get(volume.name) == volume:
-        tx.replace(volume, replace(volume, message=message))
+    if current := _current(tx, volume):
+        tx.replace(current, replace(current, message=message))
+
+
+def disk_changed(tx: Transaction, volume: Volume, /, **changes: Any) -> None:
+    current = _current(tx, volume)
+    if current and current.disk and (disk := replace(current.disk, **changes)) != current.disk:
+        tx.replace(current, replace(current, disk=disk, message=None))
+        if holder := tx.state.holder_of(current):
+            save(tx, tx.state.runs[holder.run_id])
+
+
+def _current(tx: Transaction, volume: Volume) -> Volume | None:
+    current = tx.state.volumes[volume.project_id].get(volume.name)
+    return current if current and current.id == volume.id else None
 
 
 def deleted(tx: Transaction, volume: Volume) -> None:

@@ -28,7 +28,9 @@ logger = logging.getLogger(__name__)
 NEW_INSTANCE = "new instance"
 NEW_SERVICE = "new service"
 VOLUMES = "volumes"
-CLUSTERS = "clusters"
+RENTALS = "rentals"
+BACKENDS = "backends"
+"""Our view of a cluster or a cloud has changed."""
 
 # Timers stand still while a laptop sleeps, and deadlines don't.
 _LONGEST_SLEEP_SECONDS = 60
@@ -121,12 +123,23 @@ class Writer:
                 self.bell.ring(row.id)
                 if row.seat:
                     self.bell.ring(row.seat.instance_id)
+                if row.seat and row.seat.disks:
+                    self.bell.ring(VOLUMES)
             case Volume():
                 self.bell.ring(VOLUMES)
             case Instance():
-                self.bell.ring(row.id if change.before else NEW_INSTANCE)
+                self.bell.ring(row.id)
+                # A rented one can be connected to only once it has an address.
+                if not isinstance(change.before, Instance) or (
+                    row.route and not change.before.route
+                ):
+                    self.bell.ring(NEW_INSTANCE)
+                if row.rental:
+                    self.bell.ring(RENTALS)
 
     def _seconds_to_deadline(self) -> float | None:
-        if deadline := self.state.next_deadline:
+        if deadline := min(
+            filter(None, (self.state.next_deadline, self.cycle.wake_at)), default=None
+        ):
             return min((deadline - self.clock.now()).total_seconds(), _LONGEST_SLEEP_SECONDS)
         return None

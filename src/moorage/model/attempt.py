@@ -8,6 +8,7 @@ from typing import Self
 
 from moorage.model.cluster import Demand, cluster_name
 from moorage.model.fleet import Listing
+from moorage.model.refusal import Refusal
 from moorage.model.shape import Share
 
 
@@ -39,6 +40,7 @@ class AttemptReason(StrEnum):
     CONTAINER_ERROR = "creating_container_error"
     EXECUTOR_ERROR = "executor_error"
     INTERRUPTED = "interrupted_by_no_capacity"
+    VOLUME_ERROR = "volume_error"
     UNREACHABLE = "instance_unreachable"
 
     @property
@@ -90,6 +92,11 @@ class Seat:
     share: Share
     in_container: bool
     internal_ip: str | None
+    taken_at: datetime
+    disks: tuple[str, ...] = ()
+    """The names of the volumes that it has to itself."""
+    refusing_place: str | None = None
+    """Set if the cloud would not launch its instance."""
     demand: Demand | None = None
     """What was asked of a cluster. Until that has chosen a node, the share has no GPUs."""
     seemed_to_fit: bool = True
@@ -98,6 +105,11 @@ class Seat:
     @property
     def is_bound(self) -> bool:
         return self.demand is None or bool(self.listing.instance_type)
+
+    @property
+    def price_microdollars(self) -> int:
+        """For one hour of its blocks."""
+        return self.listing.price_microdollars * self.share.blocks // self.share.total_blocks
 
     @property
     def gpu_count(self) -> int:
@@ -149,6 +161,13 @@ class Attempt:
     def was_refused(self) -> bool:
         """It was given a host, which turned out to have no room for it after all."""
         return self.seat is not None and self.reason is AttemptReason.NO_CAPACITY
+
+    @property
+    def refusal(self) -> Refusal:
+        assert self.seat is not None
+        seat = self.seat
+        place = cluster_name(seat.listing.region) if seat.demand else seat.instance_name
+        return Refusal(seat.refusing_place or place, self.message or "", not seat.seemed_to_fit)
 
     def placed(self, seat: Seat, port: int | None = None) -> Self:
         return replace(self, status=AttemptStatus.PROVISIONING, seat=seat, port=port)

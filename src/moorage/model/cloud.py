@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Self
 
-from moorage.model.hardware import Arch, GpuModel
+from moorage.model.hardware import Arch, Gpu, GpuModel, Hardware
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,6 +16,15 @@ class MachineSize:
     cpus: int
     memory_bytes: int
     gpus: tuple[GpuModel, ...] = ()
+
+    @classmethod
+    def of(cls, sold: Hardware) -> Self:
+        return cls(sold.arch, sold.cpus, sold.memory_bytes, tuple(gpu.model for gpu in sold.gpus))
+
+    def as_hardware(self, disk_bytes: int) -> Hardware:
+        """Its cards get their ids when it first answers."""
+        cards = tuple(Gpu(str(index), model) for index, model in enumerate(self.gpus))
+        return Hardware(self.arch, self.cpus, self.memory_bytes, disk_bytes, cards)
 
 
 @dataclass(frozen=True, slots=True)

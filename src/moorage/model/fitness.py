@@ -11,7 +11,7 @@ from moorage.model.units import counted
 def defect(instance: Instance, fleet: Fleet) -> str | None:
     """Why it takes no new jobs, and the remedy."""
     hardware = instance.hardware
-    if hardware is None or instance.is_on_cluster:
+    if hardware is None or instance.is_on_cluster or instance.is_booting:
         return None
     if instance.diminished:
         accept = f"moorage fleet resume {fleet.name} -i {instance.num}"
@@ -30,6 +30,8 @@ def defect(instance: Instance, fleet: Fleet) -> str | None:
 
 def cluster_address(instance: Instance, fleet: Fleet) -> str | None:
     """Where the other nodes of a task reach it."""
+    if instance.rental:
+        return instance.internal_ip
     addresses = instance.hardware.addresses if instance.hardware else ()
     if network := instance.internal_ip or _network(fleet):
         within = ip_network(network, strict=False)

@@ -1,14 +1,17 @@
 """Fleets, their instances, and who holds each block."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from enum import StrEnum
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 from moorage.model.hardware import Hardware
+from moorage.model.rental import Rental, Supply
 from moorage.model.shape import Division, Shape, divide, division_fault
 from moorage.spec.fleet import Fleet as FleetConfiguration
+
+CLUSTER_BACKENDS = frozenset({"kubernetes"})
 
 
 class FleetStatus(StrEnum):
@@ -27,6 +30,7 @@ class Fleet:
     built_in: bool = False
     """The server's own machine: for admins, and by name only once other fleets exist."""
     status: FleetStatus = FleetStatus.ACTIVE
+    supply: Supply = field(default_factory=Supply)
 
     @property
     def has_queue(self) -> bool:
@@ -61,6 +65,19 @@ class Listing:
     instance_type: str
     price_microdollars: int = 0
     """For one hour of the whole instance."""
+    zone: str = ""
+    is_spot: bool = False
+    reservation: str | None = None
+
+    @property
+    def is_cluster(self) -> bool:
+        return self.backend in CLUSTER_BACKENDS
+
+    @property
+    def places(self) -> tuple[str, str, str]:
+        """What may refuse to launch it: its zone, its region, or the whole cloud."""
+        kind = self.instance_type + " (spot)" * self.is_spot
+        return (f"{kind} in {self.zone}", f"{kind} in {self.region}", self.backend)
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,7 +105,7 @@ class Instance:
     route: tuple[Hop, ...] = ()
     """The jump host, if any, then the host. Empty for the server's own machine."""
     internal_ip: str | None = None
-    """Only if the fleet states it."""
+    """Only if the fleet or the cloud states it."""
     status: InstanceStatus = InstanceStatus.PROVISIONING
     fingerprint: str | None = None
     """The machine that this instance has claimed, and that no other may use."""
@@ -102,6 +119,8 @@ class Instance:
     """Those that were given up on while it couldn't be reached, and may be running still."""
     is_drained: bool = False
     finished_at: datetime | None = None
+    rental: Rental | None = None
+    """Set if a cloud launches it."""
 
     @cached_property
     def shape(self) -> Shape | None:
@@ -112,7 +131,20 @@ class Instance:
     @property
     def is_on_cluster(self) -> bool:
         """It is one attempt's pod, and ends with it."""
-        return self.listing.backend == "kubernetes"
+        return self.listing.is_cluster
+
+    @property
+    def is_booting(self) -> bool:
+        """It was launched and has never answered, so none of our jobs can be on it."""
+        return self.rental is not None and self.rental.last_used_at is None
+
+    @property
+    def is_being_returned(self) -> bool:
+        return self.rental is not None and self.status is InstanceStatus.TERMINATING
+
+    def with_rental(self, **changes: Any) -> Self:
+        assert self.rental is not None
+        return replace(self, rental=replace(self.rental, **changes))
 
     @property
     def awaits_contact(self) -> bool:
@@ -120,7 +152,9 @@ class Instance:
         return self.status is InstanceStatus.PROVISIONING and self.fault is None
 
     def described(self, hardware: Hardware, *, is_busy: bool) -> Self:
-        if known := self.hardware:
+        if self.rental and self.hardware:
+            hardware = _as_sold(hardware, self.hardware)
+        if (known := self.hardware) and not self.is_booting:
             has_all_gpus = set(known.gpus) <= set(hardware.gpus)
             if len(hardware.gpus) < len(known.gpus) or (is_busy and not has_all_gpus):
                 return replace(self, diminished=hardware)
@@ -135,6 +169,15 @@ class Instance:
         if self.status is InstanceStatus.TERMINATING:
             return self
         return replace(self, status=InstanceStatus.PROVISIONING, fault=None)
+
+
+def _as_sold(reported: Hardware, sold: Hardware) -> Hardware:
+    """A machine reports less than it is sold with, and must still suit what it was bought for."""
+    gpus = tuple(
+        replace(card, id=real.id) for card, real in zip(sold.gpus, reported.gpus, strict=False)
+    )
+    sizes = {name: getattr(sold, name) for name in ("arch", "cpus", "memory_bytes", "disk_bytes")}
+    return replace(reported, gpus=gpus, **sizes)
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,8 +6,8 @@ from enum import StrEnum
 from typing import Any, Self
 
 from moorage.model.attempt import Attempt
-from moorage.model.cluster import cluster_name
 from moorage.model.job import Job, jobs_of, kinds_of
+from moorage.model.refusal import Refusal
 from moorage.model.replicas import may_sleep, service_of
 from moorage.model.retry import RetryPolicy, retry_policy, wait_before_retry
 from moorage.model.run_spec import RunSpec
@@ -43,24 +43,6 @@ class RunReason(StrEnum):
     @property
     def is_users_wish(self) -> bool:
         return self in (RunReason.STOPPED, RunReason.ABORTED)
-
-
-@dataclass(frozen=True, slots=True)
-class Refusal:
-    """A host or a cluster was given a job of the run, and could not start it."""
-
-    place: str
-    """The name of the instance, or of the cluster."""
-    message: str
-    awaits_room: bool = False
-    """The cluster looked full to us too, so we will see when that changes."""
-
-    @classmethod
-    def of(cls, attempt: Attempt) -> Self:
-        assert attempt.seat is not None
-        seat = attempt.seat
-        place = cluster_name(seat.listing.region) if seat.demand else seat.instance_name
-        return cls(place, attempt.message or "", not seat.seemed_to_fit)
 
 
 @dataclass(frozen=True, slots=True)

@@ -50,3 +50,7 @@ def moment(at: datetime) -> str:
 def sentence_case(text: str) -> str:
     """Unlike `capitalize`, it leaves the names inside as they are."""
     return text[:1].upper() + text[1:]
+
+
+def dollars(microdollars: int) -> str:
+    return f"${microdollars / 1e6:.4f}".rstrip("0").rstrip(".")

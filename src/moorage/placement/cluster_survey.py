@@ -11,7 +11,7 @@ from moorage.model.cluster import Demand, Node
 from moorage.model.fleet import Fleet, Listing
 from moorage.placement.clusters import ClusterView, copies, has_room
 from moorage.placement.demands import demand_for, gpu_suits, is_choosy, misfits_on, within_fleet
-from moorage.placement.fit import Misfits, Mismatch, filtered_out
+from moorage.placement.fit import Misfits, Mismatch, filtered_out, out_of_reach
 from moorage.placement.match import match
 from moorage.placement.request import Request, filters_of
 from moorage.spec.resources import Gpu, Resources
@@ -19,7 +19,6 @@ from moorage.spec.resources import Gpu, Resources
 # Cluster Autoscaler gives up on a new node after this long.
 _AUTOSCALER_PATIENCE_SECONDS = 15 * 60
 _NODES_NAMED = 5
-_VOLUME_ELSEWHERE = Misfits((Mismatch("volumes", "of another cluster", "none of them"),))
 
 
 class Holdup(Enum):
@@ -61,7 +60,8 @@ class ClusterSurvey:
         causes = [
             *(filtered_out(self.listing, kind.filters) for kind in request.kinds),
             filtered_out(self.listing, filters_of(fleet.configuration)),
-            None if request.volume_region in (None, cluster.region) else _VOLUME_ELSEWHERE,
+            out_of_reach(self.listing, request.volume_site),
+            _only_for_hosts(fleet, request),
             *bounded,
         ]
         self.exclusion = next((cause for cause in causes if isinstance(cause, Misfits)), None)
@@ -182,6 +182,13 @@ class ClusterSurvey:
             gpu_selectors=tuple(sorted(filter(None, selectors))),
             gpu_exclusions=tuple(sorted(filter(None, unwanted))),
         )
+
+
+def _only_for_hosts(fleet: Fleet, request: Request) -> Misfits | None:
+    of_fleet = {"blocks": fleet.configuration.blocks != 1, "runtime": fleet.runs_processes}
+    fields = (*request.host_fields, *(name for name, is_set in of_fleet.items() if is_set))
+    mismatches = tuple(Mismatch(f"`{name}`,", "which takes hosts", "none") for name in fields)
+    return Misfits(mismatches) if mismatches else None
 
 
 def _has_pool(nodes: Mapping[str, Node]) -> bool:

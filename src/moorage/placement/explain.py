@@ -6,15 +6,18 @@ from dataclasses import dataclass
 from typing import Self
 
 from moorage.model.units import counted
-from moorage.placement.explain_clusters import cluster_cause, cluster_lines
+from moorage.placement.cloud_survey import CloudFinding, CloudHoldup
+from moorage.placement.explain_clouds import cloud_cause, cloud_lines
+from moorage.placement.explain_clusters import cluster_cause, finding_lines
 from moorage.placement.fit import Claim
 from moorage.placement.inventory import Condition, Horizon, Host
-from moorage.placement.outcomes import Bar, Blocked, FleetReport, Obstacle, Verdict
+from moorage.placement.outcomes import Bar, Blocked, FleetReport, Obstacle, Source, Verdict
 from moorage.placement.survey import NOT_SELECTED
 
 NO_FLEETS = "there is no fleet to run it in"
 
 _RUNS_NAMED = 5
+_TO_WAIT = "To wait for room, add `retry: {on_events: [no-capacity]}` to the run."
 _SHARING_A_HOST = "Replicas share a host freely if their commands listen on $PORT."
 
 
@@ -50,9 +53,15 @@ def _cause(blocked: Blocked) -> str:
         return "the instances that could hold it could not start it"
     if best.verdict is Verdict.NEVER:
         return "no fleet could hold it, even when empty"
-    if best.fleet.is_elastic:
-        return cluster_cause(best, blocked.jobs)
     fleet = f'fleet "{best.fleet.name}"'
+    if best.disk:
+        return f'it needs volume "{best.disk[0]}", and run "{best.disk[1].run_name}" has that'
+    if best.source is Source.CLUSTER:
+        return cluster_cause(best, blocked.jobs)
+    if best.source is Source.CLOUD:
+        return cloud_cause(best.clouds[0])
+    if best.source is Source.CEILING:
+        return f"it needs {counted(best.needed, 'new instance')}, and {fleet} is full"
     if blocked.jobs == 1 and best.obstacle_count == 1 and best.obstacles[0].fits:
         host, claims = best.obstacles[0].host, _short_claims(best.obstacles[0])
         if not claims and (holder := host.holder_of(best.port)):
@@ -87,17 +96,16 @@ def _fleet_lines(
         fields = " and ".join(f"`{field}`" for field in blocked.request.container_fields)
         yield f"{fleet} runs a job without `image` as a plain process, which can't have {fields}"
         return
-    if report.bar is Bar.NO_HOSTS:
-        fields = " and ".join(f"`{field}`" for field in blocked.request.host_fields)
-        yield f"{fleet} is on a cluster, where {fields} can't take effect"
+    if report.disk:
+        yield f'volume "{report.disk[0]}" can be attached to one instance at a time'
         return
     if report.bar is Bar.NO_VOLUMES:
-        yield f"{fleet} is not on the cluster that has its volumes"
+        yield f"{fleet} is not in the backend that has its volumes"
         return
     if report.bar is Bar.NOT_A_CLUSTER and not report.fleet.built_in:
         yield f"{fleet} lacks `placement: cluster`, which a task of several nodes needs"
     if report.fleet.is_elastic:
-        yield from () if report.bar else cluster_lines(report, blocked.request, run_names)
+        yield from () if report.bar else _elastic_lines(report, blocked, run_names)
     elif report.hosts == 0:
         yield f"{fleet} has no instances"
     elif blocked.jobs > 1 and report.jobs_with_room_if_empty < blocked.jobs:
@@ -115,6 +123,24 @@ def _fleet_lines(
         yield f"and {counted(others, 'more instance')} of {fleet}"
 
 
+def _elastic_lines(
+    report: FleetReport, blocked: Blocked, run_names: Mapping[str, str]
+) -> Iterator[str]:
+    fleet, nodes = f'fleet "{report.fleet.name}"', report.fleet.configuration.nodes
+    needed = report.needed or blocked.jobs - report.jobs_with_room
+    if nodes and nodes.max is not None and report.instances + needed > nodes.max:
+        most = counted(nodes.max, "instance")
+        yield f"{fleet} may have {most} (`nodes`), and has {report.instances}"
+    if not blocked.request.may_launch:
+        yield f"{fleet} has {counted(report.hosts, 'instance')}, and the run may launch none"
+    elif not (report.findings or report.clouds or report.hosts):
+        yield f"{fleet} has no backend: the server's settings name no cluster or cloud"
+    for cloud in report.clouds:
+        yield from cloud_lines(cloud, fleet)
+    for finding in report.findings:
+        yield from finding_lines(finding, f"{fleet}, {finding.cluster.name}", run_names)
+
+
 def _obstacle(obstacle: Obstacle, port: int | None) -> str:
     host = obstacle.host
     if obstacle.refusal is not None:
@@ -123,7 +149,7 @@ def _obstacle(obstacle: Obstacle, port: int | None) -> str:
         return f"unreachable: {host.instance.fault}"
     if host.condition is Condition.UNFIT:
         return f"takes no jobs: {host.defect}"
-    if host.condition is not Condition.READY:
+    if not obstacle.fits:
         return str(host.condition)
     lacks = [
         f"{_free_of_all(host, claim)} {claim.unit}s free ({_owners(host, claim)})"
@@ -166,8 +192,11 @@ def _owners(host: Host, claim: Claim) -> str:
 
 
 def _next_step(blocked: Blocked, *, waits: bool) -> str:
-    if blocked.verdict is Verdict.RELEASING and blocked.fleets[0].fleet.is_elastic:
-        return "It is submitted in a moment."
+    if blocked.verdict is Verdict.RELEASING and blocked.fleets[0].source is not Source.HOSTS:
+        is_soon = blocked.fleets[0].source in (Source.CLUSTER, Source.CLOUD)
+        return (
+            "It is submitted in a moment." if is_soon else "It goes on once that has been given up."
+        )
     if blocked.verdict is Verdict.RELEASING:
         return "It starts as soon as the jobs that are stopping, or the new instances, are done."
     if not blocked.fleets:
@@ -179,6 +208,13 @@ def _next_step(blocked: Blocked, *, waits: bool) -> str:
             "It tries them again by itself" if waits or blocked.is_queued else "Then apply it again"
         )
         step = f"Mend those instances. {then}."
+    elif blocked.fleets[0].source is Source.CLOUD and not waits:
+        is_broken = _is_broken(blocked.fleets[0].clouds[0])
+        step = (
+            "Mend that, and apply it again."
+            if is_broken
+            else f"Allow more regions or types. {_TO_WAIT}"
+        )
     elif _lacks_only_port(blocked.fleets[0]):
         step = f"Choose another `port`. {_SHARING_A_HOST}"
     elif blocked.request.is_later_replica:
@@ -186,11 +222,16 @@ def _next_step(blocked: Blocked, *, waits: bool) -> str:
     elif waits or blocked.is_queued:
         step = f"It starts by itself when there is room. {_way_to_make_room(blocked.fleets[0])}"
     else:
-        step = "To wait for room, add `retry: {on_events: [no-capacity]}` to the run."
+        step = _TO_WAIT
     for report in blocked.fleets:
         if report.bar is Bar.BY_NAME_ONLY and report.jobs_with_room_if_empty == blocked.jobs:
             step += f" It would fit on this machine with --fleet {report.fleet.name}."
     return step
+
+
+def _is_broken(finding: CloudFinding) -> bool:
+    refuses_all = any(each.place == finding.cloud.backend for each in finding.refusals)
+    return refuses_all or finding.holdup is CloudHoldup.UNUSABLE
 
 
 def _lacks_only_port(report: FleetReport) -> bool:
@@ -199,6 +240,12 @@ def _lacks_only_port(report: FleetReport) -> bool:
 
 def _way_to_fit(blocked: Blocked) -> str:
     for report in blocked.fleets:
+        if report.source is Source.CEILING:
+            return f'Ask for fewer, or raise the `nodes` of fleet "{report.fleet.name}".'
+        if report.fleet.is_elastic and not blocked.request.may_launch and not report.findings:
+            return (
+                "To let it launch instances, leave out --reuse, `creation_policy` and `instances`."
+            )
         if report.port and not report.bar and report.jobs_with_room_if_empty == report.hosts > 0:
             return f"Each needs port {report.port} on a host of its own. {_SHARING_A_HOST}"
         if report.bar is Bar.NOT_A_CLUSTER and report.jobs_with_room_if_empty == blocked.jobs:
@@ -213,7 +260,13 @@ def _way_to_fit(blocked: Blocked) -> str:
 
 
 def _way_to_make_room(report: FleetReport) -> str:
-    if report.fleet.is_elastic:
+    if report.disk:
+        return f"To free the volume: moorage stop {report.disk[1].run_name}"
+    if report.source is Source.CLOUD:
+        return "It asks again by itself."
+    if report.source is Source.CEILING:
+        return "To allow more, raise the fleet's `nodes`."
+    if report.source is Source.CLUSTER:
         return "To see what is free: moorage offer --unallocated --full-offers"
     for obstacle in report.obstacles:
         for claim in _short_claims(obstacle):

@@ -7,7 +7,6 @@ from moorage.model.units import counted, gigabytes
 from moorage.placement.cluster_survey import Finding, Holdup
 from moorage.placement.clusters import unallocated
 from moorage.placement.outcomes import FleetReport
-from moorage.placement.request import Request
 
 _HOLDERS_NAMED = 4
 
@@ -28,19 +27,6 @@ def cluster_cause(report: FleetReport, jobs: int) -> str:
             return f"{finding.cluster.name} is finding nodes for another run of several"
         case _:
             return f'it needs {counted(jobs, "instance")}, and fleet "{report.fleet.name}" is full'
-
-
-def cluster_lines(
-    report: FleetReport, request: Request, run_names: Mapping[str, str]
-) -> Iterator[str]:
-    jobs = len(request.jobs)
-    fleet, nodes = f'fleet "{report.fleet.name}"', report.fleet.configuration.nodes
-    if nodes and nodes.max is not None and report.hosts + jobs > nodes.max:
-        yield f"{fleet} may have {counted(nodes.max, 'instance')} (`nodes`), and has {report.hosts}"
-    if not report.findings:
-        yield f"{fleet} has no backend: the server's settings name no cluster"
-    for finding in report.findings:
-        yield from finding_lines(finding, f"{fleet}, {finding.cluster.name}", run_names)
 
 
 def finding_lines(finding: Finding, subject: str, run_names: Mapping[str, str]) -> Iterator[str]:

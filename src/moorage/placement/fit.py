@@ -10,6 +10,7 @@ from moorage.model.fleet import Listing
 from moorage.model.hardware import GIB, GpuModel
 from moorage.model.shape import Shape, Share
 from moorage.model.units import cards, gigabytes
+from moorage.model.volume import Site
 from moorage.placement.request import Filters
 from moorage.spec import gpus as catalog
 from moorage.spec.ranges import Range
@@ -133,17 +134,30 @@ def filtered_out(listing: Listing, filters: Filters) -> Misfits | None:
             # The stock client knows no `local`, so it asks for this machine as `remote`.
             ("backends", filters.backends, _backend_names(listing.backend)),
             ("regions", filters.regions, [listing.region]),
-            ("availability_zones", filters.availability_zones, [""]),
+            ("availability_zones", filters.availability_zones, [listing.zone]),
             ("instance_types", filters.instance_types, [listing.instance_type]),
         )
         if accepted is not None and not {n.lower() for n in accepted} & {n.lower() for n in names}
     ]
-    if filters.spot_only:
-        mismatches.append(Mismatch("spot_policy", "spot", "on-demand"))
+    if filters.is_spot not in (None, listing.is_spot):
+        found, wanted = ("spot", "on-demand") if listing.is_spot else ("on-demand", "spot")
+        mismatches.append(Mismatch("spot_policy", wanted, found))
+    if filters.reservation not in (None, listing.reservation):
+        mismatches.append(
+            Mismatch("reservation", str(filters.reservation), listing.reservation or "none")
+        )
     price = listing.price_microdollars / 1e6
     if filters.max_price is not None and price > filters.max_price:
         mismatches.append(Mismatch("max_price", f"${filters.max_price:g}", f"${price:g}"))
     return Misfits(tuple(mismatches)) if mismatches else None
+
+
+def out_of_reach(listing: Listing, site: Site | None) -> Misfits | None:
+    """Of the run's volumes."""
+    if site in (None, (listing.backend, listing.region, listing.zone)):
+        return None
+    where = site and (site.zone or f"{site.backend} {site.region}".strip())
+    return Misfits((Mismatch("volumes", f"in {where}", "no way to them"),))
 
 
 def _backend_names(backend: str) -> list[str]:

@@ -1,5 +1,6 @@
 """The fleets and their instances, indexed so that like instances are considered once."""
 
+import itertools
 import math
 from bisect import bisect_left, insort
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,11 +11,14 @@ from functools import cached_property
 
 from moorage.model.fleet import Fleet, Instance, InstanceStatus, Listing
 from moorage.model.shape import Shape
+from moorage.placement.clouds import CloudView
 from moorage.placement.clusters import ClusterView
 
 
 class Condition(StrEnum):
     READY = "ready"
+    BOOTING = "booting"
+    """Jobs can be placed on it, since we know what was launched."""
     STARTING = "starting"
     UNREACHABLE = "unreachable"
     UNFIT = "unfit"
@@ -83,6 +87,8 @@ class Host:
     def condition(self) -> Condition:
         if self.instance.status in (InstanceStatus.TERMINATING, InstanceStatus.TERMINATED):
             return Condition.LEAVING
+        if self.instance.is_booting and not self.instance.is_drained:
+            return Condition.BOOTING
         if self.instance.fault:
             return Condition.UNREACHABLE
         if self.instance.is_drained:
@@ -157,6 +163,9 @@ class Pool:
             if not alike:
                 del self._groups[standing.listing, standing.shape]
 
+    def free_nums(self) -> Iterator[int]:
+        return (num for num in itertools.count() if num not in self.hosts)
+
     def count(self, condition: Condition | None = None) -> int:
         """Of the hosts that have ever answered."""
         known = (alike for (_, shape), alike in self._groups.items() if shape)
@@ -168,9 +177,24 @@ class Inventory:
     def __init__(self) -> None:
         self.clusters: dict[str, ClusterView] = {}
         """By region."""
+        self.clouds: dict[str, CloudView] = {}
+        """By backend."""
+        self.disk_holders: dict[tuple[str, str], Holder] = {}
+        """By the project and name of a volume that a job has to itself."""
         self.ordered_gangs: set[str] = set()
         """The regions to which a draft has sent a run of several nodes."""
         self._pools: dict[str, Pool] = {}
+
+    @property
+    def backends(self) -> list[str]:
+        """Those that create instances."""
+        return sorted({*self.clouds, *(cluster.backend for cluster in self.clusters.values())})
+
+    def regions_of(self, backend: str) -> Mapping[str, Sequence[str]]:
+        """Each with its zones. Empty while they are unknown."""
+        if cloud := self.clouds.get(backend):
+            return cloud.catalog.zones if cloud.catalog else {}
+        return {region: () for region, each in self.clusters.items() if each.backend == backend}
 
     def is_binding_a_gang(self, region: str) -> bool:
         pods = (
@@ -212,6 +236,10 @@ class Inventory:
         finally:
             for host in draft.originals.values():
                 self.put(host)
+            for instance in draft.launched:
+                self.remove(instance)
+            for disk in draft.disks:
+                del self.disk_holders[disk]
             for pool in self._pools.values():
                 pool.ordered = 0
             self.ordered_gangs.clear()
@@ -221,6 +249,24 @@ class Draft:
     def __init__(self, inventory: Inventory) -> None:
         self._inventory = inventory
         self.originals: dict[str, Host] = {}
+        self.launched: list[Instance] = []
+        self.disks: list[tuple[str, str]] = []
+
+    def launch(self, instance: Instance) -> None:
+        self.launched.append(instance)
+        self._inventory.put(Host(instance))
+
+    def retire(self, instance: Instance) -> None:
+        leaving = replace(instance, status=InstanceStatus.TERMINATING)
+        self._inventory.put(replace(self._host(instance), instance=leaving))
+
+    def attach(self, disk: tuple[str, str], holder: Holder) -> None:
+        self.disks.append(disk)
+        self._inventory.disk_holders[disk] = holder
+
+    def keep_room(self, fleet: Fleet, instances: int) -> None:
+        """Under its `nodes.max`."""
+        self._inventory.pool(fleet.id).ordered += instances
 
     def give(self, instance: Instance, blocks: Sequence[int], holder: Holder) -> None:
         host = self._host(instance)
@@ -228,7 +274,7 @@ class Draft:
         self._inventory.put(replace(host, holders=holders))
 
     def order(self, fleet: Fleet, region: str, jobs: int) -> None:
-        self._inventory.pool(fleet.id).ordered += jobs
+        self.keep_room(fleet, jobs)
         if jobs > 1:
             self._inventory.ordered_gangs.add(region)
 

@@ -1,5 +1,6 @@
 """What a list of offers is made of."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from moorage.model.fleet import Listing
@@ -19,6 +20,7 @@ class View:
     for_listing: bool = False
     """No job is being planned, so a machine that is given out by the core shows whole."""
     all_busy: bool = False
+    without_clouds: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +30,8 @@ class Offer:
     """Of the instance, or of a cluster's node."""
     share: Share
     availability: str
+    zones: Sequence[str] = ()
+    """Where a new instance could be launched."""
 
 
 @dataclass(frozen=True, slots=True)

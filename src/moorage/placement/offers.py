@@ -1,11 +1,14 @@
 """What a job could run on, for listing."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import chain, islice
 
 from moorage.model.fleet import Fleet
 from moorage.model.shape import Share
+from moorage.placement.cloud_offers import CloudOffers
+from moorage.placement.cloud_survey import CloudSurvey
 from moorage.placement.cluster_offers import node_offers, nodes_on_offer
 from moorage.placement.cluster_survey import ClusterSurvey
 from moorage.placement.fit import Fits
@@ -13,11 +16,16 @@ from moorage.placement.inventory import Condition, Horizon, Host, Inventory, Poo
 from moorage.placement.listing import Offer, Offers, View
 from moorage.placement.request import Request
 from moorage.placement.survey import Group, Survey, claimed_blocks
+from moorage.placement.upkeep import own_surveys
 from moorage.spec.fleet import Fleet as FleetConfiguration
 
 # A listing shows all that the backends have, whatever fleets there are.
 _UNBOUNDED = Fleet(
-    "", "", "", FleetConfiguration.model_construct(), datetime.min.replace(tzinfo=UTC)
+    "",
+    "",
+    "",
+    FleetConfiguration.model_construct(spot_policy="auto"),
+    datetime.min.replace(tzinfo=UTC),
 )
 
 
@@ -25,20 +33,29 @@ def list_offers(
     inventory: Inventory, pools: Sequence[Pool], request: Request, view: View
 ) -> tuple[Offers, ...]:
     """For each job, what suits it: usable offers first, as `place` ranks them."""
-    surveys = [Survey(pool, request) for pool in pools]
-    fleets = [pool.fleet for pool in pools if pool.fleet.is_elastic]
+    surveys = [Survey(pool, request, with_pods=True) for pool in pools]
+    elastic = [pool for pool in pools if pool.fleet.is_elastic]
     if view.for_listing and request.fleets is None:
-        fleets = [_UNBOUNDED]
+        elastic = [Pool(_UNBOUNDED)]
     clusters = [
-        [ClusterSurvey(cluster, fleet, request) for fleet in fleets]
+        [ClusterSurvey(cluster, pool.fleet, request) for pool in elastic]
         for cluster in inventory.clusters.values()
     ]
-    offers = [_offers(surveys, clusters, kind, view) for kind in range(len(request.kinds))]
+    for_sale = inventory.clouds.values() if request.may_launch and not view.without_clouds else ()
+    clouds = [CloudSurvey(cloud, pool, request) for cloud in for_sale for pool in elastic]
+    offers = [
+        _offers(surveys, clusters, CloudOffers(clouds, kind), kind, view)
+        for kind in range(len(request.kinds))
+    ]
     return tuple(offers[kind] for kind in request.jobs)
 
 
 def _offers(
-    surveys: Iterable[Survey], clusters: Iterable[Sequence[ClusterSurvey]], kind: int, view: View
+    surveys: Iterable[Survey],
+    clusters: Iterable[Sequence[ClusterSurvey]],
+    new: CloudOffers,
+    kind: int,
+    view: View,
 ) -> Offers:
     found: list[tuple[Survey, Group, Fits, str]] = []
     for survey in surveys:
@@ -58,8 +75,8 @@ def _offers(
                 share = _share(host, fits, view)
                 yield Offer(host.instance.listing, host.instance.name, share, availability)
 
-    prices = [group.standing.listing.price_microdollars for _, group, _, _ in found]
-    total = sum(len(group.nums) for _, group, _, _ in found)
+    prices = [group.standing.listing.price_microdollars for _, group, _, _ in found] + new.dearest
+    total = new.total + sum(len(group.nums) for _, group, _, _ in found)
     of_nodes = []
     for through_each_fleet in clusters:
         listed: set[str] = set()
@@ -70,14 +87,14 @@ def _offers(
             listed.update(node.name for node in nodes)
             of_nodes.append(node_offers(cluster, kind, nodes, view))
         total += len(listed)
-    offers = chain(of_instances(idle=True), *of_nodes, of_instances(idle=False))
+    offers = chain(of_instances(idle=True), *of_nodes, new.in_order(view), of_instances(idle=False))
     return Offers(
         tuple(islice(offers, view.limit)), total, max(prices, default=0 if total else None)
     )
 
 
 def _availability(group: Group, kind: int, view: View) -> str:
-    if group.standing.condition is not Condition.READY:
+    if group.standing.condition not in (Condition.READY, Condition.BOOTING):
         return "not_available"
     return "idle" if group.soonest[kind] == Horizon.NOW and not view.all_busy else "busy"
 
@@ -92,3 +109,19 @@ def _share(host: Host, fits: Fits, view: View) -> Share:
     if len(blocks) < sum(claim.count for claim in fits.claims):
         blocks = claimed_blocks(host, fits, Horizon.EMPTY)
     return shape.share(blocks)
+
+
+def own_offers(
+    inventory: Inventory, configuration: FleetConfiguration
+) -> tuple[Offers, str | None]:
+    """What a fleet could launch, and if that is nothing, why."""
+    surveys = own_surveys(inventory, Pool(replace(_UNBOUNDED, configuration=configuration)))
+    new, view = CloudOffers(surveys, 0), View(whole=True)
+    offers = Offers(
+        tuple(islice(new.in_order(view), view.limit)), new.total, max(new.dearest, default=None)
+    )
+    findings = (survey.finding([0]) for survey in surveys if not new.total)
+    causes = [
+        f"{each.cloud.backend}: {each.misfits.in_words()}" for each in findings if each.misfits
+    ]
+    return offers, f"It could launch nothing. {'; '.join(causes)}." if causes else None

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from enum import Enum, IntEnum, auto
 
 from moorage.model.cluster import Demand
-from moorage.model.fleet import Fleet
+from moorage.model.fleet import Fleet, Instance
+from moorage.placement.cloud_survey import CloudFinding
 from moorage.placement.cluster_survey import ClusterSurvey, Finding
 from moorage.placement.fit import Fits, Misfits
-from moorage.placement.inventory import Host
+from moorage.placement.inventory import Holder, Host
 from moorage.placement.request import Request
 from moorage.placement.survey import Pick
 
@@ -27,6 +28,17 @@ class Placed:
     picks: tuple[Pick, ...]
     """One for each job, in order. Empty with `order`."""
     order: Order | None = None
+    launches: tuple[Instance, ...] = ()
+    """Those of the picks' instances that are yet to be launched."""
+
+    @property
+    def price_microdollars(self) -> int:
+        """For one hour of the blocks that it takes."""
+        return sum(
+            pick.instance.listing.price_microdollars * len(pick.blocks) // len(shape.blocks)
+            for pick in self.picks
+            if (shape := pick.instance.shape)
+        )
 
 
 class Verdict(IntEnum):
@@ -42,8 +54,17 @@ class Bar(Enum):
     BY_NAME_ONLY = auto()
     NOT_A_CLUSTER = auto()
     NO_CONTAINER = auto()
-    NO_HOSTS = auto()
     NO_VOLUMES = auto()
+
+
+class Source(Enum):
+    """What a fleet's verdict comes from."""
+
+    HOSTS = auto()
+    CLUSTER = auto()
+    CLOUD = auto()
+    CEILING = auto()
+    DISK = auto()
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,8 +93,18 @@ class FleetReport:
     """Blocks that the run would take, and that are free or about to be."""
     port: int | None = None
     """What each of the jobs must have to itself there."""
+    source: Source = Source.HOSTS
+    disk: tuple[str, Holder] | None = None
+    """A volume that it needs, and who has that."""
     findings: tuple[Finding, ...] = ()
-    """For an elastic fleet, in place of all that: its clusters, the most promising first."""
+    """This and the rest are for an elastic fleet. Its clusters, the most promising first."""
+    clouds: tuple[CloudFinding, ...] = ()
+    instances: int = 0
+    """All that count towards `nodes.max`."""
+    needed: int = 0
+    """How many more the run would take."""
+    displaced: tuple[Instance, ...] = ()
+    """Idle ones that must go, for those to fit."""
 
 
 @dataclass(frozen=True, slots=True)

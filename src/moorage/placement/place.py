@@ -1,14 +1,23 @@
 """The one decision: where a whole run goes, or why it goes nowhere."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import islice
 
 from moorage.model.fleet import Fleet, FleetStatus
 from moorage.placement.elastic import ElasticSurvey
 from moorage.placement.fit import Misfits
 from moorage.placement.inventory import Horizon, Inventory, Pool
-from moorage.placement.outcomes import Bar, Blocked, FleetReport, Obstacle, Order, Placed, Verdict
+from moorage.placement.outcomes import (
+    Bar,
+    Blocked,
+    FleetReport,
+    Obstacle,
+    Order,
+    Placed,
+    Source,
+    Verdict,
+)
 from moorage.placement.request import Request
 from moorage.placement.survey import Group, Pick, Spot, Suitability, Survey
 
@@ -18,7 +27,9 @@ _HOSTS_NAMED = 5
 def place(inventory: Inventory, request: Request) -> Placed | Blocked:
     """Give every job of the run its blocks, all in one fleet, or give it nothing."""
     pools = candidates(inventory, request)
-    surveys = [(Survey(pool, request), bar) for pool, bar in pools if not pool.fleet.is_elastic]
+    if taken := _disk_taken(inventory, request, pools):
+        return taken
+    surveys = [(Survey(pool, request), bar) for pool, bar in pools]
     options = []
     for survey, bar in surveys:
         if bar is None and all(assigned := survey.assign(Horizon.NOW)):
@@ -28,18 +39,49 @@ def place(inventory: Inventory, request: Request) -> Placed | Blocked:
         _, survey, assigned = min(options, key=lambda option: option[0])
         return Placed(survey.pool.fleet, survey.picks(assigned, Horizon.NOW))
 
-    elastic = [
-        ElasticSurvey(inventory, pool, request, bar) for pool, bar in pools if pool.fleet.is_elastic
-    ]
-    if usable := [survey for fleet in elastic for survey in fleet.usable()]:
-        chosen = max(usable, key=lambda survey: survey.seems_to_fit)
+    elastic = {
+        survey: ElasticSurvey(inventory, survey, request, bar)
+        for survey, bar in surveys
+        if survey.pool.fleet.is_elastic
+    }
+    if usable := [cluster for fleet in elastic.values() for cluster in fleet.usable_clusters()]:
+        chosen = max(usable, key=lambda cluster: cluster.seems_to_fit)
         return Placed(chosen.fleet, (), Order(chosen, chosen.demands_of_jobs()))
 
-    reports = [_report(survey, bar) for survey, bar in surveys] + [
-        fleet.report() for fleet in elastic
+    reports = [
+        elastic[survey].report(_report(survey, bar)) if survey in elastic else _report(survey, bar)
+        for survey, bar in surveys
     ]
-    reports.sort(key=_promise, reverse=True)
-    return Blocked(request, tuple(reports))
+    # Nothing is bought in place of what is about to be free.
+    if not any(_is_about_to_gain(report) for report in reports):
+        purchases = filter(None, (fleet.with_new_instances() for fleet in elastic.values()))
+        if cheapest := min(purchases, key=_expense, default=None):
+            return cheapest
+    return Blocked(request, tuple(sorted(reports, key=_promise, reverse=True)))
+
+
+def _is_about_to_gain(report: FleetReport) -> bool:
+    return report.verdict is Verdict.RELEASING and len(report.awaited) > report.jobs_with_room
+
+
+def _expense(placed: Placed) -> tuple[bool, int]:
+    """A fleet with an instance to reuse comes first."""
+    new = {instance.id for instance in placed.launches}
+    reuses_none = all(pick.instance.id in new for pick in placed.picks)
+    return (reuses_none, sum(instance.listing.price_microdollars for instance in placed.launches))
+
+
+def _disk_taken(
+    inventory: Inventory, request: Request, pools: Sequence[tuple[Pool, Bar | None]]
+) -> Blocked | None:
+    fleets = [pool.fleet for pool, bar in pools if bar is None]
+    for name in request.disks if fleets else ():
+        if holder := inventory.disk_holders.get((request.project_id, name)):
+            verdict = Verdict.RELEASING if holder.is_stopping else Verdict.BUSY
+            fleet = max(fleets, key=lambda each: each.has_queue)
+            report = FleetReport(fleet, verdict, None, 0, source=Source.DISK, disk=(name, holder))
+            return Blocked(request, (report,))
+    return None
 
 
 def _groups(assigned: Iterable[Spot | None]) -> set[Group]:
@@ -66,9 +108,7 @@ def _bar(fleet: Fleet, request: Request, *, is_only_fleet: bool) -> Bar | None:
         return Bar.ADMINS_ONLY
     if request.is_gang and fleet.configuration.placement != "cluster":
         return Bar.NOT_A_CLUSTER
-    if fleet.is_elastic and request.host_fields:
-        return Bar.NO_HOSTS
-    if not fleet.is_elastic and request.volume_region is not None:
+    if not fleet.is_elastic and request.volume_site:
         return Bar.NO_VOLUMES
     if fleet.runs_processes and request.container_fields:
         return Bar.NO_CONTAINER

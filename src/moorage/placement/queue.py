@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
-from moorage.model.run import Refusal
-from moorage.placement.inventory import Holder, Inventory
-from moorage.placement.outcomes import Blocked, Placed, Verdict
+from moorage.model.refusal import Refusal
+from moorage.placement.inventory import Draft, Holder, Inventory
+from moorage.placement.outcomes import Blocked, FleetReport, Placed, Verdict
 from moorage.placement.place import place
 from moorage.placement.request import Request
 
@@ -76,6 +76,12 @@ class Cycle:
     waiting: dict[str, Blocked] = field(default_factory=dict)
     lines: dict[Request, Blocked] = field(default_factory=dict)
     """What holds up those behind the last run that was looked at in each line."""
+    kept: set[str] = field(default_factory=set)
+    """The ids of the instances, and of the fleets, in which a waiting run keeps room."""
+    displaced: list[str] = field(default_factory=list)
+    """The ids of idle instances that must make way for a waiting run's."""
+    wake_at: datetime | None = None
+    """When an idle instance or a volume expires, or a fleet tries again."""
 
     def holdup(self, ticket: Ticket) -> Blocked | None:
         return self.waiting.get(ticket.id) or self.lines.get(ticket.request)
@@ -98,6 +104,10 @@ def schedule(inventory: Inventory, queue: Queue) -> Cycle:
                 cycle.placed[ticket.id] = outcome
                 if order := outcome.order:
                     draft.order(outcome.fleet, order.survey.cluster.region, len(order.demands))
+                for instance in outcome.launches:
+                    draft.launch(instance)
+                for name in ticket.request.disks:
+                    draft.attach((ticket.request.project_id, name), Holder(ticket.run_name))
                 for pick in outcome.picks:
                     draft.give(pick.instance, pick.blocks, Holder(ticket.run_name, port=pick.port))
             elif not _may_wait(ticket.request, outcome):
@@ -109,14 +119,25 @@ def schedule(inventory: Inventory, queue: Queue) -> Cycle:
                 if not _keeps_its_room(outcome, reserved_fleets):
                     cycle.lines[ticket.request] = outcome
                     continue
-                for pick in outcome.fleets[0].awaited:
-                    draft.promise(pick.instance, pick.blocks, ticket.run_name)
+                _keep_room(draft, outcome.fleets[0], ticket, cycle)
                 if outcome.is_queued:
                     reserved_fleets.add(outcome.fleets[0].fleet.id)
 
             if index + 1 < len(line):
                 heapq.heappush(heads, (line[index + 1].turn(), index + 1, line))
     return cycle
+
+
+def _keep_room(draft: Draft, report: FleetReport, ticket: Ticket, cycle: Cycle) -> None:
+    for pick in report.awaited:
+        draft.promise(pick.instance, pick.blocks, ticket.run_name)
+        cycle.kept.add(pick.instance.id)
+    if report.verdict is Verdict.RELEASING and report.needed:
+        draft.keep_room(report.fleet, report.needed)
+        cycle.kept.add(report.fleet.id)
+    for instance in report.displaced:
+        draft.retire(instance)
+        cycle.displaced.append(instance.id)
 
 
 def _behind_its_like(

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from moorage.model.fitness import cluster_address
 from moorage.model.fleet import Fleet, Instance
 from moorage.model.job import Job, container_fields, jobs_of
+from moorage.model.refusal import Refusal
 from moorage.model.replicas import fixed_port
-from moorage.model.run import Refusal
 from moorage.model.run_spec import RunSpec
+from moorage.model.volume import Site
 from moorage.spec.profiles import OfferFields
 from moorage.spec.references import (
     InstanceByHostname,
@@ -28,7 +29,8 @@ class Filters:
     regions: tuple[str, ...] | None = None
     availability_zones: tuple[str, ...] | None = None
     instance_types: tuple[str, ...] | None = None
-    spot_only: bool = False
+    is_spot: bool | None = None
+    reservation: str | None = None
     max_price: float | None = None
 
 
@@ -62,8 +64,10 @@ class Request:
     """Without an image, these rule out fleets that would run it as a plain process."""
     host_fields: tuple[str, ...] = ()
     """These rule out clusters."""
-    volume_region: str | None = None
-    """The cluster that its volumes are in."""
+    may_launch: bool = True
+    volume_site: Site | None = None
+    disks: tuple[str, ...] = ()
+    """The names of the volumes that it must have to itself."""
     by_admin: bool = True
     predates_fleets: bool = False
     """It was submitted when this machine was the only fleet, and so was meant for it."""
@@ -115,6 +119,7 @@ def request_for(
         are_replicas=isinstance(configuration, Service),
         port=fixed_port(configuration) if isinstance(configuration, Service) else None,
         host_fields=tuple(field for field, value in only_on_hosts.items() if value),
+        may_launch=not configuration.instances and configuration.creation_policy != "reuse",
         fleets=None if fleets is None else tuple(fleet.name for fleet in fleets),
         instances=configuration.instances,
         container_fields=tuple(
@@ -134,6 +139,9 @@ def filters_of(configuration: OfferFields) -> Filters:
         regions=configuration.regions,
         availability_zones=configuration.availability_zones,
         instance_types=configuration.instance_types,
-        spot_only=configuration.spot_policy == "spot",
+        is_spot=None
+        if configuration.spot_policy == "auto"
+        else configuration.spot_policy == "spot",
+        reservation=configuration.reservation,
         max_price=configuration.max_price,
     )

@@ -9,7 +9,16 @@ from typing import NamedTuple
 
 from moorage.model.fleet import Fleet, Instance, Listing
 from moorage.model.shape import Shape
-from moorage.placement.fit import Fits, Misfits, Mismatch, Room, Runtime, filtered_out, fit
+from moorage.placement.fit import (
+    Fits,
+    Misfits,
+    Mismatch,
+    Room,
+    Runtime,
+    filtered_out,
+    fit,
+    out_of_reach,
+)
 from moorage.placement.inventory import Condition, Horizon, Host, Pool, Standing
 from moorage.placement.match import match
 from moorage.placement.request import Need, Request
@@ -21,7 +30,7 @@ NOT_SELECTED = Misfits((Mismatch("instances", "", ""),))
 # These are read for every group of hosts, and plain names are faster than an enum's members.
 _NOW, _SOON, _EMPTY, _NEVER = range(len(Horizon) + 1)
 _READY, _LEAVING = Condition.READY, Condition.LEAVING
-_USABLE_BY = {Condition.READY: _NOW, Condition.STARTING: _SOON}
+_USABLE_BY = {Condition.READY: _NOW, Condition.BOOTING: _NOW, Condition.STARTING: _SOON}
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,7 +75,7 @@ class Group:
     @property
     def is_in_service(self) -> bool:
         """Its blocks come free by themselves, as its jobs end."""
-        return self.standing.condition is _READY and self.refusal is None
+        return _USABLE_BY.get(self.standing.condition) == _NOW and self.refusal is None
 
     def fits_of(self, kind: int) -> Fits:
         """For a kind of job that has a horizon here."""
@@ -79,7 +88,12 @@ class Group:
         standing = self.standing
         if horizon < _EMPTY:
             price = standing.listing.price_microdollars
-            return (price, self.suitability.wastes_gpus, *standing.spare[horizon])
+            return (
+                price,
+                standing.condition is not _READY,
+                self.suitability.wastes_gpus,
+                *standing.spare[horizon],
+            )
         # A run that has to wait does best to wait for the hosts that are nearest to free.
         return (not self.is_in_service, -standing.spare[_SOON][0])
 
@@ -92,7 +106,8 @@ class Spot(NamedTuple):
 
 
 class Survey:
-    def __init__(self, pool: Pool, request: Request) -> None:
+    def __init__(self, pool: Pool, request: Request, *, with_pods: bool = False) -> None:
+        """A cluster's instances end with their jobs, so only a listing is `with_pods`."""
         self.pool = pool
         self._request = request
         self._never = (_NEVER,) * len(request.kinds)
@@ -102,6 +117,8 @@ class Survey:
         """What each kind of job would hold."""
         self.groups: list[Group] = []
         for make, alike in pool.groups.items():
+            if make[0].is_cluster and not with_pods:
+                continue
             suitability = self._suitability(*make)
             self.groups += [
                 Group(standing, nums, suitability, self._soonest(standing, suitability))
@@ -183,7 +200,8 @@ class Survey:
 
     def _suitability(self, listing: Listing, shape: Shape | None) -> Suitability:
         request = self._request
-        excluded = [filtered_out(listing, kind.filters) for kind in request.kinds]
+        far = out_of_reach(listing, request.volume_site)
+        excluded = [far or filtered_out(listing, kind.filters) for kind in request.kinds]
         if shape is None:
             return Suitability(tuple(filter(None, excluded)) if all(excluded) else ())
         outcomes = tuple(
@@ -221,6 +239,9 @@ class Survey:
                 yield replace(
                     group, nums=[instance.num], soonest=later, refusal=refusals[instance.name]
                 )
+            elif _is_doomed(instance, refusals):
+                later = [max(horizon, _SOON) for horizon in group.soonest]
+                yield replace(group, nums=[instance.num], soonest=later)
             else:
                 plain.append(instance.num)
         if plain:
@@ -228,6 +249,12 @@ class Survey:
         if unselected:
             ruled_out = Suitability((NOT_SELECTED,) * len(self._never))
             yield Group(group.standing, unselected, ruled_out, self._never)
+
+
+def _is_doomed(instance: Instance, refusals: Container[str]) -> bool:
+    """Its launch is still out, to a place that has just refused another. We'll soon know."""
+    is_out = instance.rental is not None and instance.rental.machine_id is None
+    return is_out and any(place in refusals for place in instance.listing.places)
 
 
 def runtime_in(fleet: Fleet, need: Need) -> Runtime:

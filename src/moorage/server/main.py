@@ -15,15 +15,17 @@ from time import monotonic
 
 import uvloop
 
+from moorage.backends.aws.settings import AwsSettings
 from moorage.backends.cluster import Cluster
 from moorage.backends.executor import Executor, SshLogin
 from moorage.backends.hosts.local import connect_local
+from moorage.backends.provider import Provider
 from moorage.control.bootstrap import bootstrap
 from moorage.control.clock import Clock
 from moorage.control.cluster_links import ConnectCluster
 from moorage.control.control import Control
 from moorage.control.main import run_control
-from moorage.control.writer import CLUSTERS
+from moorage.control.writer import BACKENDS
 from moorage.placement.clusters import ClusterView
 from moorage.server.api.app import create_app
 from moorage.server.api.context import CLOSING, Activity
@@ -107,12 +109,16 @@ async def _run(
             _connect_cluster, each, store
         )
         for each in entries
+        if isinstance(each, ClusterEntry)
     }
+    providers = dict(_aws(each, home, store) for each in entries if isinstance(each, AwsSettings))
     connect, pool = partial(_connect, home, store), Pool(control.traffic.connect)
 
     async with asyncio.TaskGroup() as tasks:
         background = [
-            tasks.create_task(run_control(control, connect, clusters, partial(ask, pool)))
+            tasks.create_task(
+                run_control(control, connect, clusters, partial(ask, pool), providers)
+            )
         ]
         hostname = socket.gethostname() if settings.has_local_fleet else None
         await control.writer.write(bootstrap, _admin_token(settings), local_hostname=hostname)
@@ -153,6 +159,12 @@ def _connect_cluster(entry: ClusterEntry, store: Store) -> AbstractAsyncContextM
     return connect_kubernetes(entry.settings, store.installation_id)
 
 
+def _aws(settings: AwsSettings, home: Home, store: Store) -> tuple[str, Provider]:
+    from moorage.backends.aws.provider import AwsProvider
+
+    return "aws", AwsProvider(settings, store.installation_id, home.server / "prices")
+
+
 def _admin_token(settings: Settings) -> str:
     file = settings.home.token
     kept = file.read_text().strip() if file.exists() else None
@@ -167,12 +179,16 @@ async def _hosts_are_known(control: Control) -> None:
     instances = control.state.instances
     with suppress(TimeoutError):
         async with asyncio.timeout(_FIRST_CONTACT_SECONDS):
-            with control.writer.bell.listen(CLUSTERS) as changes:
+            with control.writer.bell.listen(BACKENDS) as changes:
                 while not all(
                     c.is_known or c.fault for c in control.state.inventory.clusters.values()
                 ):
                     await changes.wait()
-            for instance_id in [each.id for each in instances.values() if not each.is_on_cluster]:
+            for instance_id in [
+                each.id
+                for each in instances.values()
+                if not (each.is_on_cluster or each.is_booting)
+            ]:
                 with control.writer.bell.listen(instance_id) as changes:
                     while instance_id in instances and instances[instance_id].awaits_contact:
                         await changes.wait()
@@ -181,6 +197,12 @@ async def _hosts_are_known(control: Control) -> None:
 async def _close_when_idle(
     control: Control, activity: Activity, closing: asyncio.Event, idle_seconds: float
 ) -> None:
-    while (left := activity.last_request_at + idle_seconds - monotonic()) > 0 or control.state.runs:
+    # An idle instance in a cloud goes on costing until a server terminates it.
+    state = control.state
+    while (
+        (left := activity.last_request_at + idle_seconds - monotonic()) > 0
+        or state.runs
+        or state.rentals
+    ):
         await asyncio.sleep(left if left > 0 else idle_seconds)
     closing.set()

@@ -127,9 +127,7 @@ def recent_run_names(connection: Connection, project_id: str) -> list[str]:
 
 def find_attempt(connection: Connection, project_id: str, attempt_id: str) -> Attempt | None:
     query = select(attempts).join(runs).where(attempts.c.id == attempt_id)
-    found = _load(
-        connection, Attempt, query.where(runs.c.project_id == project_id, ~runs.c.deleted)
-    )
+    found = load(connection, Attempt, query.where(runs.c.project_id == project_id, ~runs.c.deleted))
     return found[0] if found else None
 
 
@@ -141,11 +139,11 @@ def list_events(
     for field, values in filters:
         accepted: ColumnElement[bool] = events.c[field].in_([v for v in values if v is not None])
         query = query.where(accepted | events.c[field].is_(None) if None in values else accepted)
-    return _load(connection, Event, _paged(query, events.c.recorded_at, page))
+    return load(connection, Event, _paged(query, events.c.recorded_at, page))
 
 
 def _records(connection: Connection, query: Select[Any], tries: int | None) -> list[RunRecord]:
-    found = _load(connection, Run, query)
+    found = load(connection, Run, query)
     if not found:
         return []
     ids = [run.id for run in found]
@@ -165,7 +163,7 @@ def _latest_attempts(
     age = func.row_number().over(partition_by=job, order_by=attempts.c.try_num.desc())
     aged = select(attempts.c.id, age.label("age")).where(attempts.c.run_id.in_(run_ids)).subquery()
     query = select(attempts).join(aged, aged.c.id == attempts.c.id).where(aged.c.age <= tries)
-    return _load(connection, Attempt, query.order_by(attempts.c.try_num, *job))
+    return load(connection, Attempt, query.order_by(attempts.c.try_num, *job))
 
 
 def _paged(query: Select[Any], time: Column[Any], page: Page) -> Select[Any]:
@@ -181,9 +179,9 @@ def _paged(query: Select[Any], time: Column[Any], page: Page) -> Select[Any]:
 
 
 def _all(connection: Connection, kind: type[R], *conditions: ColumnElement[bool]) -> list[R]:
-    return _load(connection, kind, select(TABLE_OF[kind]).where(*conditions))
+    return load(connection, kind, select(TABLE_OF[kind]).where(*conditions))
 
 
-def _load(connection: Connection, kind: type[R], query: Select[Any]) -> list[R]:
+def load(connection: Connection, kind: type[R], query: Select[Any]) -> list[R]:
     build: Any = kind
     return [build(**row) for row in connection.execute(query).mappings()]

@@ -29,15 +29,17 @@ from moorage.model.fleet import (
     Listing,
 )
 from moorage.model.hardware import Hardware
+from moorage.model.refusal import Refusal
+from moorage.model.rental import Rental, Supply
 from moorage.model.repo import Repo
-from moorage.model.run import Refusal, Run, RunReason, RunStatus
+from moorage.model.run import Run, RunReason, RunStatus
 from moorage.model.run_spec import RunSpec
 from moorage.model.secret import Secret
 from moorage.model.serving import Serving
 from moorage.model.shape import Division
-from moorage.model.volume import Volume, VolumeStatus
+from moorage.model.volume import Disk, Volume, VolumeStatus
 from moorage.spec.fleet import Fleet as FleetConfiguration
-from moorage.spec.volume import KubernetesVolume
+from moorage.spec.volume import VolumeConfiguration
 from moorage.store.columns import Json, Moment, Word
 
 metadata = MetaData()
@@ -104,11 +106,13 @@ volumes = Table(
     _refers("project_id", "projects"),
     _refers("user_id", "users"),
     _required("name", String),
-    _required("configuration", Json(KubernetesVolume)),
+    _required("configuration", Json(VolumeConfiguration)),
     _required("created_at", Moment),
     _required("status", Word(VolumeStatus)),
     Column("message", Text),
     Column("size_bytes", BigInteger),
+    Column("last_used_at", Moment),
+    Column("disk", Json(Disk)),
     Index("volumes_by_name", "project_id", "name", unique=True),
 )
 
@@ -122,6 +126,7 @@ fleets = Table(
     _required("created_at", Moment),
     _required("built_in", Boolean),
     _required("status", Word(FleetStatus)),
+    _required("supply", Json(Supply)),
 )
 
 instances = Table(
@@ -145,6 +150,7 @@ instances = Table(
     _required("lost_attempts", Json(tuple[str, ...])),
     _required("is_drained", Boolean),
     Column("finished_at", Moment),
+    Column("rental", Json(Rental)),
 )
 
 _UNFINISHED = text("finished_at IS NULL")

@@ -27,6 +27,8 @@ class Instance(TypedDict):
     created: str
     backend: str
     region: str
+    availability_zone: str | None
+    termination_reason: str | None
     price: float
     hostname: str
     instance_type: InstanceType | None

@@ -165,6 +165,8 @@ class Decision(TypedDict):
     verdict: Literal["releasing", "busy", "never"] | None
     fleet: str | None
     instances: list[str]
+    price: float | None
+    """Of the whole run, in dollars an hour."""
     summary: str
     details: list[str]
     next_step: str | None
@@ -184,6 +186,8 @@ class RunPlan(TypedDict):
     """Ours: the fields that differ from the unfinished run of the same name."""
     rolls_out: bool
     """Ours: the update replaces replicas."""
+    notes: list[str]
+    """Ours: what a reader of the offers should know, such as that their prices are old."""
 
 
 class Why(TypedDict):

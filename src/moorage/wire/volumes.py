@@ -9,6 +9,7 @@ class VolumeData(TypedDict):
     backend: str
     volume_id: str
     size_gb: int | None
+    availability_zone: str | None
 
 
 class Volume(TypedDict):

@@ -68,6 +68,12 @@ def refusal(why):
     return never_ran(Ending.SETUP_FAILED, f"volumes: the disk for /data {why}.")
 
 
+async def test_a_new_encrypted_disk_counts_as_blank(docker_host, disks):
+    device = disks.new('head -c 16777216 /dev/urandom | dd of="$disk" bs=1M status=none')
+    async with docker_host.connect() as executor:
+        assert await run(executor, job(docker_host, "ls -A /data", device)) == Story()
+
+
 async def test_a_blank_disk_is_formatted_once_for_any_user(host, disks):
     device = disks.new()
     async with host.connect() as executor:

@@ -17,16 +17,21 @@ _AMBIGUOUS = 8
 _UNREADABLE = "could not be examined"
 
 # All of a large disk would take hours: this reads 32 MiB at each end, and 1024 samples between.
+# A new disk reads as zeros all through, or if the cloud encrypts it, as noise all through.
 _LOOK_FOR_DATA = """
 import sys
 with open(sys.argv[1], "rb", buffering=0) as disk:
     size, edge, piece = disk.seek(0, 2), 32 << 20, 64 << 10
     starts = {*range(0, min(edge, size), piece), *range(max(size - edge, 0), size, piece)}
+    is_zeros = is_noise = size > 0
     for start in sorted(starts.union(size * n // 1024 // piece * piece for n in range(1024))):
         disk.seek(start)
-        if disk.read(piece) != bytes(min(piece, size - start)):
+        data = disk.read(piece)
+        is_zeros = is_zeros and data == bytes(min(piece, size - start))
+        is_noise = is_noise and len(set(data)) == 256 and data.count(0) < len(data) // 128
+        if not (is_zeros or is_noise):
             sys.exit()
-print("blank" if size else "")
+print("blank")
 """
 
 

@@ -6,6 +6,7 @@ from moorage import __version__
 from moorage.control.control import Control
 from moorage.server.api import (
     about,
+    costs,
     events,
     fleets,
     gpus,
@@ -28,6 +29,18 @@ def create_app(control: Control, activity: Activity) -> FastAPI:
     app.state.activity = activity
     app.add_middleware(Gate, state=control.state, activity=activity)
     handle_refusals(app)
-    for routes in (runs, logs, metrics, fleets, gpus, volumes, secrets, uploads, events, about):
+    for routes in (
+        runs,
+        logs,
+        metrics,
+        fleets,
+        gpus,
+        volumes,
+        secrets,
+        uploads,
+        events,
+        costs,
+        about,
+    ):
         app.include_router(routes.router)
     return app

@@ -34,6 +34,7 @@ async def list_gpus(body: ListGpus, control: TheControl, caller: TheCaller) -> R
     by, spec = body.group_by or [], effective(body.run_spec)
     if "region" in by and "backend" not in by:
         raise Refused("Grouping by region needs grouping by backend too.")
+    await control.first_offers()
     admit_listing(control.state, caller, spec)
     view = View(
         _ALL, whole=body.full_offers, unallocated=body.unallocated_resources, for_listing=True
@@ -85,7 +86,7 @@ def _cpu_group(offers: Sequence[Offer], by: Sequence[str]) -> wire.CpuGroup:
 def _group(offers: Sequence[Offer], by: Sequence[str], counts: Iterable[int]) -> wire.Group:
     group = wire.Group(
         availability=sorted({offer.availability for offer in offers}),
-        spot=["on-demand"],
+        spot=sorted({"spot" if offer.listing.is_spot else "on-demand" for offer in offers}),
         count=_span(counts),
         price=_span(map(_unit_price, offers)),
     )

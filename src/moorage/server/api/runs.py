@@ -29,6 +29,7 @@ from moorage.server.api.context import (
     projects_of,
     reply,
 )
+from moorage.server.views.offers import cloud_notes
 from moorage.server.views.plans import plan_view
 from moorage.server.views.runs import run_view, why_view
 from moorage.store import queries
@@ -160,6 +161,7 @@ async def get_plan(body: GetPlan, control: TheControl, caller: TheCaller) -> Res
         for_listing=body.for_offers_only,
     )
     current = None
+    await control.first_offers()
     if body.for_offers_only:
         admit_listing(control.state, caller, spec)
         plan = plan_offers(control.state, caller, spec, view)
@@ -171,7 +173,8 @@ async def get_plan(body: GetPlan, control: TheControl, caller: TheCaller) -> Res
         with control.writer.rehearsal() as tx:
             plan = plan_run(tx, caller, spec, view)
     current_view = run_view(current, control) if current else None
-    return reply(plan_view(plan, caller, body.run_spec, spec, current_view))
+    notes = cloud_notes(control, spec.configuration.backends)
+    return reply(plan_view(plan, caller, body.run_spec, spec, current_view, notes))
 
 
 @router.post("/api/project/{project}/runs/apply", response_model=wire.Run)

@@ -53,7 +53,12 @@ def _view(volume: Volume, state: State) -> wire.Volume:
     is_pending = is_deleting or volume.status is VolumeStatus.SUBMITTED
     fault = cluster.fault if cluster and is_pending else None
     size_gb = None if volume.size_bytes is None else -(-volume.size_bytes // GIB)
-    data = wire.VolumeData(backend="kubernetes", volume_id=volume.claim_name, size_gb=size_gb)
+    data = wire.VolumeData(
+        backend=volume.site.backend,
+        volume_id=volume.backend_name,
+        size_gb=size_gb,
+        availability_zone=volume.site.zone or None,
+    )
     return {
         "id": volume.id,
         "name": volume.name,
@@ -69,7 +74,7 @@ def _view(volume: Volume, state: State) -> wire.Volume:
         or fault
         or ("It is being deleted." if is_deleting else None),
         "deleted": False,
-        "volume_id": volume.claim_name,
+        "volume_id": volume.backend_name or None,
         "provisioning_data": None if size_gb is None else data,
         "runs": volumes.users_of(state, volume),
     }

@@ -1,5 +1,6 @@
 """Fleets and their instances."""
 
+from moorage.control.control import Control
 from moorage.control.fleet_plan import FleetPlan, without_private_keys
 from moorage.control.runs import Caller
 from moorage.control.state import State
@@ -7,7 +8,16 @@ from moorage.model.fitness import cluster_address
 from moorage.model.fleet import Fleet, InstanceStatus
 from moorage.model.units import sentence_case
 from moorage.placement.inventory import Host
-from moorage.server.views.offers import backend_name, instance_type_view, price
+from moorage.placement.listing import Offers
+from moorage.placement.offers import own_offers
+from moorage.server.views.offers import (
+    backend_name,
+    cloud_notes,
+    dearest,
+    instance_type_view,
+    offers_view,
+    price,
+)
 from moorage.spec.fleet import Fleet as FleetConfiguration
 from moorage.wire import fleets as wire
 
@@ -25,13 +35,36 @@ def fleet_view(fleet: Fleet, state: State) -> wire.Fleet:
         "spec": _spec_view(fleet.configuration),
         "created_at": fleet.created_at.isoformat(),
         "status": fleet.status,
-        "status_message": _cluster_trouble(state) if fleet.is_elastic else None,
+        "status_message": _trouble(fleet, state),
         "instances": [_instance_view(h, fleet, project_name) for h in state.hosts_of(fleet.id)],
     }
 
 
-def _cluster_trouble(state: State) -> str | None:
-    clusters = state.inventory.clusters.values()
+def _trouble(fleet: Fleet, state: State) -> str | None:
+    if not fleet.is_elastic:
+        return None
+    clouds = state.inventory.clouds.values()
+    faults = (
+        f"{each.backend}: {each.fault}"
+        for each in clouds
+        if each.fault and _may_use(fleet.configuration, each.backend)
+    )
+    return (
+        " ".join(
+            filter(
+                None, (fleet.supply.trouble, *faults, _cluster_trouble(fleet.configuration, state))
+            )
+        )
+        or None
+    )
+
+
+def _may_use(fleet: FleetConfiguration, backend: str) -> bool:
+    return fleet.backends is None or backend in fleet.backends
+
+
+def _cluster_trouble(fleet: FleetConfiguration, state: State) -> str | None:
+    clusters = (each for each in state.inventory.clusters.values() if _may_use(fleet, each.backend))
     troubles = ((cluster, cluster.fault or cluster.limitation) for cluster in clusters)
     return (
         " ".join(f"{sentence_case(c.name)}: {trouble}" for c, trouble in troubles if trouble)
@@ -40,10 +73,16 @@ def _cluster_trouble(state: State) -> str | None:
 
 
 def fleet_plan_view(
-    plan: FleetPlan, caller: Caller, configuration: FleetConfiguration, state: State
+    plan: FleetPlan, caller: Caller, configuration: FleetConfiguration, control: Control
 ) -> wire.FleetPlan:
+    state, is_elastic = control.state, configuration.ssh_config is None
+    offers, shortfall = (
+        own_offers(state.inventory, configuration) if is_elastic else (Offers((), 0, None), None)
+    )
     notes = (
-        None if configuration.ssh_config else _cluster_trouble(state),
+        _cluster_trouble(configuration, state) if is_elastic else None,
+        *(cloud_notes(control, configuration.backends) if is_elastic else ()),
+        shortfall,
         _LOCAL_STEPS_BACK if plan.demotes_local else None,
     )
     return {
@@ -53,9 +92,9 @@ def fleet_plan_view(
         "spec": _spec_view(configuration),
         "effective_spec": _spec_view(without_private_keys(configuration)),
         "current_resource": fleet_view(plan.current, state) if plan.current else None,
-        "offers": [],
-        "total_offers": 0,
-        "max_offer_price": None,
+        "offers": offers_view(offers),
+        "total_offers": offers.total,
+        "max_offer_price": dearest(offers),
         "action": "update" if plan.current else "create",
         "changes": list(plan.changes),
         "notes": [note for note in notes if note],
@@ -70,7 +109,9 @@ def _instance_view(host: Host, fleet: Fleet, project_name: str) -> wire.Instance
     instance = host.instance
     listing, shape, hardware = instance.listing, instance.shape, instance.hardware
     status: str = instance.status
-    if instance.status is InstanceStatus.READY or (instance.fault and host.holders):
+    rental = instance.rental
+    is_unreachable = instance.fault is not None and not instance.is_booting
+    if instance.status is InstanceStatus.READY or (is_unreachable and host.holders):
         status = "busy" if host.holders else "idle"
     gpu_fault = hardware.gpu_fault if hardware else None
     return {
@@ -81,10 +122,15 @@ def _instance_view(host: Host, fleet: Fleet, project_name: str) -> wire.Instance
         "fleet_id": fleet.id,
         "fleet_name": fleet.name,
         "status": status,
-        "status_message": instance.fault or host.defect or gpu_fault,
+        "status_message": (rental and rental.fault)
+        or (instance.fault if is_unreachable else None)
+        or host.defect
+        or gpu_fault,
         "created": instance.created_at.isoformat(),
         "backend": backend_name(listing),
         "region": listing.region,
+        "availability_zone": listing.zone or None,
+        "termination_reason": rental.end_reason if rental else None,
         "price": price(listing),
         "hostname": instance.hostname,
         "instance_type": instance_type_view(listing, shape.share(shape.blocks)) if shape else None,
@@ -93,7 +139,7 @@ def _instance_view(host: Host, fleet: Fleet, project_name: str) -> wire.Instance
             if hardware and hardware.gpus and hardware.gpu_driver
             else None
         ),
-        "unreachable": instance.fault is not None,
+        "unreachable": is_unreachable,
         "health_status": "failure" if host.defect else "warning" if gpu_fault else "healthy",
         "total_blocks": len(shape.blocks) if shape else None,
         "busy_blocks": len(host.holders),

@@ -1,5 +1,6 @@
 """Plans for runs."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -9,19 +10,24 @@ from moorage.model.job import kinds_of
 from moorage.model.replicas import may_sleep
 from moorage.model.run_spec import RunSpec
 from moorage.model.serving import ROOM_PATIENCE
-from moorage.model.units import counted, duration, span
+from moorage.model.units import counted, dollars, duration, span
 from moorage.placement.explain import explain
 from moorage.placement.explain_clusters import finding_lines
 from moorage.placement.listing import Offers
 from moorage.placement.outcomes import Blocked, Placed, Verdict
-from moorage.server.views.offers import offer_view
+from moorage.server.views.offers import dearest, offers_view
 from moorage.server.views.runs import VERDICTS, job_spec_views
 from moorage.spec.service import Service
 from moorage.wire import runs as wire
 
 
 def plan_view(
-    plan: Plan, caller: Caller, sent: RunSpec, effective: RunSpec, current: wire.Run | None
+    plan: Plan,
+    caller: Caller,
+    sent: RunSpec,
+    effective: RunSpec,
+    current: wire.Run | None,
+    notes: list[str],
 ) -> wire.RunPlan:
     return {
         "project_name": caller.project.name,
@@ -41,16 +47,16 @@ def plan_view(
         "decision": _decision_view(plan, plan.outcome, effective) if plan.outcome else None,
         "changes": list(plan.changes),
         "rolls_out": plan.rolls_out,
+        "notes": notes,
     }
 
 
 def _job_plan_view(job: wire.JobSpec, offers: Offers) -> wire.JobPlan:
-    dearest = offers.max_price_microdollars
     return {
         "job_spec": job,
-        "offers": [offer_view(o.listing, o.share, o.availability, o.name) for o in offers.first],
+        "offers": offers_view(offers),
         "total_offers": offers.total,
-        "max_price": None if dearest is None else dearest / 1e6,
+        "max_price": dearest(offers),
     }
 
 
@@ -60,10 +66,11 @@ def _decision_view(plan: Plan, outcome: Placed | Blocked, spec: RunSpec) -> wire
     if isinstance(outcome, Blocked):
         fleet, instances = outcome.fleets[0].fleet, []
         summary = "Each replica will stop, then start: its successor needs its port."
-        details = [
-            "Meanwhile, requests wait unless another replica serves them",
-            "To update without a gap, have the commands listen on $PORT",
-        ]
+        details = ["Meanwhile, requests wait unless another replica serves them"]
+        if outcome.request.disks:
+            summary = summary.replace("port", "volume")
+        else:
+            details.append("To update without a gap, have the commands listen on $PORT")
     else:
         fleet, instances = outcome.fleet, [pick.instance.name for pick in outcome.picks]
         summary, details = _start_in_words(outcome, plan.run_names)
@@ -76,6 +83,7 @@ def _decision_view(plan: Plan, outcome: Placed | Blocked, spec: RunSpec) -> wire
         "verdict": None,
         "fleet": fleet.name,
         "instances": instances,
+        "price": outcome.price_microdollars / 1e6 if isinstance(outcome, Placed) else None,
         "summary": summary,
         "details": details,
         "next_step": None,
@@ -98,6 +106,7 @@ def _blocked_view(plan: Plan, blocked: Blocked) -> wire.Decision:
         "verdict": VERDICTS[blocked.verdict],
         "fleet": None,
         "instances": [],
+        "price": None,
         "summary": f"{subject} would {fate}: {explanation.cause}.",
         "details": details,
         "next_step": next_step,
@@ -107,7 +116,7 @@ def _blocked_view(plan: Plan, blocked: Blocked) -> wire.Decision:
 def _start_in_words(placed: Placed, run_names: Mapping[str, str]) -> tuple[str, list[str]]:
     fleet = f'fleet "{placed.fleet.name}"'
     if placed.order is None:
-        return f"There is room now in {fleet}.", []
+        return _on_hosts_in_words(placed, fleet)
     survey, demands = placed.order.survey, placed.order.demands
     summary = f"It goes to the scheduler of {survey.cluster.name}, in {fleet}."
     finding = survey.finding(None)
@@ -117,3 +126,19 @@ def _start_in_words(placed: Placed, run_names: Mapping[str, str]) -> tuple[str, 
         patience = duration(demands[0].patience_seconds)
         summary += f" That looks full: with no node after {patience}, it is withdrawn."
     return summary, list(finding_lines(finding, survey.cluster.name, run_names))
+
+
+def _on_hosts_in_words(placed: Placed, fleet: str) -> tuple[str, list[str]]:
+    price = f" The run costs {dollars(placed.price_microdollars)} an hour." * bool(
+        placed.price_microdollars
+    )
+    if not placed.launches:
+        return f"There is room now in {fleet}.{price}", []
+    reused = len({pick.instance.id for pick in placed.picks}) - len(placed.launches)
+    launches = f"launches {counted(len(placed.launches), 'instance')} in {fleet}"
+    summary = f"It {launches}{f', and reuses {reused}' * bool(reused)}.{price}"
+    kinds = Counter(instance.listing for instance in placed.launches).items()
+    return summary, [
+        f"{count} x {each.places[0]}, at {dollars(each.price_microdollars)} an hour"
+        for each, count in kinds
+    ]

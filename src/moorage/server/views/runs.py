@@ -8,6 +8,7 @@ from typing import Literal
 from moorage.control.causes import Why, cause_of
 from moorage.control.control import Control
 from moorage.model.attempt import Attempt, AttemptReason, AttemptStatus, Seat
+from moorage.model.cost import cost_of
 from moorage.model.job import Job, command_line, job_name, jobs_of
 from moorage.model.replicas import probes_of, service_of
 from moorage.model.retry import retry_policy
@@ -72,7 +73,7 @@ def run_view(record: RunRecord, control: Control) -> wire.Run:
         "run_spec": run.spec.model_dump(mode="json"),
         "jobs": jobs,
         "latest_job_submission": latest,
-        "cost": 0.0,
+        "cost": round(cost_of(record.attempts, control.writer.clock.now()) / 1e6, 4),
         "service": service_view(run, current, control) if run.serving else None,
         "deployment_num": run.service.deployment_num if run.serving else 0,
         "deleted": run.deleted,

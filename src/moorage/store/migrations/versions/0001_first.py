@@ -75,6 +75,8 @@ def upgrade() -> None:
         _required("status", String),
         Column("message", Text),
         Column("size_bytes", BigInteger),
+        Column("last_used_at", DateTime),
+        Column("disk", Text),
     )
     op.create_table(
         "fleets",
@@ -85,6 +87,7 @@ def upgrade() -> None:
         _required("created_at", DateTime),
         _required("built_in", Boolean),
         _required("status", String),
+        _required("supply", Text),
     )
     op.create_table(
         "instances",
@@ -106,6 +109,7 @@ def upgrade() -> None:
         _required("lost_attempts", Text),
         _required("is_drained", Boolean),
         Column("finished_at", DateTime),
+        Column("rental", Text),
     )
     op.create_table(
         "runs",
