@@ -149,3 +149,16 @@ async def test_some_fields_change_in_place_and_some_need_a_stop(world):
     assert (serving(world), world.commands_run()) == ([0], ["web"])
     with pytest.raises(AlreadyExists, match="Stop it to change: max_duration"):
         await deploy(world, max_duration=60)
+
+
+@pytest.mark.parametrize("load_seconds", [50, 900])
+@simulated
+async def test_replicas_with_a_fixed_port_make_way_one_at_a_time(world, load_seconds):
+    await world.add_fleet("lab", 2, cpus=4, blocks=2, runtime="process")
+    await deploy(world, *FIXED, replicas=2)
+    await deploy(world, f"sleep {load_seconds}", *FIXED, replicas=2, seconds=load_seconds - 10)
+    assert serving(world) == [0]
+    await world.pass_time(20)
+    assert serving(world) == [1]
+    await world.pass_time(load_seconds)
+    assert serving(world) == [1, 1]

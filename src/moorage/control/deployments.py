@@ -60,7 +60,11 @@ def rival_of(state: State, ticket: Ticket) -> Attempt | None:
         for replica in state.unfinished_of(run)
         if replica.deployment_num != run.service.deployment_num
     ]
-    if any(replica.reason for replica in outdated):
+    # One at a time: the rest serve until the last to make way has a successor that does.
+    if any(replica.reason for replica in outdated) or any(
+        replica.seat and not (replica.reason or replica.is_serving)
+        for replica in state.unfinished_of(run)
+    ):
         return None
     for replica in outdated:
         if replica.seat and set(replica.seat.disks) & set(request.disks):

@@ -8,7 +8,7 @@ from moorage.control import deployments
 from moorage.control.events import record
 from moorage.control.progress import record_outcome, save, stop_jobs, submit_jobs
 from moorage.control.transaction import Transaction
-from moorage.model.attempt import Attempt, AttemptReason, AttemptStatus
+from moorage.model.attempt import Attempt, AttemptReason, AttemptStatus, Health
 from moorage.model.job import jobs_of, kinds_of
 from moorage.model.retry import LONGEST_WAIT, wait_before_retry
 from moorage.model.rollout import Steps, next_steps
@@ -83,10 +83,11 @@ def _steer(tx: Transaction, run: Run) -> Run:
     if not run.due_at:
         run = _add_replicas(tx, run, steps_now().start)
 
-    is_awaited = serving.is_rolling_out and any(
-        replica.started_at is None and replica.reason is None
-        for replica in tx.state.unfinished_of(run)
-    )
+    replicas = [each for each in tx.state.unfinished_of(run) if each.reason is None]
+    # One that is loading may take hours, and then frees its predecessor's room for the next.
+    is_loading = any(each.started_at and each.health is Health.STARTING for each in replicas)
+    is_waiting = any(each.started_at is None for each in replicas)
+    is_awaited = serving.is_rolling_out and is_waiting and not is_loading
     deadline = serving.room_deadline or tx.clock.now() + ROOM_PATIENCE
     return run.with_serving(room_deadline=deadline if is_awaited else None)
 
