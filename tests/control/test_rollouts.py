@@ -162,3 +162,14 @@ async def test_replicas_with_a_fixed_port_make_way_one_at_a_time(world, load_sec
     assert serving(world) == [1]
     await world.pass_time(load_seconds)
     assert serving(world) == [1, 1]
+
+
+@pytest.mark.parametrize("load_seconds", [5, 900])
+@simulated
+async def test_a_renamed_group_needs_room_for_only_one_extra_replica(world, load_seconds):
+    await world.add_fleet("lab", 3)
+    await deploy(world, replicas=2)
+    clients = Clients(world, rps=0.2)
+    group = {"name": "new", "replicas": 2, "commands": [f"sleep {load_seconds}", *SERVE]}
+    await deploy(world, groups=[group], seconds=2 * load_seconds + 10)
+    assert (serving(world), await clients.stop()) == ([1, 1], set())

@@ -1,5 +1,6 @@
 """From the replicas that a service has, to those that it should have."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -34,10 +35,11 @@ def next_steps(
             extra = 0
         start += [group] * missing
 
-    # A group that was removed serves until the others can take over.
-    successors = sum(each.is_serving and each.group in wanted for each in unfinished)
-    is_replaced = successors >= sum(wanted.values())
-    stop += (a for a in unfinished if a.group not in wanted and (is_replaced or not a.is_serving))
+    # A group that was removed stands in for what the others lack, and gives up room as they grow.
+    serving = Counter(each.group for each in unfinished if each.is_serving)
+    lacking = sum(max(count - serving[group], 0) for group, count in wanted.items())
+    removed = sorted((a for a in unfinished if a.group not in wanted), key=_dispensability)
+    stop += removed[min(lacking, sum(each.is_serving for each in removed)) :]
     return Steps(tuple(start), tuple(each for each in stop if each.reason is None))
 
 
