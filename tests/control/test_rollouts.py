@@ -173,3 +173,16 @@ async def test_a_renamed_group_needs_room_for_only_one_extra_replica(world, load
     group = {"name": "new", "replicas": 2, "commands": [f"sleep {load_seconds}", *SERVE]}
     await deploy(world, groups=[group], seconds=2 * load_seconds + 10)
     assert (serving(world), await clients.stop()) == ([1, 1], set())
+
+
+@simulated
+async def test_a_crash_in_a_group_that_did_not_change_is_only_retried(world):
+    def groups(*commands):
+        return [{"replicas": 1, "commands": SERVE}, {"replicas": 1, "commands": commands}]
+
+    await world.add_fleet("lab", 3)
+    await deploy(world, groups=groups(*SERVE), retry=True)
+    await deploy(world, groups=groups("sleep 100", *SERVE), retry=True)
+    world.job(world.replicas("web")[0].id).stop(0)
+    await world.pass_time(200)
+    assert serving(world) == [1, 1]

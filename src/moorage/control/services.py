@@ -10,6 +10,7 @@ from moorage.control.progress import record_outcome, save, stop_jobs, submit_job
 from moorage.control.transaction import Transaction
 from moorage.model.attempt import Attempt, AttemptReason, AttemptStatus, Health
 from moorage.model.job import jobs_of, kinds_of
+from moorage.model.replicas import templates_of
 from moorage.model.retry import LONGEST_WAIT, wait_before_retry
 from moorage.model.rollout import Steps, next_steps
 from moorage.model.run import Run, RunReason, RunStatus
@@ -40,10 +41,19 @@ def after_failure(tx: Transaction, run: Run, replica: Attempt) -> Run:
     if replica.deployment_num != run.service.deployment_num:
         return run
     is_retried = run.retry is not None and replica.reason.retry_event in run.retry.events
-    is_bad_luck = is_retried and replica.reason in _NOT_THE_VERSIONS_FAULT
-    if run.service.is_rolling_out and not is_bad_luck:
+    is_bad_luck = replica.reason in _NOT_THE_VERSIONS_FAULT
+    if run.service.is_rolling_out and not (
+        is_retried and (is_bad_luck or _is_proven(run, replica))
+    ):
         return deployments.roll_back(tx, run, replica)
     return _backed_off(tx, run, replica) if is_retried else run.stopping(RunReason.JOB_FAILED)
+
+
+def _is_proven(run: Run, replica: Attempt) -> bool:
+    """Whether the update under way leaves its group as it was."""
+    assert run.service.proven_num is not None
+    before, group = run.specs[run.service.proven_num], replica.group or ""
+    return templates_of(before).get(group) == templates_of(run.spec)[group]
 
 
 def rescale(tx: Transaction, run_id: str, seen: Sequence[Scale], scales: Sequence[Scale]) -> None:
