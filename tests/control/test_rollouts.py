@@ -186,3 +186,13 @@ async def test_a_crash_in_a_group_that_did_not_change_is_only_retried(world):
     world.job(world.replicas("web")[0].id).stop(0)
     await world.pass_time(200)
     assert serving(world) == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "kept"), [(False, True, True), (True, False, True), (False, False, False)]
+)
+@simulated
+async def test_going_back_never_opens_a_service(world, old, new, kept):
+    await deploy(world, auth=old)
+    await deploy(world, "echo $PORT", "exit 1", auth=new)
+    assert (serving(world), (await world.record("web")).run.spec.configuration.auth) == ([0], kept)

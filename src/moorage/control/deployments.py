@@ -33,7 +33,12 @@ def roll_back(tx: Transaction, run: Run, culprit: Attempt) -> Run:
     failed = f"Deployment {run.service.deployment_num} failed with replica {culprit.replica_num}"
     record(tx, run, f"{failed}; back to deployment {proven_num}")
     run = run.without_refusals().with_serving(undone_by=culprit, room_deadline=None)
-    return _switch(tx, run, Deployment(proven_num, run.specs[proven_num]))
+    spec = run.specs[proven_num]
+    if service_of(run.spec).auth:
+        # Going back must not open a service that was just closed.
+        closed = spec.configuration.model_copy(update={"auth": True})
+        spec = spec.model_copy(update={"configuration": closed})
+    return _switch(tx, run, Deployment(proven_num, spec))
 
 
 def review(tx: Transaction, run: Run) -> Run:
