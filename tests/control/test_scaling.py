@@ -2,6 +2,8 @@
 
 import asyncio
 
+import pytest
+
 from moorage.control.traffic import MOST_WAITING
 from tests.simulation.world import simulated
 from tests.support.services import SERVE, Clients, deploy, serving
@@ -60,11 +62,12 @@ async def test_a_service_that_starts_at_zero_answers_its_first_request(world):
     assert await world.request("web") in world.machines["local"].live_jobs
 
 
+@pytest.mark.parametrize("retry", [None, {"on_events": ["error"], "duration": 60}])
 @simulated
-async def test_a_wake_up_without_room_fails_the_request_and_not_the_service(world):
+async def test_a_wake_up_without_room_fails_the_request_and_not_the_service(world, retry):
     await world.add_fleet("lab", 1)
     await world.submit("hog", "sleep 2000")
-    await deploy(world, **scaled("0..1"))
+    await deploy(world, **scaled("0..1"), retry=retry)
     assert await world.request("web") == "No replica became ready within 5m."
     await world.pass_time(10)
     assert await world.statuses("web") == ["pending"]

@@ -89,9 +89,13 @@ class Run:
     def waits_for_room(self) -> bool:
         """Whether it waits even where the fleet has no queue. A run being retried always does."""
         # A request must not be the end of the service that it wakes.
-        if self.failures or (self.serving and may_sleep(service_of(self.spec))):
+        if self.failures or self._may_sleep:
             return True
         return self.retry is not None and "no-capacity" in self.retry.events
+
+    @property
+    def _may_sleep(self) -> bool:
+        return self.serving is not None and may_sleep(service_of(self.spec))
 
     @property
     def wake_at(self) -> datetime | None:
@@ -143,7 +147,9 @@ class Run:
     def submitted(self, now: datetime) -> Self:
         """Begin a try. The retry window opens now, or opened with the failure being retried."""
         gives_up_at = self.gives_up_at
-        if gives_up_at is None and self.retry and self.waits_for_room:
+        if self._may_sleep:
+            gives_up_at = None
+        elif gives_up_at is None and self.retry and self.waits_for_room:
             waited = wait_before_retry(self.failures) if self.failures else timedelta()
             gives_up_at = now + self.retry.duration - waited
         run = replace(self, status=RunStatus.SUBMITTED, tries=self.tries + 1, fleet_id=None)
