@@ -7,10 +7,11 @@ import pytest
 from moorage.backends.executor import Ending, Listening
 from moorage.control import fleets
 from moorage.control.errors import Refused
+from moorage.model.replicas import fixed_port
 from moorage.placement.outcomes import Verdict
 from moorage.spec.errors import SpecError
 from tests.simulation.cluster import node
-from tests.simulation.world import simulated
+from tests.simulation.world import simulated, task
 from tests.support.services import FIXED, PROBED, SERVE, deploy, serving, waiting
 
 
@@ -250,3 +251,18 @@ async def test_what_cannot_take_effect_is_refused_by_name(world, field, fields):
     with pytest.raises(SpecError) as refusal:
         await deploy(world, **fields)
     assert str(refusal.value).startswith(f"{field}: ")
+
+
+MENTIONS = {
+    "read": (["serve $PORT"], None),
+    "read with a default": (["serve ${PORT:-8000}"], None),
+    "passed on": (["PORT=$PORT serve"], None),
+    "beside another port": (["ADMIN_PORT=9000 serve $PORT"], None),
+    "set for one command": (["PORT=8000 serve"], 8000),
+    "set, then read": (['export PORT="8000"', "serve $PORT"], 8000),
+}
+
+
+@pytest.mark.parametrize(("commands", "expected"), MENTIONS.values(), ids=list(MENTIONS))
+def test_commands_that_set_the_variable_have_a_fixed_port(commands, expected):
+    assert fixed_port(task("web", *commands, port=8000).configuration) == expected

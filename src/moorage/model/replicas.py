@@ -20,6 +20,7 @@ CHANGED_IN_PLACE = frozenset(
 _ONLY_GROUP = "0"
 _MODEL_PROBE_TIMEOUT_SECONDS = 30
 _PORT_VARIABLE = re.compile(r"\bPORT\b")
+_PORT_SET_TO_A_NUMBER = re.compile(r"""(?<![\w{-])PORT=["']?\d""")
 
 
 def groups_of(service: Service) -> dict[str, Service]:
@@ -59,7 +60,9 @@ def fixed_port(service: Service) -> int | None:
     """None if its commands listen wherever `PORT` tells them to."""
     port = service.port.container_port
     obeys = service.env.get("PORT", str(port)) == str(port) and all(
-        any(map(_PORT_VARIABLE.search, group.commands)) for group in groups_of(service).values()
+        any(map(_PORT_VARIABLE.search, group.commands))
+        and not any(map(_PORT_SET_TO_A_NUMBER.search, group.commands))
+        for group in groups_of(service).values()
     )
     return None if obeys else port
 
