@@ -11,6 +11,7 @@ from moorage.model.replicas import fixed_port
 from moorage.placement.outcomes import Verdict
 from moorage.spec.errors import SpecError
 from tests.simulation.cluster import node
+from tests.simulation.promises import hosts
 from tests.simulation.world import simulated, task
 from tests.support.services import FIXED, PROBED, SERVE, deploy, serving, waiting
 
@@ -266,3 +267,15 @@ MENTIONS = {
 @pytest.mark.parametrize(("commands", "expected"), MENTIONS.values(), ids=list(MENTIONS))
 def test_commands_that_set_the_variable_have_a_fixed_port(commands, expected):
     assert fixed_port(task("web", *commands, port=8000).configuration) == expected
+
+
+@simulated
+async def test_the_inventory_does_not_depend_on_when_a_fellow_replica_was_replaced(world):
+    await world.add_cluster(node("big", gpus=2))
+    await deploy(world, replicas=2, retry=True)
+    world.job(world.replicas("web")[0].id).stop(0)
+    await world.pass_time(60)
+    before = [host.holders for host in hosts(world.state)]
+    await world.crash_server()
+    await world.start_server(local=False)
+    assert [host.holders for host in hosts(world.state)] == before

@@ -280,7 +280,10 @@ class State:
     def _holder(self, attempt: Attempt) -> Holder:
         is_stopping = attempt.status is AttemptStatus.TERMINATING
         demand = attempt.seat.demand if attempt.seat else None
-        is_gang = demand is not None and bool(demand.gang_id or self.gang_of(attempt)[1:])
+        # Once it is ready, its fellow replicas may be replaced without this host hearing of it.
+        is_gang = demand is not None and bool(
+            demand.gang_id or (not attempt.is_ready and self.gang_of(attempt)[1:])
+        )
         return Holder(self.runs[attempt.run_id].name, is_stopping, is_gang, attempt.port)
 
     def _disks_held_by(self, attempt: Attempt) -> list[tuple[str, str]]:
