@@ -279,3 +279,13 @@ async def test_the_inventory_does_not_depend_on_when_a_fellow_replica_was_replac
     await world.crash_server()
     await world.start_server(local=False)
     assert [host.holders for host in hosts(world.state)] == before
+
+
+@simulated
+async def test_a_host_with_room_for_only_some_replicas_names_who_has_the_rest(world):
+    await world.add_fleet("lab", 1, cpus=4, blocks=2, queue=True)
+    await world.submit("hog", "sleep 999")
+    await deploy(world, replicas=2)
+    answer = await world.why("web")
+    assert answer.details[0] == 'lab-0  1 of 2 blocks free (run "hog" holds 1)'
+    assert "To make room, stop a run: moorage stop hog" in answer.next_step

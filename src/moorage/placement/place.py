@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import islice
 
 from moorage.model.fleet import Fleet, FleetStatus
 from moorage.placement.elastic import ElasticSurvey
-from moorage.placement.fit import Misfits
+from moorage.placement.fit import Fits, Misfits
 from moorage.placement.inventory import Horizon, Inventory, Pool
 from moorage.placement.outcomes import (
     Bar,
@@ -140,12 +141,15 @@ def _report(survey: Survey, bar: Bar | None) -> FleetReport:
             unsuitable[group.suitability] += len(group.nums)
         elif min(group.soonest) > Horizon.NOW:
             in_the_way.append(group)
+    partly_free = _partly_free(survey) if verdict is not Verdict.NEVER and not all(now) else {}
+    in_the_way += partly_free
     misfits: Counter[Misfits] = Counter()
     for suitability, count in unsuitable.items():
         misfits.update({each: count for each in suitability.outcomes if isinstance(each, Misfits)})
     obstacles = (
-        Obstacle(host, group.suitability.fits if group.is_in_service else None, group.refusal)
+        Obstacle(host, fits if group.is_in_service else None, group.refusal)
         for group in sorted(in_the_way, key=lambda group: group.refusal is None)
+        for fits in [partly_free.get(group, group.suitability.fits)]
         for host in survey.hosts(group)
     )
 
@@ -162,3 +166,17 @@ def _report(survey: Survey, bar: Bar | None) -> FleetReport:
         awaited=awaited,
         port=next(filter(None, survey.ports), None),
     )
+
+
+def _partly_free(survey: Survey) -> dict[Group, Fits]:
+    """Hosts that have room for a replica and would for more, with a claim on all that they have."""
+    would_hold = Counter(filter(None, survey.assign(Horizon.EMPTY)))
+    holds = Counter(filter(None, survey.assign(Horizon.NOW)))
+    found = {}
+    for group, _ in would_hold - holds:
+        now, empty = (group.standing.available[by] for by in (Horizon.NOW, Horizon.EMPTY))
+        claims = group.suitability.fits.claims if group.suitability.fits else ()
+        taken = [replace(c, count=c.found(empty)) for c in claims if c.found(now) < c.found(empty)]
+        if taken and min(group.soonest) == Horizon.NOW:
+            found[group] = Fits(tuple(taken))
+    return found
