@@ -24,6 +24,8 @@ class Handler(BaseHTTPRequestHandler):
         self.send_header("Content-Length", len(body))
         self.end_headers()
         self.wfile.write(body)
+    def do_HEAD(self):
+        self.close_connection = True
     def log_message(self, *_):
         pass
 
@@ -155,3 +157,8 @@ def test_a_probe_takes_variables_of_the_shell(moorage):
     moorage.ok("apply", "-yd", "-f", file, env={"KEY": "k"})
     (sent,) = moorage.api.get_run("web")["jobs"][0]["job_spec"]["probes"]
     assert sent["headers"] == [{"name": "Key", "value": "k"}]
+
+
+def test_without_probes_a_server_that_hangs_up_on_head_gets_ready(fresh):
+    start(fresh, "v1 $PORT", probes=None)
+    assert get(fresh)[1] == "v1"

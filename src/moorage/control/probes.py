@@ -19,8 +19,8 @@ Ask = Callable[[str, Probe], Awaitable[int]]
 
 _FIRST_PAUSE_SECONDS = 0.05
 _LONGEST_PAUSE_SECONDS = 1
-# Without probes, any answer shows that it listens.
-_ANY_ANSWER = Probe.model_construct(type="http", method="head", interval=1, until_ready=True)
+# Without probes, any answer shows that it listens. Some WebSocket servers hang up on a HEAD.
+_ANY_ANSWER = Probe.model_construct(type="http", interval=1, until_ready=True)
 
 
 class Prober:

@@ -326,3 +326,12 @@ UNANSWERED = {
 async def test_a_probe_with_no_answer(script, cause):
     with pytest.raises(ConnectionError, match=cause):
         await ask(Pool(Replicas([script]).connect), "0", Probe(type="http"))
+
+
+@on_skipping_loop
+async def test_a_probe_does_not_wait_for_the_end_of_a_stream():
+    replicas = Replicas([says(CHUNKED, b"")])
+    asking = asyncio.create_task(ask(Pool(replicas.connect), "0", Probe(type="http")))
+    await skip(5)
+    assert asking.result() == 200
+    await asyncio.gather(*replicas.tasks)

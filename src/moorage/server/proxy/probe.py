@@ -1,5 +1,6 @@
 """Sending a probe's request to a replica."""
 
+import asyncio
 from contextlib import suppress
 from urllib.parse import quote
 
@@ -8,6 +9,8 @@ from moorage.server.proxy.pool import Pool
 from moorage.spec.serving import Probe
 
 _READ_BYTES = 64 * 1024
+# The reply may be a stream with no end, and a probe's `timeout` as short as 1s.
+_READ_SECONDS = 0.25
 
 
 async def ask(pool: Pool, attempt_id: str, probe: Probe) -> int:
@@ -19,9 +22,10 @@ async def ask(pool: Pool, attempt_id: str, probe: Probe) -> int:
         await outbound.head()
         read_bytes = 0
         # Hanging up on a short reply would put a broken pipe in the application's log.
-        with suppress(ConnectionError):
-            while not outbound.is_read and read_bytes < _READ_BYTES:
-                read_bytes += len(await outbound.read())
+        with suppress(ConnectionError, TimeoutError):
+            async with asyncio.timeout(_READ_SECONDS):
+                while not outbound.is_read and read_bytes < _READ_BYTES:
+                    read_bytes += len(await outbound.read())
         return outbound.status
     finally:
         outbound.transport.abort()
