@@ -335,3 +335,13 @@ async def test_a_probe_does_not_wait_for_the_end_of_a_stream():
     await skip(5)
     assert asking.result() == 200
     await asyncio.gather(*replicas.tasks)
+
+
+@pytest.mark.parametrize(("path", "status"), [(b"/", b"503"), (b"", b"308")])
+@on_uvloop
+async def test_a_reply_before_100_continue_ends_the_connection(path, status):
+    async with front() as proxy:
+        rest = b"Expect: 100-continue\r\nContent-Length: 4\r\n\r\n"
+        reader, _ = await proxy.send(b"POST %b%b HTTP/1.1\r\n%b" % (MOUNT, path, rest))
+        head = await read_head(reader)
+        assert (head.split()[1], b"connection: close" in head) == (status, True)

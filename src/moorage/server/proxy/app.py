@@ -45,6 +45,7 @@ class Proxy:
                 else:
                     await self._serve_models(request, to)
             except Declined as why:
+                request.inbound.forgo_body()
                 shape = why.in_our_shape() if isinstance(to, ToService) else why.in_openai_shape()
                 await send_json(send, why.status, shape, why.headers)
 
@@ -53,6 +54,7 @@ class Proxy:
             # Before any lookup, so that it tells a stranger nothing.
             query = request.scope["query_string"]
             location = to.mount + b"/" + (b"?" + query if query else b"")
+            request.inbound.forgo_body()
             await send_whole(request.send, 308, [(b"location", location)])
             return
         project = self._state.project_named(to.project)

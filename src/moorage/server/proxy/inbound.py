@@ -1,7 +1,7 @@
 """A client's connection: Uvicorn's, with bounds on what a request may cost before an app sees it.
 
 Uvicorn alone keeps a head of any size, for any time, and any number of pipelined requests. Its
-ASGI interface also lacks three things that a proxy needs, so the connection is in every scope.
+ASGI interface also lacks things that a proxy needs, so the connection is in every scope.
 """
 
 import asyncio
@@ -69,6 +69,11 @@ class Inbound(HttpToolsProtocol):
         if self._answering:
             self._answering.disconnected = True
         self.transport.close()
+
+    def forgo_body(self) -> None:
+        """A client that awaits `100 Continue` may never send it: what follows can't be framed."""
+        if self._answering and self._answering.waiting_for_100_continue:
+            self._answering.keep_alive = False
 
     def leave_http(self) -> bytes:
         """Give the transport to another protocol, which must pass on `connection_lost`.
