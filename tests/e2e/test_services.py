@@ -8,7 +8,7 @@ from threading import Event
 
 import pytest
 
-from tests.support.shell import PATIENCE_SECONDS, read_until
+from tests.support.shell import PATIENCE_SECONDS, read_until, until
 
 APP = """
 import os, sys, time
@@ -162,3 +162,15 @@ def test_a_probe_takes_variables_of_the_shell(moorage):
 def test_without_probes_a_server_that_hangs_up_on_head_gets_ready(fresh):
     start(fresh, "v1 $PORT", probes=None)
     assert get(fresh)[1] == "v1"
+
+
+def test_applying_the_old_file_puts_a_failed_update_behind_it(fresh):
+    start(fresh, "v1 $PORT")
+    answer = get(fresh)
+    assert fresh("apply", "-y", "-f", service(fresh, "v2 x$PORT")).status == 1
+    start(fresh, "v1 $PORT")
+    assert ("failed" in fresh.ok("ps").out, get(fresh)) == (False, answer)
+
+    fresh.ok("apply", "-y", "-f", service(fresh, "v1 $PORT", replicas=0))
+    until(lambda: "replica=" not in fresh.ok("ps").out)
+    assert fresh.ok("logs", "web").out == "starting v1\n"

@@ -86,10 +86,14 @@ def _carry_out(api: Api, plan: RunPlan, *, yes: bool, force: bool) -> Run | None
         active = None
     name = plan["effective_run_spec"]["run_name"]
     changes = ", ".join(plan["changes"])
-    updates = plan["action"] == "update" and bool(changes) and not force
+    # Applying the file that it went back to is how a user puts a failed update behind them.
+    was_undone = bool(active and active["service"] and active["service"]["rollout"] == "failed")
+    updates = plan["action"] == "update" and (bool(changes) or was_undone) and not force
 
     if active is None:
         question = f'Submit run "{name}"?' if name else "Submit the run?"
+    elif updates and not changes:
+        question = f'Run "{name}" went back to this version when an update failed. Keep it?'
     elif updates and plan["rolls_out"]:
         question = f'Run "{name}" is active, and differs in: {changes}. Replace its replicas?'
     elif updates:

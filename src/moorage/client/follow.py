@@ -37,6 +37,9 @@ def most_telling(run: Run, submissions: Sequence[JobSubmission]) -> JobSubmissio
         return min(live, key=lambda each: each["deployment_num"] != run["deployment_num"])
     if run["service"] and run["status"] == "failed":
         submissions = [each for each in submissions if each["error"]] or submissions
+    elif run["service"]:
+        # The replica of an update that failed may be newer than the one that served on.
+        submissions = sorted(submissions, key=lambda each: each["finished_at"] or "")
     return submissions[-1] if submissions else None
 
 
