@@ -288,4 +288,4 @@ async def test_a_host_with_room_for_only_some_replicas_names_who_has_the_rest(wo
     await deploy(world, replicas=2)
     answer = await world.why("web")
     assert answer.details[0] == 'lab-0  1 of 2 blocks free (run "hog" holds 1)'
-    assert "To make room, stop a run: moorage stop hog" in answer.next_step
+    assert answer.next_step.endswith("To make room, stop a run: moorage stop hog")

@@ -225,7 +225,9 @@ def _next_step(blocked: Blocked, *, waits: bool) -> str:
         step = _TO_WAIT
     for report in blocked.fleets:
         if report.bar is Bar.BY_NAME_ONLY and report.jobs_with_room_if_empty == blocked.jobs:
-            step += f" It would fit on this machine with --fleet {report.fleet.name}."
+            hint = f"It would fit on this machine with --fleet {report.fleet.name}."
+            # Nothing may follow a command that is there to be copied.
+            step = f"{step} {hint}" if step.endswith(".") else f"{hint} {step}"
     return step
 
 
