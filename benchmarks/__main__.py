@@ -10,6 +10,7 @@ from moorage.cli.text import table
 GROUPS = (
     "local",
     "placement",
+    "clouds",
     "hosts",
     "kubernetes",
     "kubernetes_watch",

@@ -3,15 +3,17 @@
 import asyncio
 import functools
 from dataclasses import replace
+from datetime import UTC, datetime
 
 import pytest
 
 from moorage.backends.provider import CloudRefusal, Phase
 from moorage.model.hardware import GIB
 from tests.backends.aws.orders import disk_beside, new_key, order_from, provider_on
+from tests.simulation.cloud import SimulatedCloud
 
 
-@pytest.fixture(params=["on_moto"])
+@pytest.fixture(params=["on_moto", "on_simulated_cloud"])
 def provider_for(request):
     """Given an installation's id, makes a provider. All that it makes share one new account.
 
@@ -23,6 +25,12 @@ def provider_for(request):
 @pytest.fixture
 def on_moto(ec2, tmp_path):
     return functools.partial(provider_on, ec2, tmp_path, regions=["us-east-1"])
+
+
+@pytest.fixture
+def on_simulated_cloud():
+    cloud = SimulatedCloud({}, lambda: datetime.now(UTC), time_scale=0.001)
+    return cloud.provider
 
 
 @pytest.fixture

@@ -84,7 +84,7 @@ async def test_one_that_someone_else_has_attached_fails_the_job_with_the_cause(w
     await world.pass_time(30)
     culprit = (await world.record("run")).culprit
     assert (culprit.reason, world.commands_run()) == ("volume_error", [])
-    assert culprit.message.endswith("vol-0 is attached to another machine.")
+    assert culprit.message.endswith("vol-0 is attached to i-stranger.")
     assert cloud.attachments == {"vol-0": "i-stranger"}
 
 

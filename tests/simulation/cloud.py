@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import copy
 from dataclasses import replace
 
 from moorage.backends.executor import Ending
@@ -36,7 +37,7 @@ class Rented:
 class SimulatedCloud:
     """Its attributes that are functions are where a test brings in delays and faults."""
 
-    def __init__(self, machines, now):
+    def __init__(self, machines, now, time_scale=1):
         self.rented = {}
         """By token: every machine that it ever had."""
         self.disks = {}
@@ -56,6 +57,23 @@ class SimulatedCloud:
         self._machines = machines
         self._now = now
         self._disk_ids = {}
+        self._time_scale = time_scale
+        self._installation = "ours"
+
+    def provider(self, installation_id):
+        """The same account, as another installation sees it."""
+        other = copy.copy(self)
+        other._installation = installation_id
+        return other
+
+    def _later(self, seconds, work):
+        asyncio.get_running_loop().call_later(seconds * self._time_scale, work)
+
+    async def _sleep(self, seconds):
+        await asyncio.sleep(seconds * self._time_scale)
+
+    def _ours(self):
+        return [each for each in self.rented.values() if each.installation == self._installation]
 
     @property
     def alive(self):
@@ -63,11 +81,11 @@ class SimulatedCloud:
 
     @contextlib.asynccontextmanager
     async def _call(self):
-        await asyncio.sleep(self.latency_seconds())
+        await self._sleep(self.latency_seconds())
         if self.outage:
             raise CloudFault(self.outage)
         yield
-        await asyncio.sleep(self.latency_seconds())
+        await self._sleep(self.latency_seconds())
         if self.loses_reply():
             raise CloudFault("The reply was lost.")
 
@@ -77,13 +95,13 @@ class SimulatedCloud:
 
     async def launch(self, order):
         async with self._call():
-            await asyncio.sleep(self.accept_seconds())
+            await self._sleep(self.accept_seconds())
             if order.token not in self.rented:
                 if refusal := self.refusal(order):
                     raise refusal
                 self._create(order)
             listed = self.rented[order.token].listed
-            await asyncio.sleep(self.reply_seconds())
+            await self._sleep(self.reply_seconds())
         return listed
 
     def _create(self, order):
@@ -93,6 +111,7 @@ class SimulatedCloud:
         machine.host_key, machine.is_cut_off = order.host_key.public, True
         self._machines[name] = machine
         rented = Rented(order, Listed(order.token, name, Phase.ALIVE, "user"), machine, self._now())
+        rented.installation = self._installation
         self.rented[order.token] = rented
         self.groups |= {order.group} - {None}
         self.on_launch(rented)
@@ -105,15 +124,16 @@ class SimulatedCloud:
         def boot():
             machine.is_cut_off = rented.listed.phase is not Phase.ALIVE
 
-        asyncio.get_running_loop().call_later(3, address)
-        asyncio.get_running_loop().call_later(self.boot_seconds(), boot)
+        self._later(3, address)
+        self._later(self.boot_seconds(), boot)
 
     def end(self, rented, *, was_interrupted=False):
         """Its jobs get SIGTERM, and may have time to say so."""
 
         def go():
             rented.listed = replace(rented.listed, phase=Phase.GONE)
-            self.attachments = {d: m for d, m in self.attachments.items() if m != rented.listed.id}
+            for disk_id in [d for d, m in self.attachments.items() if m == rented.listed.id]:
+                del self.attachments[disk_id]
 
         def power_off():
             rented.machine.heal = lambda: None
@@ -125,21 +145,21 @@ class SimulatedCloud:
             )
             for job in rented.machine.live_jobs:
                 job.end(Ending.EXITED, exit_status=143)
-            asyncio.get_running_loop().call_later(1, power_off)
-            asyncio.get_running_loop().call_later(10, go)
+            self._later(1, power_off)
+            self._later(10, go)
 
     async def list_machines(self, region):
         async with self._call():
             return [
                 each.listed
-                for each in self.rented.values()
+                for each in self._ours()
                 if each.order.offer.region == region
                 and (self._now() - each.launched_at).total_seconds() >= self.lag_seconds
             ]
 
     async def terminate(self, region, machine_id):
         async with self._call():
-            for each in self.alive:
+            for each in self._ours():
                 if each.listed.id == machine_id:
                     self.end(each)
 
@@ -153,14 +173,16 @@ class SimulatedCloud:
                 if order.adopted_id not in self.disks:
                     raise CloudRefusal(f"There is no volume {order.adopted_id}.")
                 return self.disks[order.adopted_id]
-            disk_id = self._disk_ids.setdefault(order.token, f"vol-{len(self._disk_ids)}")
+            disk_id = self._disk_ids.setdefault(
+                (self._installation, order.token), f"vol-{len(self._disk_ids)}"
+            )
             zone = order.zone or ZONES[order.region][0]
             return self.disks.setdefault(disk_id, CloudDisk(disk_id, zone, order.size_bytes))
 
     async def attach_disk(self, region, disk_id, machine_id):
         async with self._call():
             if self.attachments.setdefault(disk_id, machine_id) != machine_id:
-                raise CloudRefusal(f"{disk_id} is attached to another machine.")
+                raise CloudRefusal(f"{disk_id} is attached to {self.attachments[disk_id]}.")
             return (f"/dev/{disk_id}",)
 
     async def detach_disk(self, region, disk_id, machine_id):
@@ -170,4 +192,4 @@ class SimulatedCloud:
 
     async def delete_disk(self, region, token):
         async with self._call():
-            self.disks.pop(self._disk_ids.get(token), None)
+            self.disks.pop(self._disk_ids.get((self._installation, token)), None)

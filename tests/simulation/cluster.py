@@ -97,6 +97,9 @@ class _Connection:
                 yield NodeNews(nodes, is_whole=True)
         raise Unreachable("The connection broke.")
 
+    async def look_again(self):
+        return None
+
     async def provide_volume(self, order):
         if order.size_bytes is None and order.name not in self._cluster.claims:
             raise VolumeRefused(f"There is no claim {order.name}.")

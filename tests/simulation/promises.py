@@ -3,6 +3,7 @@
 from collections import Counter
 
 from moorage.backends.executor import Ending, Ready
+from moorage.backends.provider import Phase
 from moorage.control import runs
 from moorage.control.cycle import advance
 from moorage.control.plan import plan_run
@@ -34,8 +35,8 @@ def hosts(state):
 
 
 def machines_of(world):
-    """Each host with its machine. A cluster's instances are not hosts."""
-    ours = (host for host in hosts(world.state) if not host.instance.is_on_cluster)
+    """Each host with its machine, once it has one. A cluster's instances are not hosts."""
+    ours = (h for h in hosts(world.state) if h.instance.hostname and not h.instance.is_on_cluster)
     return [(host, world.machines[host.instance.hostname]) for host in ours]
 
 
@@ -96,6 +97,22 @@ class Promises:
             if fleet.is_elastic and (most := fleet.configuration.nodes.max):
                 held = len(self._world.state.hosts_of(fleet.id))
                 require(held <= most, promise, f"{fleet.name} has {held} instances")
+        for cloud in self._world.clouds.values():
+            for name, count in Counter(
+                r.order.name.rpartition("-")[0] for r in cloud.alive
+            ).items():
+                fleet = self._world.state.fleet_named(self._world.caller.project.id, name)
+                most = (fleet.configuration.nodes.max or count) if fleet else 0
+                require(count <= most, promise, f"{name} has {count} machines")
+            mounting = [
+                (mount.devices, each.listed.id)
+                for each in cloud.alive
+                for job in each.machine.live_jobs
+                for mount in job.launch.container.disks
+                if not each.machine.is_cut_off
+            ]
+            attached = [((f"/dev/{disk}",), id) for disk, id in cloud.attachments.items()]
+            require(mounting in ([], attached), promise, f"{mounting} mount, and {attached} have")
         for name, machine in self._world.machines.items():
             live = [job.launch for job in machine.live_jobs if not job.launch.demand]
             gpus = Counter(gpu.id for launch in live for gpu in launch.gpus)
@@ -159,6 +176,9 @@ class Promises:
 
     def the_plan_is_the_decision(self, spec):
         world = self._world
+        wake_at = world.control.writer.cycle.wake_at
+        if wake_at and wake_at <= world.clock.now():
+            return
         if world.state.due_by(world.clock.now()) or runs.active_run(
             world.state, world.caller, spec
         ):
@@ -177,7 +197,7 @@ class Promises:
         if run and run.status is RunStatus.PROVISIONING:
             decided = [attempt.seat.instance_name for attempt in world.state.attempts_of(run)]
             fleet = world.state.fleets[run.fleet_id]
-            decided = fleet.name if fleet.is_elastic else decided
+            decided = fleet.name if world.state.attempts_of(run)[0].seat.demand else decided
         tx.take_back()
         require(planned == decided, "the plan is the decision", f"{planned} became {decided}")
 
@@ -219,6 +239,15 @@ class Promises:
         state = self._world.state
         stopped = (attempt for attempt in state.attempts_on_clusters() if attempt.reason)
         self._given_up_on |= {a.id for a in stopped if state.inventory.clusters["lab"].fault}
+        for cloud in self._world.clouds.values():
+            gone = (each for each in cloud.rented.values() if each.listed.phase is not Phase.ALIVE)
+            ended = {
+                id
+                for each in gone
+                for id, job in each.machine.jobs.items()
+                if id not in each.machine.buried
+            }
+            self._given_up_on |= ended
         for host, machine in machines_of(self._world):
             self._given_up_on |= set(host.instance.lost_attempts)
             if host.condition is Condition.READY:
@@ -234,6 +263,9 @@ class Promises:
         for name, machine in (places | self._world.clusters).items():
             kept = machine.jobs.keys() - machine.buried
             require(not kept, "nothing leaks", f"{name} still keeps {kept}")
+        for cloud in self._world.clouds.values():
+            left = (cloud.alive, cloud.groups, cloud.attachments, self._world.state.rentals)
+            require(not any(left), "nothing leaks", f"the cloud still has {left}")
 
     def no_silent_waiting(self):
         for run in self._world.state.runs.values():

@@ -7,11 +7,13 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from moorage.backends.executor import Ending
-from moorage.control import fleets
+from moorage.backends.provider import CloudRefusal, Scope
+from moorage.control import fleets, volumes
 from moorage.control.errors import Refused
 from moorage.control.policy import Policy
 from moorage.control.traffic import NoReplica
 from moorage.spec.errors import SpecError
+from moorage.spec.volume import CloudVolume
 from moorage.store import queries
 from moorage.store.errors import StoreError
 from moorage.store.queries import Page
@@ -65,6 +67,8 @@ class Scenario:
             await self._add_fleet(f"fleet{name}")
         if chance.random() < 0.5:
             await self._add_cluster()
+        if chance.random() < 0.5:
+            await self._add_cloud()
         asyncio.get_running_loop().after_each_step(self._look)
         actions = {
             self._submit: 35,
@@ -79,6 +83,7 @@ class Scenario:
             self._edit_fleet: 4,
             self._shake_the_database: 3,
             self._trouble_the_cluster: 12 * bool(world.clusters),
+            self._trouble_the_cloud: 15 * bool(world.clouds),
         }
         for action in chance.choices(list(actions), list(actions.values()), k=_ACTIONS):
             await action()
@@ -124,6 +129,46 @@ class Scenario:
         cluster.latency_seconds = lambda: chance.choice([0.001, 0.3]) * chance.random()
         cluster.setup_fault = self._setup_fault
         cluster.quota = chance.choice([2, 99, 99])
+
+    async def _add_cloud(self):
+        chance = self.chance
+        self._cloud_fleet = {
+            "nodes": chance.choice(["0..2", "0..6", "1..4", {"min": 0, "target": 2, "max": 5}]),
+            "placement": chance.choice(["cluster", "any"]),
+            "blocks": chance.choice([1, 1, "auto"]),
+            "idle_duration": chance.choice([0, 10, 300]),
+            "spot_policy": "auto",
+            "backends": ["aws"],
+        }
+        cloud = await self.world.add_cloud(**self._cloud_fleet)
+        cloud.latency_seconds = lambda: chance.choice([0.01, 1]) * chance.random()
+        cloud.boot_seconds = lambda: chance.uniform(1, 30)
+        cloud.lag_seconds = chance.choice([0, 20])
+        cloud.loses_reply = lambda: not self._is_calm and chance.random() < 0.05
+        cloud.on_launch = lambda rented: setattr(rented.machine, "setup_fault", self._setup_fault)
+        refusals = [None, *(CloudRefusal("Not now.", scope) for scope in Scope)]
+        cloud.refusal = lambda order: (
+            None if self._is_calm else chance.choices(refusals, [75, 20, 4, 1])[0]
+        )
+        volume = {"name": "data", "backend": "aws", "region": "east", "size": 1}
+        await self.world.change(volumes.create, CloudVolume.model_validate(volume))
+
+    async def _trouble_the_cloud(self):
+        chance, world, cloud = self.chance, self.world, self.world.clouds["aws"]
+        match chance.choice(["outage", "interruption", "edit", "deletion", "cut"]):
+            case "outage":
+                cloud.outage = "The cloud is down."
+                seconds = chance.choice([1, 2 * _GRACE_SECONDS])
+                asyncio.get_running_loop().call_later(seconds, setattr, cloud, "outage", None)
+            case "interruption" if cloud.alive:
+                cloud.end(chance.choice(cloud.alive), was_interrupted=True)
+            case "edit":
+                types = chance.choice([None, ["large", "gpu1", "gpu4"]])
+                self._request(world.apply_cloud_fleet(**self._cloud_fleet, instance_types=types))
+            case "deletion":
+                self._request(world.change(fleets.delete_instances, "cloud", [chance.randrange(3)]))
+            case "cut" if cloud.alive:
+                chance.choice(cloud.alive).machine.cut()
 
     async def _trouble_the_cluster(self):
         cluster, later = self.world.clusters["lab"], asyncio.get_running_loop().call_later
@@ -178,6 +223,10 @@ class Scenario:
             "max_duration": chance.choice([None, None, 20]),
             "stop_duration": chance.choice([0, 5, 60]),
         }
+        if self.world.clouds and chance.random() < 0.5:
+            fields |= {"fleets": ["cloud"], "spot_policy": chance.choice(["auto", "on-demand"])}
+            if fields["nodes"] == 1 and chance.random() < 0.3:
+                fields |= {"volumes": ["data:/data"]}
         name = f"run-{chance.randrange(60)}"
         self.promises.the_plan_is_the_decision(task(name, *commands, **fields))
 
@@ -204,6 +253,7 @@ class Scenario:
             "resources": {"cpu": "1..", "gpu": chance.choice(["0..", "0..", "0..", "1.."])},
             "retry": {"duration": 40} if name == _SERVICES[0] else None,
             "stop_duration": 20,
+            "fleets": ["cloud"] if self.world.clouds and name == _SERVICES[0] else None,
         }
         if not isinstance(replicas, str):
             self.promises.the_plan_is_the_decision(task(name, *commands, **fields))
@@ -312,6 +362,9 @@ class Scenario:
             raise Broken(f"no silent waiting: these never ended: {stuck}")
         await world.stop(*(run.name for run in world.state.runs.values()))
         await world.pass_time(20)
+        if world.clouds:
+            await world.change(fleets.delete, ["cloud", *["kube"] * len(world.clusters)])
+            await world.pass_time(1000)
 
         await self._compare_with_the_database()
         records = await self._database.read(queries.list_runs, world.state.projects, Page(1000))

@@ -1,7 +1,7 @@
 """The interface of a backend that has a scheduler of its own."""
 
-from collections.abc import AsyncGenerator
-from dataclasses import dataclass
+from collections.abc import AsyncGenerator, Mapping
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from moorage.backends.executor import Launcher
@@ -18,6 +18,12 @@ class NodeNews:
     """False if we lack the right to. Declared pools are still listed."""
     limitation: str | None = None
     """What we can't see, and the right that it takes, in a sentence for users."""
+    lacking: Mapping[str, str] = field(default_factory=dict)
+    """The fields of a run that can't take effect there, each with the cause as a clause.
+
+    `image` stands for any container. The others are `registry_auth`, `user`, `privileged`,
+    `docker`, `shm_size` and `volumes` (folders of the host).
+    """
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +48,9 @@ class Cluster(Protocol):
 
     def watch_nodes(self) -> AsyncGenerator[NodeNews, None]:
         """First the whole picture, then what changes, for as long as the cluster answers."""
+
+    async def look_again(self) -> NodeNews | None:
+        """The whole picture, from a cluster that must be asked. None if the last is fresh."""
 
     async def provide_volume(self, order: VolumeOrder) -> int:
         """Create or adopt it, and return its size in bytes."""

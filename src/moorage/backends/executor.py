@@ -151,6 +151,10 @@ class Launch:
     demand: Demand | None = None
     """On a cluster, in place of `gpus` and the container's limits."""
     peers: tuple[Peer, ...] = ()
+    rank: int = 0
+    """Its own place among `peers`."""
+    label: str = ""
+    """The run's name, for people who look at the backend with its own tools."""
     checkout: Checkout | None = None
     archives: tuple[Archive, ...] = ()
     max_duration_seconds: int | None = None
@@ -220,6 +224,7 @@ class Ending(StrEnum):
     """A cluster's scheduler or quota would not take it, and it was withdrawn."""
     INTERRUPTED = "interrupted"
     """A cluster evicted or preempted it."""
+    NODE_FAILED = "node_failed"
     LOST = "lost"
 
 

@@ -37,6 +37,7 @@ _REASONS = {
     Ending.TIMED_OUT: AttemptReason.MAX_DURATION,
     Ending.OUT_OF_MEMORY: AttemptReason.OUT_OF_MEMORY,
     Ending.INTERRUPTED: AttemptReason.INTERRUPTED,
+    Ending.NODE_FAILED: AttemptReason.UNREACHABLE,
     Ending.PULL_FAILED: AttemptReason.CONTAINER_ERROR,
 }
 

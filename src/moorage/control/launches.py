@@ -48,6 +48,8 @@ def launch_for(attempt: Attempt, control: Control, secrets: Opened) -> Launch:
         gpus=state.gpus_of(attempt),
         demand=attempt.seat.demand,
         peers=peers,
+        rank=attempt.job_num,
+        label=run.name,
         checkout=_checkout(run, spec, state, store) if spec.clones_repo else None,
         archives=_archives(run, spec, store),
         max_duration_seconds=job.max_duration_seconds,

@@ -66,8 +66,8 @@ class Demand:
     """And none of these."""
     gang_id: str | None = None
     """Jobs that share it get a node each."""
-    patience_seconds: int = 10
-    """How long it may stay without a node before it is withdrawn."""
+    patience_seconds: int | None = 10
+    """How long it may stay without a node before it is withdrawn. None only on a batch system."""
 
 
 def share_of(shape: NodeShape, amounts: Amounts) -> Share:

@@ -11,7 +11,7 @@ from moorage.model.rental import Rental, Supply
 from moorage.model.shape import Division, Shape, divide, division_fault
 from moorage.spec.fleet import Fleet as FleetConfiguration
 
-CLUSTER_BACKENDS = frozenset({"kubernetes"})
+CLUSTER_BACKENDS = frozenset({"kubernetes", "slurm"})
 
 
 class FleetStatus(StrEnum):

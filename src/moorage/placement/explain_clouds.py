@@ -28,6 +28,8 @@ def cloud_lines(finding: CloudFinding, subject: str) -> Iterator[str]:
     subject = ", ".join(filter(None, (subject, finding.cloud.backend)))
     if finding.holdup is CloudHoldup.UNUSABLE:
         yield f"{subject}: {finding.cloud.fault}"
+    if finding.holdup is CloudHoldup.NOT_YET_SEEN:
+        yield f"{subject}: no offers yet"
     if finding.misfits:
         yield f"{subject}: {finding.misfits.in_words()}"
     latest = list({refusal.place: refusal for refusal in finding.refusals}.values())

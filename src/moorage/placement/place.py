@@ -128,9 +128,9 @@ def _report(survey: Survey, bar: Bar | None) -> FleetReport:
         verdict = Verdict.BUSY
         # A queue keeps room for a run only if the hosts that it needs will come free by themselves.
         # One whose port a service holds does not.
-        hosts = (survey.pool.hosts[spot.num] for spot in empty if spot)
-        is_barred = any(host.holder_of(port) for host in hosts for port in survey.ports)
-        in_service = all(group.is_in_service for group in _groups(empty)) and not is_barred
+        groups = _groups(empty)
+        is_barred = any(held in survey.ports for g in groups for held, _ in g.standing.ports)
+        in_service = all(group.is_in_service for group in groups) and not is_barred
         if survey.pool.fleet.has_queue and in_service:
             awaited = survey.picks(empty, Horizon.SOON)
 

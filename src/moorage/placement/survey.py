@@ -5,7 +5,6 @@ from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby, islice
-from typing import NamedTuple
 
 from moorage.model.fleet import Fleet, Instance, Listing
 from moorage.model.shape import Shape
@@ -98,7 +97,8 @@ class Group:
         return (not self.is_in_service, -standing.spare[_SOON][0])
 
 
-class Spot(NamedTuple):
+@dataclass(slots=True)
+class Spot:
     """The host that a job would have."""
 
     group: Group

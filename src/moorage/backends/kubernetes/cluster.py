@@ -33,6 +33,9 @@ class _Kubernetes:
     def watch_nodes(self) -> AsyncGenerator[NodeNews]:
         return node_watch.watch_nodes(self.api, self.settings, self.installation_id)
 
+    async def look_again(self) -> None:
+        """The watch keeps the picture current."""
+
     async def provide_volume(self, order: VolumeOrder) -> int:
         return await volumes.provide_volume(self.api, self.installation_id, order)
 
