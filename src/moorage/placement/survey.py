@@ -5,6 +5,7 @@ from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby, islice
+from typing import NamedTuple
 
 from moorage.model.fleet import Fleet, Instance, Listing
 from moorage.model.shape import Shape
@@ -97,8 +98,7 @@ class Group:
         return (not self.is_in_service, -standing.spare[_SOON][0])
 
 
-@dataclass(slots=True)
-class Spot:
+class Spot(NamedTuple):
     """The host that a job would have."""
 
     group: Group
