@@ -20,6 +20,8 @@ def node(name, gpus=1, model="A100", *, cpus=16, is_slice=False, **fields):
 class SimulatedCluster(Machine):
     """Its scheduler counts only GPUs."""
 
+    backend = "kubernetes"
+
     def __init__(self, nodes, now):
         super().__init__(hardware(), now)
         self.nodes = {each.name: each for each in nodes}
@@ -27,6 +29,8 @@ class SimulatedCluster(Machine):
         self.claims = {}
         self.may_delete_claims = True
         self.is_view_frozen = False
+        self.lacking = {}
+        self.looks = 0
         self._strangers = {}
 
     def add(self, added):
@@ -52,7 +56,7 @@ class SimulatedCluster(Machine):
         try:
             async with asyncio.timeout(job.launch.demand.patience_seconds):
                 await asyncio.sleep(0.01)
-                while not (found := self._node_for(job.launch.demand)):
+                while not (found := self._node_for(job)):
                     if not job.facts:
                         job.note(Waiting("Insufficient nvidia.com/gpu."))
                     await self.next_change()
@@ -63,7 +67,8 @@ class SimulatedCluster(Machine):
         job.note(Bound(found))
         return f"10.9.0.{list(self.nodes).index(found)}"
 
-    def _node_for(self, demand):
+    def _node_for(self, job):
+        demand = job.launch.demand
         gang = (job for job in self.live_jobs if job.launch.demand.gang_id == demand.gang_id)
         taken = {job.node for job in gang if demand.gang_id}
         for each in map(self.loaded, self.nodes):
@@ -80,6 +85,31 @@ class SimulatedCluster(Machine):
             yield _Connection(self, link)
 
 
+class SimulatedBatchSystem(SimulatedCluster):
+    """It gives a task all its nodes at once, and tells of its nodes only when asked."""
+
+    backend = "slurm"
+
+    def __init__(self, nodes, now):
+        super().__init__(nodes, now)
+        self.is_view_frozen = True
+
+    def _node_for(self, job):
+        gang_id = job.launch.demand.gang_id
+        gang = [
+            each for each in self.live_jobs if gang_id and each.launch.demand.gang_id == gang_id
+        ]
+        if job.node is None and len(gang or [job]) == len(job.launch.peers):
+            for each in gang or [job]:
+                each.node = super()._node_for(each)
+            if not all(each.node for each in gang):
+                for each in gang:
+                    each.node = None
+            elif gang:
+                self.changed()
+        return job.node
+
+
 class _Connection:
     def __init__(self, cluster, link):
         self.executor = link
@@ -94,11 +124,14 @@ class _Connection:
                 await asyncio.sleep(0.1)
             else:
                 told = nodes
-                yield NodeNews(nodes, is_whole=True)
+                yield NodeNews(nodes, is_whole=True, lacking=cluster.lacking)
         raise Unreachable("The connection broke.")
 
     async def look_again(self):
-        return None
+        cluster = self._cluster
+        cluster.looks += 1
+        nodes = tuple(map(cluster.loaded, cluster.nodes))
+        return NodeNews(nodes, is_whole=True, lacking=cluster.lacking)
 
     async def provide_volume(self, order):
         if order.size_bytes is None and order.name not in self._cluster.claims:

@@ -17,7 +17,7 @@ from moorage.spec.volume import CloudVolume
 from moorage.store import queries
 from moorage.store.errors import StoreError
 from moorage.store.queries import Page
-from tests.simulation.cluster import node
+from tests.simulation.cluster import SimulatedBatchSystem, SimulatedCluster, node
 from tests.simulation.promises import Broken, Promises, hosts, require
 from tests.simulation.virtual_time import now
 from tests.simulation.world import run_in_world, task
@@ -125,7 +125,8 @@ class Scenario:
             node(f"node-{n}", gpus=chance.choice([0, 1, 2])) for n in range(chance.randint(1, 4))
         ]
         fields = {"nodes": chance.choice(["0..", "0..3"]), "queue": chance.random() < 0.5}
-        cluster = await self.world.add_cluster(*nodes, placement="cluster", **fields)
+        kind = SimulatedBatchSystem if len(nodes) % 2 else SimulatedCluster
+        cluster = await self.world.add_cluster(*nodes, kind=kind, placement="cluster", **fields)
         cluster.latency_seconds = lambda: chance.choice([0.001, 0.3]) * chance.random()
         cluster.setup_fault = self._setup_fault
         cluster.quota = chance.choice([2, 99, 99])

@@ -71,7 +71,7 @@ class World:
 
     async def start_server(self, *, local=True, settle_seconds=1):
         self.control = await Control.load(self.store, self.clock, self.policy)
-        clusters = {ClusterView("kubernetes", r, 10): c.open for r, c in self.clusters.items()}
+        clusters = {ClusterView(c.backend, r, 10): c.open for r, c in self.clusters.items()}
         self._server = asyncio.create_task(
             run_control(self.control, self._connect, clusters, self._ask, self.clouds)
         )
@@ -121,9 +121,9 @@ class World:
         """Instance `NAME-0` is the machine `NAME0`."""
         await self.apply_fleet(name, self.add_machines(name, hosts, cpus=cpus, gpus=gpus), **fields)
 
-    async def add_cluster(self, *nodes, **fields):
+    async def add_cluster(self, *nodes, kind=SimulatedCluster, **fields):
         """And a fleet `kube` on it. The server is restarted, to read its settings again."""
-        cluster = self.clusters["lab"] = self.machines["lab"] = SimulatedCluster(nodes, now)
+        cluster = self.clusters["lab"] = self.machines["lab"] = kind(nodes, now)
         await self.crash_server()
         await self.start_server(local=False)
         configuration = Fleet.model_validate({"name": "kube", "nodes": "0..", **fields})

@@ -43,7 +43,7 @@ def metrics(
             return table
         is_over = run["status"] in FINISHED
         return f"{table}\n\n" + (
-            "Nothing is kept." if is_over else "Jobs are measured every 10s, except on Kubernetes."
+            "Nothing is kept." if is_over else "Jobs are measured every 10s, except on clusters."
         )
 
     options.show(render, keep_watching=watch)

@@ -95,10 +95,9 @@ def gpu_model(name: str, memory_mib: int) -> str:
 
 
 def machine(resources: Resources) -> str:
-    words = (
-        f"cpu={resources['cpu_arch']}:{resources['cpus']} mem={size(resources['memory_mib'])}"
-        f" disk={size(resources['disk']['size_mib'])}"
-    )
+    words = f"cpu={resources['cpu_arch']}:{resources['cpus']} mem={size(resources['memory_mib'])}"
+    if disk_mib := resources["disk"]["size_mib"]:
+        words += f" disk={size(disk_mib)}"
     return f"{words} gpu={gpus(resources)}" if resources["gpus"] else words
 
 

@@ -1,17 +1,18 @@
 """What a run must satisfy before it is planned: every field takes effect, or is refused by name."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from moorage.control.runs import Caller
 from moorage.control.secrets import text_problems
 from moorage.control.service_admission import service_problems
 from moorage.control.state import State
+from moorage.model.fleet import Fleet
 from moorage.model.job import MAX_NODES, container_fields
 from moorage.model.replicas import MAX_REPLICAS, bounds_of, groups_of
 from moorage.model.run_spec import RunSpec
 from moorage.model.volume import VolumeStatus, names_in
-from moorage.placement.request import is_selected
+from moorage.placement.request import is_selected, used_fields
 from moorage.spec.env import FromEnvironment
 from moorage.spec.errors import FieldPath, Problem, SpecError, did_you_mean, either, show
 from moorage.spec.mounts import VolumeMount
@@ -141,6 +142,7 @@ def _runtime_problems(state: State, caller: Caller, run: Runnable) -> Iterator[P
     fleets = [f for f in state.fleets_of(caller.project.id) if not named or f.name in named]
     if not fleets:
         return
+    yield from _cluster_problems(state, fleets, run)
     if not any(fleet.runs_processes for fleet in fleets):
         yield from default_image_problems(run)
     elif all(fleet.runs_processes for fleet in fleets):
@@ -148,6 +150,23 @@ def _runtime_problems(state: State, caller: Caller, run: Runnable) -> Iterator[P
         for field in dict.fromkeys(field for each in bare for field in container_fields(each)):
             path = ("resources", field) if field == "shm_size" else (field,)
             yield Problem(path, 'needs "image": without it the job runs as a plain process')
+
+
+def _cluster_problems(state: State, fleets: Sequence[Fleet], run: Runnable) -> Iterator[Problem]:
+    """Where it could go only to clusters, what every one of them lacks."""
+    clusters = state.inventory.clusters.values()
+    meant = [fleet for fleet in fleets if run.fleets or not fleet.built_in]
+    if state.inventory.clouds or not (meant and all(fleet.is_elastic for fleet in meant)):
+        return
+    used = (
+        field
+        for each in _variants(run)
+        for field in (*["image"] * bool(each.image), *used_fields(each))
+    )
+    for field in dict.fromkeys(used):
+        if clusters and all(field in cluster.lacking for cluster in clusters):
+            causes = "; ".join(f"on {each.name}, {each.lacking[field]}" for each in clusters)
+            yield Problem(("resources", field) if field == "shm_size" else (field,), causes)
 
 
 def _place_problems(state: State, caller: Caller, run: Runnable) -> Iterator[Problem]:

@@ -86,7 +86,7 @@ def _exit(status: int | None) -> str:
 
 def holdups(record: RunRecord, control: Control) -> list[str]:
     """What the jobs that are not simply running are waiting for."""
-    run, lines = record.run, []
+    run, lines, waiting = record.run, [], dict[str, list[str]]()
     unfinished = [attempt for attempt in record.current if not attempt.is_finished]
     for attempt in unfinished:
         instance = attempt.seat and control.state.instances.get(attempt.seat.instance_id)
@@ -109,7 +109,14 @@ def holdups(record: RunRecord, control: Control) -> list[str]:
         elif attempt.status is AttemptStatus.PULLING:
             lines.append(f"{where}  {_pull(control.vitals.pulls.get(attempt.id))}")
         elif attempt.message and not attempt.reason:
-            lines.append(f"{who}: {attempt.message}")
+            waiting.setdefault(attempt.message, []).append(who)
+    # The nodes of one allocation all wait for the same reason.
+    for message, names in waiting.items():
+        lines.append(
+            message
+            if names[1:] and len(names) == len(unfinished)
+            else f"{', '.join(names)}: {message}"
+        )
     if unbound := next((a.seat for a in unfinished if a.seat and not a.seat.is_bound), None):
         lines += _full_nodes(run, unbound, control.state)
     if run.status is RunStatus.PROVISIONING and not run.places_singly and len(unfinished) > 1:

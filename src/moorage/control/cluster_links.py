@@ -16,7 +16,7 @@ from moorage.model.attempt import Attempt, AttemptReason
 from moorage.model.hardware import GIB
 from moorage.model.units import sentence_case
 from moorage.model.volume import Site, Volume, VolumeStatus
-from moorage.placement.cluster_survey import ClusterSurvey
+from moorage.placement.cluster_survey import ClusterSurvey, Holdup
 from moorage.placement.clusters import ClusterView
 from moorage.placement.queue import Ticket
 from moorage.spec.volume import KubernetesVolume
@@ -28,6 +28,7 @@ logger = logging.getLogger(__name__)
 _FIRST_PAUSE_SECONDS = 0.25
 _LONGEST_PAUSE_SECONDS = 5
 _VOLUME_RETRY_SECONDS = 30
+_LOOK_SECONDS = 30
 
 
 class ClusterLink:
@@ -66,14 +67,40 @@ class ClusterLink:
                 self._pause_seconds, self._down_since = _FIRST_PAUSE_SECONDS, None
                 tasks.create_task(self._drive_attempts(cluster))
                 tasks.create_task(self._keep_volumes(cluster))
+                if self._view.is_batch:
+                    tasks.create_task(self._look_when_needed(cluster))
                 await self._ask_again(lambda ticket, awaits_room: self._seems_to_fit(ticket))
                 async for news in updates:
-                    self._take_in(news)
-                    await self._ask_again(
-                        lambda ticket, awaits: awaits and self._seems_to_fit(ticket)
-                    )
+                    await self._act_on(news)
         except* Unreachable as errors:
             await self._report_down(str(first_error(errors)))
+
+    async def _look_when_needed(self, cluster: Cluster) -> None:
+        """Each question loads its controller, so we ask only for a plan, or while runs wait."""
+
+        async def look() -> None:
+            if news := await cluster.look_again():
+                await self._act_on(news)
+
+        self._control.lookouts[self._view] = look
+        try:
+            while True:
+                await asyncio.sleep(_LOOK_SECONDS)
+                tickets = (line[0] for line in self._state.queue.lines.values())
+                holdups = filter(None, map(self._control.writer.cycle.holdup, tickets))
+                findings = (f for each in holdups for fleet in each.fleets for f in fleet.findings)
+                if any(
+                    f.cluster is self._view and f.holdup is not Holdup.EXCLUDED for f in findings
+                ):
+                    await look()
+        finally:
+            del self._control.lookouts[self._view]
+
+    async def _act_on(self, news: NodeNews) -> None:
+        self._take_in(news)
+        await self._ask_again(
+            lambda ticket, awaits_room: awaits_room and self._seems_to_fit(ticket)
+        )
 
     def _take_in(self, news: NodeNews) -> None:
         view = self._view
@@ -82,6 +109,7 @@ class ClusterLink:
             view.put(node)
         view.is_known, view.fault = True, None
         view.sees_nodes, view.limitation = news.sees_nodes, news.limitation
+        view.lacking = news.lacking
         self._control.writer.reconsider()
         self._control.writer.bell.ring(BACKENDS)
 

@@ -1,11 +1,12 @@
 """The parts of the control layer that routes and links share."""
 
 import asyncio
-from collections.abc import Collection
+from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Self
 
+from moorage.backends.executor import Unreachable
 from moorage.backends.provider import Provider
 from moorage.control import runs
 from moorage.control.clock import Clock
@@ -16,11 +17,13 @@ from moorage.control.state import State
 from moorage.control.traffic import Traffic
 from moorage.control.vitals import Vitals
 from moorage.control.writer import BACKENDS, Writer
+from moorage.placement.clusters import ClusterView
 from moorage.spec.errors import did_you_mean, show
 from moorage.store import queries
 from moorage.store.queries import RunRecord
 from moorage.store.store import Store
 
+_LOOK_SECONDS = 5
 _FIRST_OFFERS_SECONDS = 30
 
 
@@ -33,6 +36,8 @@ class Control:
     traffic: Traffic
     providers: dict[str, Provider] = field(default_factory=dict)
     """By backend."""
+    lookouts: dict[ClusterView, Callable[[], Awaitable[None]]] = field(default_factory=dict)
+    """What brings the view of a cluster up to date, where that must be asked for."""
 
     @classmethod
     async def load(cls, store: Store, clock: Clock, policy: Policy) -> Self:
@@ -44,12 +49,21 @@ class Control:
     def state(self) -> State:
         return self.writer.state
 
-    async def first_offers(self) -> None:
-        """A plan made just after the start should have the clouds' offers, if they come soon."""
+    async def refresh_offers(self, backends: Collection[str] | None) -> None:
+        """Before a decision or a listing. What doesn't answer soon is judged by what we know."""
+        looks = [
+            look
+            for view, look in self.lookouts.items()
+            if backends is None or view.backend in backends
+        ]
         clouds = self.state.inventory.clouds.values()
+        unheard = [each for each in clouds if backends is None or each.backend in backends]
+        with suppress(TimeoutError, Unreachable):
+            async with asyncio.timeout(_LOOK_SECONDS):
+                await asyncio.gather(*(look() for look in looks))
         with self.writer.bell.listen(BACKENDS) as changes, suppress(TimeoutError):
             async with asyncio.timeout(_FIRST_OFFERS_SECONDS):
-                while not all(cloud.catalog or cloud.fault for cloud in clouds):
+                while not all(cloud.catalog or cloud.fault for cloud in unheard):
                     await changes.wait()
 
     async def find_run(

@@ -5,13 +5,14 @@ from datetime import timedelta
 
 from moorage.control import deployments, lifecycle, services
 from moorage.control.progress import move, stop_jobs
+from moorage.control.state import State
 from moorage.control.transaction import Transaction
 from moorage.control.upkeep import keep_up, next_upkeep
-from moorage.model.attempt import AttemptReason
+from moorage.model.attempt import Attempt, AttemptReason
 from moorage.model.fleet import Instance
 from moorage.model.retry import LONGEST_WAIT
 from moorage.model.run import Run, RunReason
-from moorage.placement.explain import explain
+from moorage.placement.explain import Explanation, explain
 from moorage.placement.outcomes import Verdict
 from moorage.placement.queue import Cycle, schedule
 
@@ -75,16 +76,28 @@ def _make_way(tx: Transaction, cycle: Cycle) -> bool:
 
 
 def _check_rollout(tx: Transaction, run: Run, cycle: Cycle) -> None:
-    for ticket in tx.state.queue.of_run(run.id):
-        if (blocked := cycle.holdup(ticket)) and blocked.verdict is not Verdict.RELEASING:
-            replica = tx.state.attempts[ticket.id]
-            explanation = explain(blocked, tx.state.run_names_on_clusters(), waits=True)
-            ended = replica.ended(AttemptReason.NO_CAPACITY, tx.clock.now(), explanation.as_text())
-            move(tx, replica, ended)
-            services.settle(tx, deployments.roll_back(tx, run, ended))
+    for replica in tx.state.unfinished_of(run):
+        if explanation := _why_no_room(tx.state, replica, cycle):
+            now, words = tx.clock.now(), explanation.as_text()
+            culprit = replace(replica, seat=None).ended(AttemptReason.NO_CAPACITY, now, words)
+            move(tx, replica, replica.stopped(AttemptReason.NO_CAPACITY, now, words))
+            services.settle(tx, deployments.roll_back(tx, run, culprit))
             return
-    # Its replica has a place or is about to, though that may yet refuse it.
+    # Its replica has a host or is about to, though that may yet refuse it.
     tx.replace(run, run.with_serving(room_deadline=tx.clock.now() + _ROLLOUT_REPRIEVE))
+
+
+def _why_no_room(state: State, replica: Attempt, cycle: Cycle) -> Explanation | None:
+    if replica.seat and not replica.seat.is_bound and replica.reason is None:
+        details = tuple((replica.message or "").splitlines())
+        return Explanation(f"{replica.seat.location} gave it no node", details, "")
+    ticket = next(
+        (each for each in state.queue.of_run(replica.run_id) if each.id == replica.id), None
+    )
+    blocked = cycle.holdup(ticket) if ticket else None
+    if blocked and blocked.verdict is not Verdict.RELEASING:
+        return explain(blocked, state.run_names_on_clusters(), waits=True)
+    return None
 
 
 def _end_of_patience(tx: Transaction, run: Run, cycle: Cycle) -> None:

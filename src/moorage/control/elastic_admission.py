@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
+from moorage.model.fleet import BATCH_BACKENDS
 from moorage.placement.inventory import Inventory
 from moorage.spec.errors import Problem, did_you_mean, either, show
 from moorage.spec.fleet import Fleet, Nodes
@@ -29,7 +30,7 @@ def elastic_problems(inventory: Inventory, fleet: Fleet, nodes: Nodes) -> Iterat
     if nodes.target > MOST_KEPT:
         yield Problem(("nodes",), f"at most {MOST_KEPT} can be kept")
     if not set(usable) & inventory.clouds.keys():
-        yield from _cluster_problems(fleet, nodes)
+        yield from _cluster_problems(fleet, nodes, is_batch=bool(BATCH_BACKENDS & set(usable)))
 
     known = [inventory.regions_of(backend) for backend in usable]
     if all(known):
@@ -38,14 +39,14 @@ def elastic_problems(inventory: Inventory, fleet: Fleet, nodes: Nodes) -> Iterat
             yield from _unknown("availability_zones", fleet.availability_zones, zones)
 
 
-def _cluster_problems(fleet: Fleet, nodes: Nodes) -> Iterator[Problem]:
+def _cluster_problems(fleet: Fleet, nodes: Nodes, *, is_batch: bool) -> Iterator[Problem]:
     if nodes.target:
         advice = f"write 0..{'' if nodes.max is None else nodes.max}"
         yield Problem(("nodes",), f"on a cluster an instance exists only with its job; {advice}")
     meaningless = {
         **{name: getattr(fleet, name) for name in _NOT_FOR_CLUSTERS},
         "blocks": fleet.blocks != 1,
-        "runtime": fleet.runtime == "process",
+        "runtime": fleet.runtime == "process" and not is_batch,
         "spot_policy": fleet.spot_policy == "spot",
     }
     for name, is_set in meaningless.items():

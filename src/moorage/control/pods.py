@@ -1,7 +1,9 @@
 """Instances on a cluster: each is one attempt's, and has no node until the cluster gives it one."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import datetime
 
 from moorage.control.events import record
 from moorage.control.transaction import Transaction
@@ -9,6 +11,8 @@ from moorage.model.attempt import Attempt, Seat
 from moorage.model.cluster import NodeGpu, NodeShape, share_of
 from moorage.model.fleet import Allocation, Fleet, Instance, InstanceStatus
 from moorage.model.hardware import Gpu, GpuModel, Hardware
+from moorage.model.job import kinds_of
+from moorage.model.run import Run
 from moorage.placement.outcomes import Order
 
 
@@ -17,6 +21,9 @@ def seat_in_cluster(
 ) -> None:
     free_nums = tx.state.inventory.pool(fleet.id).free_nums()
     gang_id = attempts[0].id if len(attempts) > 1 and attempts[0].group is None else None
+    run = tx.state.runs[attempts[0].run_id]
+    has_image = {job.group: job.configuration.has_image for job in kinds_of(run.spec)}
+    patience = order.demands[0].patience_seconds or _patience_of(run, fleet, tx.clock.now())
     for attempt, demand, num in zip(attempts, order.demands, free_nums, strict=False):
         name, listing = f"{fleet.name}-{num}", order.survey.listing
         instance = tx.add(
@@ -28,15 +35,23 @@ def seat_in_cluster(
             hostname="",
             listing=listing,
             share=share_of(NodeShape(demand.arch or "x86", demand.least), demand.least),
-            in_container=True,
+            in_container=has_image[attempt.group] or not fleet.runs_processes,
             internal_ip=None,
             taken_at=tx.clock.now(),
-            demand=replace(demand, gang_id=gang_id),
+            demand=replace(demand, gang_id=gang_id, patience_seconds=patience),
             seemed_to_fit=order.survey.seems_to_fit,
         )
         tx.replace(attempt, attempt.placed(seat))
         tx.add(Allocation(instance.id, 0, attempt.id))
         record(tx, attempt, f"Submitted to {order.survey.cluster.name}")
+
+
+def _patience_of(run: Run, fleet: Fleet, now: datetime) -> int | None:
+    """It stays in the cluster's queue for as long as it would have waited in ours."""
+    deadline = run.gives_up_at
+    if fleet.has_queue and not (run.retry and run.retry.duration_is_stated):
+        deadline = None
+    return max(math.ceil((deadline - now).total_seconds()), 1) if deadline else None
 
 
 def bind(tx: Transaction, attempt_id: str, node_name: str) -> None:

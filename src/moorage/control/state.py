@@ -11,7 +11,7 @@ from moorage.model.account import Project, User
 from moorage.model.attempt import Attempt, AttemptStatus, latest_of_each_job
 from moorage.model.change import Change, Row
 from moorage.model.fitness import defect
-from moorage.model.fleet import Allocation, Fleet, FleetStatus, Instance
+from moorage.model.fleet import BATCH_BACKENDS, Allocation, Fleet, FleetStatus, Instance
 from moorage.model.hardware import Gpu
 from moorage.model.job import Job, kinds_of
 from moorage.model.repo import Repo
@@ -280,10 +280,11 @@ class State:
     def _holder(self, attempt: Attempt) -> Holder:
         is_stopping = attempt.status is AttemptStatus.TERMINATING
         demand = attempt.seat.demand if attempt.seat else None
-        # Once it is ready, its fellow replicas may be replaced without this host hearing of it.
-        is_gang = demand is not None and bool(
-            demand.gang_id or (not attempt.is_ready and self.gang_of(attempt)[1:])
-        )
+        if attempt.seat and demand and demand.gang_id:
+            is_gang = attempt.seat.listing.backend not in BATCH_BACKENDS
+        else:
+            # Once it is ready, its fellow replicas may be replaced without this host hearing of it.
+            is_gang = bool(demand and not attempt.is_ready and self.gang_of(attempt)[1:])
         return Holder(self.runs[attempt.run_id].name, is_stopping, is_gang, attempt.port)
 
     def _disks_held_by(self, attempt: Attempt) -> list[tuple[str, str]]:

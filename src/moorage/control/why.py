@@ -78,6 +78,9 @@ def _under_way(record: RunRecord, now: datetime) -> Why:
     jobs = (each for each in record.current if not (run.serving and each.is_finished))
     names = list(dict.fromkeys(attempt.seat.location for attempt in jobs if attempt.seat))
     where = ", ".join(names) if len(names) <= _JOBS_NAMED else f"{len(names)} instances"
+    seats = [attempt.seat for attempt in record.current if attempt.seat]
+    if run.status is RunStatus.PROVISIONING and not any(seat.is_bound for seat in seats):
+        return Why(f'Run "{run.name}" is waiting for the scheduler of {where}.')
     if run.status is RunStatus.PROVISIONING:
         return Why(f'Run "{run.name}" is being set up on {where}.')
     if run.status is RunStatus.RUNNING:

@@ -11,6 +11,7 @@ class Amounts:
     cpu_millis: int = 0
     memory_bytes: int = 0
     disk_bytes: int = 0
+    """In a node's capacity, 0 means that the cluster doesn't count it."""
     gpus: int = 0
     jobs: int = 0
     """A node runs only so many, however small they are."""

@@ -11,7 +11,9 @@ from moorage.model.rental import Rental, Supply
 from moorage.model.shape import Division, Shape, divide, division_fault
 from moorage.spec.fleet import Fleet as FleetConfiguration
 
-CLUSTER_BACKENDS = frozenset({"kubernetes", "slurm"})
+BATCH_BACKENDS = frozenset({"slurm"})
+"""Clusters that give a task all its nodes at once, have a queue, and can run plain processes."""
+CLUSTER_BACKENDS = BATCH_BACKENDS | {"kubernetes"}
 
 
 class FleetStatus(StrEnum):

@@ -61,13 +61,13 @@ class ClusterSurvey:
             *(filtered_out(self.listing, kind.filters) for kind in request.kinds),
             filtered_out(self.listing, filters_of(fleet.configuration)),
             out_of_reach(self.listing, request.volume_site),
-            _only_for_hosts(fleet, request),
+            _lacks(cluster, fleet, request),
             *bounded,
         ]
         self.exclusion = next((cause for cause in causes if isinstance(cause, Misfits)), None)
         self._kinds: list[Resources] = [each for each in bounded if isinstance(each, Resources)]
         self.demands = [
-            demand_for(resources, has_image=kind.has_image)
+            demand_for(resources, in_default_image=not (kind.has_image or fleet.runs_processes))
             for resources, kind in zip(self._kinds, request.kinds, strict=False)
         ]
 
@@ -101,13 +101,27 @@ class ClusterSurvey:
     def seems_to_fit(self) -> bool:
         return not self.cluster.sees_nodes or self._seats() == len(self._request.jobs)
 
-    def demands_of_jobs(self) -> tuple[Demand, ...]:
+    @property
+    def binds_one_by_one(self) -> bool:
+        """So its first jobs may hold nodes while the rest have none."""
+        request = self._request
+        return len(request.jobs) > 1 and not (self.cluster.is_batch and request.is_gang)
+
+    @property
+    def may_keep_its_place(self) -> bool:
+        """In the cluster's own queue, where it holds nothing meanwhile."""
+        may_wait = self._request.waits or self.fleet.has_queue
+        return self.cluster.is_batch and may_wait and not self.binds_one_by_one
+
+    def demands_of_jobs(self, *, keeps_its_place: bool) -> tuple[Demand, ...]:
         may_grow = any(
             _has_pool(nodes) for kind in range(len(self._kinds)) for nodes in self.suiting(kind)
         )
         patience = _AUTOSCALER_PATIENCE_SECONDS if may_grow else self.cluster.patience_seconds
         final = [
-            self._with_models(replace(demand, patience_seconds=patience), kind.gpu)
+            self._with_models(
+                replace(demand, patience_seconds=None if keeps_its_place else patience), kind.gpu
+            )
             for demand, kind in zip(self.demands, self._kinds, strict=True)
         ]
         return tuple(final[kind] for kind in self._request.jobs)
@@ -184,11 +198,29 @@ class ClusterSurvey:
         )
 
 
-def _only_for_hosts(fleet: Fleet, request: Request) -> Misfits | None:
-    of_fleet = {"blocks": fleet.configuration.blocks != 1, "runtime": fleet.runs_processes}
-    fields = (*request.host_fields, *(name for name, is_set in of_fleet.items() if is_set))
-    mismatches = tuple(Mismatch(f"`{name}`,", "which takes hosts", "none") for name in fields)
-    return Misfits(mismatches) if mismatches else None
+def _lacks(cluster: ClusterView, fleet: Fleet, request: Request) -> Misfits | None:
+    """What the run or its fleet asks for, and no node there could give."""
+    of_fleet = {
+        "blocks": fleet.configuration.blocks != 1,
+        "runtime": fleet.runs_processes and not cluster.is_batch,
+    }
+    for_hosts = (*request.host_fields, *(name for name, is_set in of_fleet.items() if is_set))
+    mismatches = [Mismatch(f"`{name}`,", "which takes hosts", "none") for name in for_hosts]
+    used = list(request.used_fields)
+    if any(need.has_image for need in request.kinds):
+        used.insert(0, "image")
+    elif "image" in cluster.lacking and not fleet.runs_processes and fleet.id:
+        remedy = "which a fleet with `runtime: process` does without"
+        mismatches.append(Mismatch("the default image,", remedy, _no_way(cluster, "image")))
+    for name in (name for name in used if name in cluster.lacking):
+        mismatches.append(Mismatch("its", f"`{name}`", _no_way(cluster, name)))
+    if cluster.is_batch and request.is_gang and len(request.kinds) > 1:
+        mismatches.append(Mismatch("`groups`", "of unlike nodes", "one size in an allocation"))
+    return Misfits(tuple(mismatches)) if mismatches else None
+
+
+def _no_way(cluster: ClusterView, field: str) -> str:
+    return f"no way ({cluster.lacking[field].rstrip('.')})"
 
 
 def _has_pool(nodes: Mapping[str, Node]) -> bool:

@@ -1,9 +1,10 @@
 """Our view of a cluster's nodes. It ranks, lists and explains; the cluster's scheduler decides."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import astuple
+from dataclasses import astuple, replace
 
 from moorage.model.cluster import Amounts, Node, NodeShape, cluster_name
+from moorage.model.fleet import BATCH_BACKENDS
 
 NodeKind = tuple[NodeShape, str | None]
 """A shape, and what keeps our jobs off such nodes."""
@@ -16,9 +17,12 @@ class ClusterView:
         self.backend = backend
         self.region = region
         self.patience_seconds = patience_seconds
+        self.is_batch = backend in BATCH_BACKENDS
         self.is_known = False
         self.sees_nodes = True
         self.limitation: str | None = None
+        self.lacking: Mapping[str, str] = {}
+        """The fields of a run that can't take effect there, and why."""
         self.fault: str | None = None
         self.nodes: dict[str, Node] = {}
         self._kinds: dict[NodeKind, dict[str, Node]] = {}
@@ -62,7 +66,11 @@ def has_room(node: Node, least: Amounts) -> bool:
         (not least.gpus or used.gpus + least.gpus <= whole.gpus)
         and (not least.cpu_millis or used.cpu_millis + least.cpu_millis <= whole.cpu_millis)
         and (not least.memory_bytes or used.memory_bytes + least.memory_bytes <= whole.memory_bytes)
-        and (not least.disk_bytes or used.disk_bytes + least.disk_bytes <= whole.disk_bytes)
+        and (
+            not whole.disk_bytes
+            or not least.disk_bytes
+            or used.disk_bytes + least.disk_bytes <= whole.disk_bytes
+        )
         and used.jobs < whole.jobs
     )
 
@@ -70,5 +78,6 @@ def has_room(node: Node, least: Amounts) -> bool:
 def copies(node: Node, least: Amounts, *, when_empty: bool) -> int:
     """How many such jobs it has room for."""
     free = node.shape.capacity if when_empty or node.pool_size else unallocated(node)
+    least = least if node.shape.capacity.disk_bytes else replace(least, disk_bytes=0)
     pairs = zip(astuple(free), astuple(least), strict=True)
     return min(int(has // needs) for has, needs in pairs if needs) * (node.pool_size or 1)

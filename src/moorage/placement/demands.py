@@ -76,7 +76,7 @@ def _agreed(field: str, run: str | None, fleet: str | None) -> str | None:
 
 
 @lru_cache(maxsize=1024)
-def demand_for(resources: Resources, *, has_image: bool) -> Demand:
+def demand_for(resources: Resources, *, in_default_image: bool) -> Demand:
     """Lower ends are requests and upper ends limits. Only GPUs can't have both."""
     cpu, memory, disk = (
         resources.cpu.count,
@@ -96,7 +96,7 @@ def demand_for(resources: Resources, *, has_image: bool) -> Demand:
         most_cpu_millis=cpu.max and cpu.max * 1000,
         most_memory_bytes=_bytes(memory.max),
         most_disk_bytes=_bytes(disk.max if disk else None),
-        arch=resources.cpu.arch or (None if has_image else "x86"),
+        arch=resources.cpu.arch or ("x86" if in_default_image else None),
         gpu_vendor=(wanted.vendor if wanted else None) or next(filter(None, vendors), "nvidia"),
     )
 
@@ -137,10 +137,10 @@ def _mismatches(shape: NodeShape, resources: Resources, demand: Demand) -> Itera
         yield Mismatch("cpu", str(resources.cpu.count), f"{has.cpu_millis / 1000:g}")
     if has.memory_bytes < least.memory_bytes:
         yield Mismatch("memory", str(resources.memory), gigabytes(has.memory_bytes))
-    if resources.disk and has.disk_bytes < least.disk_bytes:
+    if resources.disk and 0 < has.disk_bytes < least.disk_bytes:
         yield Mismatch("disk", str(resources.disk.size), gigabytes(has.disk_bytes))
     if least.gpus and (has.gpus < least.gpus or not gpu_suits(shape.gpu, demand, resources.gpu)):
         found = cards([shape.gpu.model] * has.gpus) if shape.gpu else ""
         is_summed = resources.gpu is not None and resources.gpu.total_memory is not None
-        given = f", of which a pod gets just {least.gpus}" * is_summed
+        given = f", of which a job gets just {least.gpus}" * is_summed
         yield Mismatch("gpu", str(resources.gpu), found + given if found else "no GPU")

@@ -132,7 +132,7 @@ class ElasticSurvey:
 
     def _holdup(self, survey: ClusterSurvey) -> Holdup | None:
         # Two runs that each got some of their nodes would both be withdrawn.
-        is_gang, region = len(self._request.jobs) > 1, survey.cluster.region
+        is_gang, region = survey.binds_one_by_one, survey.cluster.region
         if survey.holdup is None and is_gang and self._inventory.is_binding_a_gang(region):
             return Holdup.ANOTHER_GANG
         return survey.holdup

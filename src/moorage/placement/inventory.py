@@ -273,9 +273,9 @@ class Draft:
         holders = {**host.holders, **dict.fromkeys(blocks, holder)}
         self._inventory.put(replace(host, holders=holders))
 
-    def order(self, fleet: Fleet, region: str, jobs: int) -> None:
+    def order(self, fleet: Fleet, region: str, jobs: int, *, binds_one_by_one: bool) -> None:
         self.keep_room(fleet, jobs)
-        if jobs > 1:
+        if binds_one_by_one:
             self._inventory.ordered_gangs.add(region)
 
     def promise(self, instance: Instance, blocks: Sequence[int], run_name: str) -> None:

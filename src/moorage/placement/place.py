@@ -47,7 +47,13 @@ def place(inventory: Inventory, request: Request) -> Placed | Blocked:
     }
     if usable := [cluster for fleet in elastic.values() for cluster in fleet.usable_clusters()]:
         chosen = max(usable, key=lambda cluster: cluster.seems_to_fit)
-        return Placed(chosen.fleet, (), Order(chosen, chosen.demands_of_jobs()))
+        # It doesn't stand in a queue for days while a cloud that it may use has room.
+        stays = chosen.may_keep_its_place and not any(
+            f.with_new_instances() for f in elastic.values()
+        )
+        return Placed(
+            chosen.fleet, (), Order(chosen, chosen.demands_of_jobs(keeps_its_place=stays))
+        )
 
     reports = [
         elastic[survey].report(_report(survey, bar)) if survey in elastic else _report(survey, bar)
@@ -141,7 +147,8 @@ def _report(survey: Survey, bar: Bar | None) -> FleetReport:
             unsuitable[group.suitability] += len(group.nums)
         elif min(group.soonest) > Horizon.NOW:
             in_the_way.append(group)
-    partly_free = _partly_free(survey) if verdict is not Verdict.NEVER and not all(now) else {}
+    may_share = survey.request.are_replicas and verdict is not Verdict.NEVER
+    partly_free = _partly_free(survey) if may_share and not all(now) else {}
     in_the_way += partly_free
     misfits: Counter[Misfits] = Counter()
     for suitability, count in unsuitable.items():

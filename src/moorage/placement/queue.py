@@ -103,7 +103,9 @@ def schedule(inventory: Inventory, queue: Queue) -> Cycle:
             if isinstance(outcome, Placed):
                 cycle.placed[ticket.id] = outcome
                 if order := outcome.order:
-                    draft.order(outcome.fleet, order.survey.cluster.region, len(order.demands))
+                    survey, jobs = order.survey, len(order.demands)
+                    region, one_by_one = survey.cluster.region, survey.binds_one_by_one
+                    draft.order(outcome.fleet, region, jobs, binds_one_by_one=one_by_one)
                 for instance in outcome.launches:
                     draft.launch(instance)
                 for name in ticket.request.disks:

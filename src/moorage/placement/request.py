@@ -18,6 +18,7 @@ from moorage.spec.references import (
     InstanceSelector,
 )
 from moorage.spec.resources import Resources
+from moorage.spec.runs import BaseRun
 from moorage.spec.service import Service
 
 
@@ -62,6 +63,8 @@ class Request:
     refusals: tuple[Refusal, ...] = ()
     container_fields: tuple[str, ...] = ()
     """Without an image, these rule out fleets that would run it as a plain process."""
+    used_fields: tuple[str, ...] = ()
+    """Those of its containers, with or without an image. A cluster may lack some."""
     host_fields: tuple[str, ...] = ()
     """These rule out clusters."""
     may_launch: bool = True
@@ -106,7 +109,8 @@ def request_for(
     fleets = configuration.fleets
     kinds: dict[Need, int] = {}
     numbers = tuple(kinds.setdefault(_need_of(job), len(kinds)) for job in jobs)
-    bare = {job.group: job.configuration for job in jobs if not job.configuration.has_image}
+    variants = {job.group: job.configuration for job in jobs}.values()
+    bare = (each for each in variants if not each.has_image)
     only_on_hosts = {
         "instances": configuration.instances,
         "creation_policy": configuration.creation_policy == "reuse",
@@ -123,10 +127,15 @@ def request_for(
         fleets=None if fleets is None else tuple(fleet.name for fleet in fleets),
         instances=configuration.instances,
         container_fields=tuple(
-            dict.fromkeys(field for each in bare.values() for field in container_fields(each))
+            dict.fromkeys(field for each in bare for field in container_fields(each))
         ),
+        used_fields=tuple(dict.fromkeys(field for each in variants for field in used_fields(each))),
         by_admin=by_admin,
     )
+
+
+def used_fields(run: BaseRun) -> tuple[str, ...]:
+    return (*container_fields(run), *["docker"] * bool(run.docker))
 
 
 def _need_of(job: Job) -> Need:

@@ -109,7 +109,7 @@ class Survey:
     def __init__(self, pool: Pool, request: Request, *, with_pods: bool = False) -> None:
         """A cluster's instances end with their jobs, so only a listing is `with_pods`."""
         self.pool = pool
-        self._request = request
+        self.request = request
         self._never = (_NEVER,) * len(request.kinds)
         self._assigned: dict[Horizon, list[Spot | None]] = {}
         self._runtimes = [runtime_in(pool.fleet, kind) for kind in request.kinds]
@@ -136,10 +136,10 @@ class Survey:
             by = int(horizon)
             usable = [group for group in self.groups if min(group.soonest) <= by]
             usable.sort(key=lambda group: group.rank(by))
-            kinds = range(len(self._request.kinds))
+            kinds = range(len(self.request.kinds))
             suitable = {kind: [g for g in usable if g.soonest[kind] <= by] for kind in kinds}
             spots = self._one_each(suitable, usable)
-            if self._request.are_replicas:
+            if self.request.are_replicas:
                 # Packing is greedy, and can miss what matching finds.
                 spots = min(self._packed(suitable, by), spots, key=lambda way: way.count(None))
             self._assigned[horizon] = spots
@@ -151,7 +151,7 @@ class Survey:
         taken: dict[int, set[int]] = {}
         for job in self._hardest_first:
             if spot := assigned[job]:
-                host, kind = self.pool.hosts[spot.num], self._request.jobs[job]
+                host, kind = self.pool.hosts[spot.num], self.request.jobs[job]
                 others = taken.setdefault(spot.num, set())
                 blocks = claimed_blocks(host, spot.group.fits_of(kind), horizon, others)
                 others.update(blocks)
@@ -161,13 +161,13 @@ class Survey:
     def _one_each(
         self, suitable: Mapping[int, Sequence[Group]], usable: Sequence[Group]
     ) -> list[Spot | None]:
-        groups = match(self._request.jobs, suitable, {group: len(group.nums) for group in usable})
+        groups = match(self.request.jobs, suitable, {group: len(group.nums) for group in usable})
         unused = {group: iter(group.nums) for group in groups if group}
         return [Spot(group, next(unused[group])) if group else None for group in groups]
 
     def _packed(self, suitable: Mapping[int, Sequence[Group]], horizon: int) -> list[Spot | None]:
         """Fill each host before the next, which keeps whole ones for large runs."""
-        jobs = self._request.jobs
+        jobs = self.request.jobs
         spots: list[Spot | None] = [None] * len(jobs)
         rooms: dict[int, Room] = {}
         for kind, alike in groupby(self._hardest_first, key=jobs.__getitem__):
@@ -183,7 +183,7 @@ class Survey:
     @cached_property
     def _hardest_first(self) -> list[int]:
         """Job numbers: those that suit the fewest hosts, and among them the largest."""
-        jobs, kinds = self._request.jobs, self._request.kinds
+        jobs, kinds = self.request.jobs, self.request.kinds
         if len(kinds) == 1:
             return list(range(len(jobs)))
 
@@ -199,7 +199,7 @@ class Survey:
         return (self.pool.hosts[num] for num in group.nums)
 
     def _suitability(self, listing: Listing, shape: Shape | None) -> Suitability:
-        request = self._request
+        request = self.request
         far = out_of_reach(listing, request.volume_site)
         excluded = [far or filtered_out(listing, kind.filters) for kind in request.kinds]
         if shape is None:
@@ -228,11 +228,11 @@ class Survey:
         return (_SOON,) * len(self._never) if is_hopeful else self._never
 
     def _single_out(self, group: Group) -> Iterator[Group]:
-        refusals = {each.place: each.message for each in self._request.refusals}
+        refusals = {each.place: each.message for each in self.request.refusals}
         plain, unselected = [], []
         for host in self.hosts(group):
             instance = host.instance
-            if not self._request.selects(instance, self.pool.fleet):
+            if not self.request.selects(instance, self.pool.fleet):
                 unselected.append(instance.num)
             elif instance.name in refusals:
                 later = [max(horizon, _EMPTY) for horizon in group.soonest]

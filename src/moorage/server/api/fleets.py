@@ -83,7 +83,8 @@ async def get_fleet(body: GetFleet, control: TheControl, caller: TheCaller) -> R
 @router.post("/get_plan", response_model=wire.FleetPlan)
 async def get_plan(body: GetPlan, control: TheControl, caller: TheCaller) -> Response:
     configuration = body.spec.configuration
-    await control.first_offers()
+    if configuration.nodes:
+        await control.refresh_offers(configuration.backends)
     plan = plan_fleet(control.state, caller, configuration, control.store.vault)
     return reply(fleet_plan_view(plan, caller, configuration, control))
 

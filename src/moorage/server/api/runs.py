@@ -161,7 +161,7 @@ async def get_plan(body: GetPlan, control: TheControl, caller: TheCaller) -> Res
         for_listing=body.for_offers_only,
     )
     current = None
-    await control.first_offers()
+    await _refresh_offers(control, caller, spec, for_listing=body.for_offers_only)
     if body.for_offers_only:
         admit_listing(control.state, caller, spec)
         plan = plan_offers(control.state, caller, spec, view)
@@ -180,11 +180,23 @@ async def get_plan(body: GetPlan, control: TheControl, caller: TheCaller) -> Res
 @router.post("/api/project/{project}/runs/apply", response_model=wire.Run)
 async def apply_plan(body: ApplyPlan, control: TheControl, caller: TheCaller) -> Response:
     spec, seen = effective(body.plan.run_spec), body.plan.current_resource
+    await _refresh_offers(control, caller, spec)
     admit(control.state, control.store.uploads, caller, spec, planning=False)
     run = await control.writer.write(
         runs.apply, caller, spec, seen=seen.run_spec if seen else None, force=body.force
     )
     return reply(run_view(await control.find_run(caller, run_id=run.id), control))
+
+
+async def _refresh_offers(
+    control: Control, caller: Caller, spec: RunSpec, *, for_listing: bool = False
+) -> None:
+    """A run that can't go to a backend doesn't wait for word from it."""
+    wanted = spec.configuration
+    named = {fleet.name for fleet in wanted.fleets or ()}
+    fleets = (f for f in control.state.fleets_of(caller.project.id) if not named or f.name in named)
+    if for_listing or any(fleet.is_elastic for fleet in fleets):
+        await control.refresh_offers(wanted.backends)
 
 
 @router.post("/api/project/{project}/runs/stop")

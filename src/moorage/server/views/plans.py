@@ -122,6 +122,8 @@ def _start_in_words(placed: Placed, run_names: Mapping[str, str]) -> tuple[str, 
     finding = survey.finding(None)
     if survey.seems_to_fit:
         finding = replace(finding, full=())
+    elif demands[0].patience_seconds is None:
+        summary += " That looks full, so it will wait in the cluster's own queue."
     else:
         patience = duration(demands[0].patience_seconds)
         summary += f" That looks full: with no node after {patience}, it is withdrawn."
