@@ -2,12 +2,14 @@
 
 import socket
 from collections.abc import AsyncIterator, Mapping
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 from pathlib import Path
 from typing import Protocol
 
+from moorage.backends.exec import Invocation, Process
 from moorage.model.cluster import Demand
 from moorage.model.hardware import Gpu, Hardware
 
@@ -302,6 +304,12 @@ class Launcher(Protocol):
         """A non-blocking stream to a port of a running attempt, as if opened from inside it.
 
         Where nothing listens, it raises `ConnectionError`, or the stream ends without a byte.
+        """
+
+    def exec(self, attempt_id: str, invocation: Invocation) -> AbstractAsyncContextManager[Process]:
+        """Run a command inside a running attempt. Raises `ExecRefused`.
+
+        Leaving the block hangs up on it. What it leaves in the background ends with the attempt.
         """
 
     async def forget(self, attempt_id: str) -> None:

@@ -13,6 +13,7 @@ from moorage.control.clock import Clock
 from moorage.control.errors import NotFound
 from moorage.control.policy import Policy
 from moorage.control.runs import Caller
+from moorage.control.sessions import Sessions
 from moorage.control.state import State
 from moorage.control.traffic import Traffic
 from moorage.control.vitals import Vitals
@@ -34,6 +35,7 @@ class Control:
     policy: Policy
     vitals: Vitals
     traffic: Traffic
+    sessions: Sessions
     providers: dict[str, Provider] = field(default_factory=dict)
     """By backend."""
     lookouts: dict[ClusterView, Callable[[], Awaitable[None]]] = field(default_factory=dict)
@@ -43,7 +45,8 @@ class Control:
     async def load(cls, store: Store, clock: Clock, policy: Policy) -> Self:
         state = State(await store.database.read(queries.live_rows))
         writer = Writer(state, store.database, clock)
-        return cls(writer, store, policy, Vitals(), Traffic(state, writer.bell, policy))
+        traffic = Traffic(state, writer.bell, policy)
+        return cls(writer, store, policy, Vitals(), traffic, Sessions(traffic, writer.bell))
 
     @property
     def state(self) -> State:

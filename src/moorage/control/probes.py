@@ -74,7 +74,7 @@ class Prober:
     async def _await_host(self) -> None:
         """That we can't reach its host says nothing about the replica."""
         with self._control.writer.bell.listen(reach_topic(self._run_id)) as changes:
-            while not self._control.traffic.reaches(self._id):
+            while not self._control.traffic.launcher_of(self._id):
                 await changes.wait()
 
     async def _check(self, probe: Probe) -> tuple[str | None, bool]:

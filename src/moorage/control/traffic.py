@@ -82,8 +82,8 @@ class Traffic:
     def open_requests(self, attempt_id: str) -> int:
         return self._open[attempt_id]
 
-    def reaches(self, attempt_id: str) -> bool:
-        return attempt_id in self._launchers
+    def launcher_of(self, attempt_id: str) -> Launcher | None:
+        return self._launchers.get(attempt_id)
 
     @contextmanager
     def through(self, launcher: Launcher, attempt: Attempt) -> Iterator[None]:
