@@ -18,6 +18,8 @@ from .failures import UNPASSABLE, SetupFailed
 from .forking import fork
 from .preparation import Job, prepare
 from .protocol import Ending, Progress, Whereabouts
+from .sessions.plain import BesideProcess
+from .sessions.roster import Roster
 
 _REPORT_BYTES = 65536
 _FAULT = "The agent failed while it set the job up"
@@ -31,6 +33,8 @@ class Report(TypedDict, total=False):
     pulling: Progress
     working_dir: str
     """The setup is done, and the child waits for `RELEASE`."""
+    environment: dict[str, str]
+    """Of a plain process. It comes with `working_dir`."""
     started: bool
     container_id: str
     whereabouts: Whereabouts | None
@@ -44,6 +48,7 @@ class Command:
     def __init__(self, job: Job, keep: tuple[int, ...] = ()) -> None:
         self.report: Report = {}
         self.is_reporting = True
+        self.sessions = Roster()
         self._unread = b""
         self._line, childs_line = socket.socketpair()
         self.reports = self._line.fileno()
@@ -86,6 +91,11 @@ class Command:
             self._raise_failure()
             raise SetupFailed(KILLED)
 
+    def admit(self, line: socket.socket) -> None:
+        """Start a session for whoever holds the other end."""
+        inside = BesideProcess(self.report["working_dir"], self.report["environment"])
+        self.sessions.admit(line, inside, keep=())
+
     def terminate(self) -> None:
         processes.terminate_descendants()
 
@@ -119,7 +129,7 @@ class Command:
 
     def _work(self, job: Job, line: socket.socket, sink: int) -> None:
         working_dir, environment = prepare(job)
-        send_report(line, {"working_dir": str(working_dir)})
+        send_report(line, {"working_dir": str(working_dir), "environment": environment})
         if line.recv(1):
             send_report(line, {"started": True})
             _execute(job.launch["command"], environment, sink)

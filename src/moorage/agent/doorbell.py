@@ -1,8 +1,9 @@
 """The socket in a spool, through which any number of agents reach its supervisor.
 
 A caller may send one order as JSON: `{"order": "release"}`, or `{"order": "stop",
-"grace_seconds": N or null}`. Or it may wait: the supervisor ends the stream when the spool has
-changed, and so does its death. A refused connection means that it is gone.
+"grace_seconds": N or null}`, or `{"order": "session"}` with a socket enclosed. Or it may wait: the
+supervisor ends the stream when the spool has changed, and so does its death. A refused connection
+means that it is gone.
 """
 
 from __future__ import annotations
@@ -11,16 +12,20 @@ import asyncio
 import contextlib
 import json
 import socket
+import struct
 from typing import AsyncIterator, Literal, TypedDict
 
 from .spool import Spool
 
 _BUSY_PAUSE_SECONDS = 0.01
+_DESCRIPTOR = struct.Struct("i")
 
 
 class Order(TypedDict, total=False):
-    order: Literal["release", "stop"]
+    order: Literal["release", "stop", "session"]
     grace_seconds: int | None
+    enclosure: socket.socket
+    """Only as it is received."""
 
 
 @contextlib.asynccontextmanager
@@ -43,12 +48,14 @@ async def _connect(line: socket.socket, address: str) -> bool:
             return True
 
 
-async def send_order(spool: Spool, order: Order) -> bool:
+async def send_order(spool: Spool, order: Order, enclosure: socket.socket | None = None) -> bool:
     """False if the supervisor is gone. A sent order is obeyed even if its sender dies."""
+    descriptors = [_DESCRIPTOR.pack(enclosure.fileno())] if enclosure else []
+    enclosed = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, each) for each in descriptors]
     async with call_supervisor(spool) as line:
         if line:
             with contextlib.suppress(ConnectionError):
-                line.send(json.dumps(order).encode())
+                line.sendmsg([json.dumps(order).encode()], enclosed)
                 return True
     return False
 
@@ -68,16 +75,20 @@ class Doorbell:
 
     def take_orders(self) -> list[Order]:
         self._accept()
-        orders = []
+        orders: list[Order] = []
         for caller in list(self._callers):
             try:
-                order = caller.recv(1024)
+                order, enclosed, _, _ = caller.recvmsg(1024, socket.CMSG_SPACE(_DESCRIPTOR.size))
             except BlockingIOError:
                 continue
             except ConnectionError:
                 order = b""
             if order:
                 orders.append(json.loads(order))
+                for _, _, descriptor in enclosed:
+                    orders[-1]["enclosure"] = socket.socket(
+                        fileno=_DESCRIPTOR.unpack(descriptor)[0]
+                    )
             self._callers.remove(caller)
             caller.close()
         return orders

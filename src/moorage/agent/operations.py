@@ -1,4 +1,4 @@
-"""What the server can ask for. All state but uploads in transit is on disk: any agent will do."""
+"""What the server can ask for. All state but uploads and tunnels is on disk: any agent will do."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from .doorbell import call_supervisor, send_order
 from .forking import ask_child, in_child, read_to_end
 from .preparation import Job
 from .protocol import CHUNK_BYTES, Fact, Launch, News
+from .sessions.tunnels import Tunnel, open_tunnel
 from .spool import Spool, StateFolder
 from .supervisor import supervise
 
@@ -32,6 +33,7 @@ class Operations:
         self._uv = uv
         self._environment = dict(os.environ)
         self._uploads: dict[str, IO[bytes]] = {}
+        self._tunnels: dict[str, Tunnel] = {}
 
     async def describe(self) -> Reply:
         return Reply(await in_child(lambda: hardware.describe(self._folder.path)))
@@ -119,6 +121,26 @@ class Operations:
         async with call_supervisor(spool) as line:
             facts = spool.read_facts() if line else []
         return Reply(facts[-1].get("whereabouts") if facts else None)
+
+    async def open_tunnel(self, attempt_id: str, name: str, body: bytes) -> Reply:
+        """To a new session of the attempt. One that is unknown has ended."""
+        spool = self._folder.find_spool(attempt_id)
+        if spool:
+            self._tunnels[name] = await open_tunnel(spool)
+        return await self.write_tunnel(name, body)
+
+    async def read_tunnel(self, name: str) -> Reply:
+        return Reply(body=await self._tunnels[name].read() if name in self._tunnels else b"")
+
+    async def write_tunnel(self, name: str, body: bytes) -> Reply:
+        if name in self._tunnels:
+            await self._tunnels[name].write(body)
+        return Reply()
+
+    async def close_tunnel(self, name: str) -> Reply:
+        if name in self._tunnels:
+            self._tunnels.pop(name).close()
+        return Reply()
 
     async def forget(self, attempt_id: str) -> Reply:
         spool = self._find_or_bury(attempt_id)

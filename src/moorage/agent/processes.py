@@ -77,6 +77,10 @@ def growing_pauses() -> Iterator[float]:
         pause = min(pause * 2, 5.0)
 
 
+def as_shell_status(status: int) -> int:
+    return 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+
+
 def _freeze_descendants() -> list[int]:
     """Stop them all, parents first, so that none can fork a child that misses a signal."""
     frozen: dict[int, None] = {}

@@ -79,6 +79,7 @@ class _Supervisor:
         self._child_signals = child_signals
         self._command = command
         self._released = False
+        self._is_running = False
         self._stopping = False
         self._kill_at = math.inf
         self._copying_output = False
@@ -125,7 +126,9 @@ class _Supervisor:
         return True
 
     def _run_command(self) -> Ending:
+        self._is_running = True
         ending = self._wait_for_ending()
+        self._is_running = False
         if ending == "exited":
             self._wait_for_descendants(time.monotonic() + _LINGER_SECONDS)
         if ending == "timed_out":
@@ -224,8 +227,9 @@ class _Supervisor:
                 pid, status = os.waitpid(-1, os.WNOHANG)
                 if not pid:
                     return
+                self._command.sessions.note_exit(pid)
                 if pid == self._command.pid:
-                    self._command.note_exit(_as_shell_status(status))
+                    self._command.note_exit(processes.as_shell_status(status))
         # Orphans come to us, so no children means no descendants.
         self._has_children = False
 
@@ -236,6 +240,10 @@ class _Supervisor:
             elif order["order"] == "stop":
                 self._stopping = True
                 self._kill_within(order["grace_seconds"])
+            elif "enclosure" in order:
+                with order["enclosure"] as line:
+                    if self._is_running and not self._stopping and self._exit_status is None:
+                        self._command.admit(line)
 
     def _kill_within(self, grace_seconds: int | None) -> None:
         self._kill_at = min(self._kill_at, _deadline(grace_seconds))
@@ -261,7 +269,3 @@ def _watch_child_signals() -> int:
 
 def _deadline(seconds: int | None) -> float:
     return math.inf if seconds is None else time.monotonic() + seconds
-
-
-def _as_shell_status(status: int) -> int:
-    return 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import collections
 import contextlib
-import struct
 
+from ..sessions.packets import OUTPUT, Unpacker
 from .engine import Engine
 
-_FRAME = struct.Struct("!BxxxI")
-_STDOUT = 1
 _READ_BYTES = 256 * 1024
 _LINE_BYTES = 4096
 _PREFIX = "moorage: "
@@ -27,7 +25,7 @@ class Attachment:
         self._stream.settimeout(None)
         self._sink = open(sink, "wb", closefd=False)  # noqa: SIM115
         self._has_init = has_init
-        self._unframed = b""
+        self._unpacker = Unpacker()
         self._unfinished_line = b""
         self.is_open = True
         self.reports: dict[str, str] = {}
@@ -49,18 +47,11 @@ class Attachment:
         except ConnectionError:
             received = b""
         self.is_open = bool(received)
-        data, position = self._unframed + received, 0
-        while len(data) - position >= _FRAME.size:
-            stream, length = _FRAME.unpack_from(data, position)
-            end = position + _FRAME.size + length
-            if end > len(data):
-                break
-            if stream == _STDOUT or not self._has_init:
-                self._sink.write(data[end - length : end])
+        for stream, data in self._unpacker.feed(received):
+            if stream == OUTPUT or not self._has_init:
+                self._sink.write(data)
             else:
-                self._take_lines(data[end - length : end])
-            position = end
-        self._unframed = data[position:]
+                self._take_lines(data)
         self._sink.flush()
 
     def _take_lines(self, data: bytes) -> None:

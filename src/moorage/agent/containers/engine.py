@@ -81,13 +81,14 @@ class Engine:
         with self._watching():
             line = self._connect(_TIMEOUT_SECONDS)
             self._unanswered.append(line)
-            line.sendall(self._format_head(method, path, query, "Connection: close"))
+            line.sendall(self._format_head(method, path, query, 0, "Connection: close"))
 
-    def upgrade(self, path: str, **query: str) -> socket.socket:
+    def upgrade(self, path: str, body: bytes = b"", **query: str) -> socket.socket:
         """Turn a request into a stream that runs both ways."""
-        head = self._format_head("POST", path, query, "Connection: Upgrade", "Upgrade: tcp")
+        headers = ("Connection: Upgrade", "Upgrade: tcp", "Content-Type: application/json")
+        head = self._format_head("POST", path, query, len(body), *headers)
         with self._watching(), self._connect(_TIMEOUT_SECONDS) as stream:
-            stream.sendall(head)
+            stream.sendall(head + body)
             with http.client.HTTPResponse(stream) as answer:
                 # A buffer would swallow the first bytes of the stream along with the headers.
                 answer.fp.close()
@@ -96,9 +97,12 @@ class Engine:
                 _check(answer)
             return stream.dup()
 
-    def _format_head(self, method: str, path: str, query: Mapping[str, str], *more: str) -> bytes:
+    def _format_head(
+        self, method: str, path: str, query: Mapping[str, str], body_bytes: int, *more: str
+    ) -> bytes:
         first = f"{method} {self._locate(path, query)} HTTP/1.1"
-        return "\r\n".join((first, "Host: engine", "Content-Length: 0", *more, "", "")).encode()
+        length = f"Content-Length: {body_bytes}"
+        return "\r\n".join((first, "Host: engine", length, *more, "", "")).encode()
 
     def _locate(self, path: str, query: Mapping[str, str] | None) -> str:
         # Podman's own routes are versioned by its releases.

@@ -56,14 +56,19 @@ exit $moorage_status
 """
 
 
+def is_lost_in_a_shell(variable: str) -> bool:
+    """A shell drops a variable like `discovery.type`, and resets its own."""
+    return variable in _SHELLS_OWN or not _SHELLS_NAME.fullmatch(variable)
+
+
 def wrap(
     command: Sequence[str], env: Mapping[str, str], hostfile: str
 ) -> tuple[list[str], dict[str, str]]:
     """The command line that runs `command` under the script, and the variables that it adds.
 
-    A shell drops a variable like `discovery.type` and resets its own, so those are smuggled past.
+    The variables that a shell would lose are smuggled past it.
     """
-    at_risk = [name for name in env if name in _SHELLS_OWN or not _SHELLS_NAME.fullmatch(name)]
+    at_risk = [name for name in env if is_lost_in_a_shell(name)]
     carriers = {f"moorage_kept_{n}": f"{name}={env[name]}" for n, name in enumerate(at_risk)}
     restore = ""
     if carriers:

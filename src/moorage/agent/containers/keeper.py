@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import os
 import select
+import signal
 import socket
 import time
 from typing import Any
@@ -23,6 +24,7 @@ from .attachment import Attachment
 from .cgroups import count_memory_kills
 from .discovery import Access
 from .engine import EngineDown, EngineError
+from .inside import InsideContainer
 from .leftovers import Note, remove_leftovers
 from .setup import Setup
 
@@ -43,7 +45,12 @@ class ContainerCommand(Command):
         self._has_exited = False
         super().__init__(job, keep=access.descriptors)
 
+    def admit(self, line: socket.socket) -> None:
+        inside = InsideContainer(self._access, self.report["container_id"])
+        self.sessions.admit(line, inside, keep=self._access.descriptors)
+
     def terminate(self) -> None:
+        self.sessions.signal(signal.SIGTERM)
         with contextlib.suppress(ConnectionError):
             self._line.sendall(_TERMINATE)
 
@@ -51,6 +58,7 @@ class ContainerCommand(Command):
         if self._has_exited:
             super().kill()
             return
+        self.sessions.signal(signal.SIGKILL)  # An engine waits for their output to be taken.
         with contextlib.suppress(OSError):
             self._line.shutdown(socket.SHUT_WR)
         os.kill(self.pid, interruption.SIGNAL)
@@ -157,9 +165,9 @@ class _Keeper:
         if self._has_init and not self._was_killed:
             self._attachment.order("terminate")
             return
-        signal = "SIGKILL" if self._was_killed else "SIGTERM"
+        name = "SIGKILL" if self._was_killed else "SIGTERM"
         # The engine answers a kill only once the output has been taken, so we must not wait here.
-        self._setup.engine.send("POST", f"{self._route}/kill", signal=signal)
+        self._setup.engine.send("POST", f"{self._route}/kill", signal=name)
 
     def _wait(self, lines: list[socket.socket], timeout: float | None = None) -> list[Any]:
         watched: list[Any] = [self._attachment, *lines]

@@ -4,11 +4,13 @@ import asyncio
 import socket
 import uuid
 from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
 from moorage.agent import protocol
+from moorage.backends.exec import Invocation, Process
 from moorage.backends.executor import (
     Checkout,
     Container,
@@ -28,6 +30,7 @@ from moorage.backends.executor import (
 )
 from moorage.backends.hosts.connection import Connection, Refused
 from moorage.backends.hosts.dialing import Dial, Route
+from moorage.backends.hosts.sessions import run_inside
 from moorage.model.hardware import MIB, Gpu, GpuModel, Hardware
 from moorage.spec.gpus import identify
 
@@ -133,6 +136,9 @@ class HostExecutor:
                 raise ConnectionError("The job is not running, or its host has no route to it.")
             route = self._routes.setdefault(attempt_id, Route(whereabouts))
         return await route.open(self._dial, port)
+
+    def exec(self, attempt_id: str, invocation: Invocation) -> AbstractAsyncContextManager[Process]:
+        return run_inside(self._connection, attempt_id, invocation)
 
     async def forget(self, attempt_id: str) -> None:
         await self._call_about(attempt_id, "forget")

@@ -1,7 +1,6 @@
 """The shell scripts that run in our pods. Users' text reaches them only as arguments."""
 
 import posixpath
-import re
 from collections.abc import Iterable, Sequence
 
 SHELL = "/bin/sh"
@@ -9,8 +8,6 @@ HELPER_FOLDER = "/moorage"
 """Where the helper sees the volume that it shares with the job."""
 
 _SHELLS = frozenset(("sh", "bash", "dash", "ash", "zsh", "ksh"))
-_SHELLS_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
-_SHELLS_OWN = frozenset(("IFS", "OPTIND", "PPID", "PS1", "PS2", "PS4", "OLDPWD", "SHLVL"))
 
 # A container dies with its first process, so this one stays until a stop's grace has served all
 # the others. The command runs in the foreground because a shell makes background jobs ignore
@@ -52,11 +49,6 @@ umask 0; cd {HELPER_FOLDER} && mkdir -p files && head -c "$1" | tar -xf - -C fil
 def has_shell(command: Sequence[str]) -> bool:
     """We can't look into an image, but one that is asked to run a shell has one."""
     return bool(command) and posixpath.basename(command[0]) in _SHELLS
-
-
-def is_lost_in_a_shell(variable: str) -> bool:
-    """A shell drops a variable like `discovery.type`, and resets its own."""
-    return variable in _SHELLS_OWN or not _SHELLS_NAME.fullmatch(variable)
 
 
 def init(assignments: Sequence[str], spent: Iterable[str]) -> tuple[str, ...]:

@@ -5,6 +5,7 @@ from base64 import b64encode
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from moorage.agent.containers.init import is_lost_in_a_shell
 from moorage.agent.environment import mpi_hostfile
 from moorage.agent.failures import UNPASSABLE
 from moorage.backends.executor import Launch, RegistryLogin
@@ -36,7 +37,7 @@ def carried_by(launch: Launch) -> Carried:
     if any("\0" in text for text in texts) or any("=" in name for name in launch.env):
         raise Unfit(UNPASSABLE)
     is_wrapped = scripts.has_shell(launch.command)
-    at_risk = sorted(name for name in launch.env if is_wrapped and scripts.is_lost_in_a_shell(name))
+    at_risk = sorted(name for name in launch.env if is_wrapped and is_lost_in_a_shell(name))
     kept = {f"moorage_kept_{n}": f"{name}={launch.env[name]}" for n, name in enumerate(at_risk)}
     words = {f"moorage_word_{n}": word for n, word in enumerate(launch.command) if launch.gated}
     plain = {name: value for name, value in launch.env.items() if name not in at_risk}

@@ -1,0 +1,98 @@
+"""How one more command begins in a container or a pod: through a script for the image's `/bin/sh`.
+
+No runtime can signal such a command, so the script tells its pid, and `HANG_UP` takes that. Its
+variables come on its input, since Kubernetes would otherwise have them on a command line.
+"""
+
+from __future__ import annotations
+
+import re
+from typing import Mapping, Sequence
+
+from .init import SHELL, is_lost_in_a_shell
+
+NO_SHELL = f"The job's image has no {SHELL}, so nothing more can be run in it."
+
+# A terminal takes lines of 4095 bytes, and a byte can become five.
+_PIECE_BYTES = 512
+_MOST_COMPLAINT_BYTES = 4096
+_MOST_COMPLAINT_CHARACTERS = 300
+_BEGUN = re.compile(rb"moorage began (\d+)\r?\n")
+_LACKS_SHELL = re.compile(f"{SHELL}.*(no such file|not found)", re.IGNORECASE)
+
+# A line starts with "+" for a piece of NAME=value, or says what to do with the pieces so far. The
+# carriers are those of the job's own init. A runtime gives the script a process group of its own.
+_SCRIPT = """\
+[ -z "$1" ] || stty cols "${1% *}" rows "${1#* }" 2>/dev/null
+shift
+export DSTACK_WORKING_DIR="${DSTACK_WORKING_DIR-$PWD}" DSTACK_REPO_DIR="${DSTACK_REPO_DIR-$PWD}"
+moorage_text= moorage_odd=
+while read -r moorage_line || exit 125; do
+  case $moorage_line in
+    +*) moorage_text=$moorage_text${moorage_line#+}; continue ;;
+    go) break ;;
+  esac
+  moorage_text=$(printf %b. "$moorage_text")
+  case $moorage_line in
+    export) export "${moorage_text%.}" ;;
+    smuggle) set -- "${moorage_text%.}" "$@"; moorage_odd=1 ;;
+  esac
+  moorage_text=
+done
+moorage_n=0
+while eval "moorage_text=\\${moorage_kept_$moorage_n-}"; [ -n "$moorage_text" ]; do
+  set -- "$moorage_text" "$@"; moorage_odd=1
+  unset moorage_kept_$moorage_n; moorage_n=$((moorage_n + 1))
+done
+moorage_n=0
+while eval "[ -n \\"\\${moorage_word_$moorage_n+x}\\" ]"; do
+  unset moorage_word_$moorage_n; moorage_n=$((moorage_n + 1))
+done
+[ -z "$moorage_odd" ] || set -- "$(command -pv env)" -- "$@"
+echo moorage began $$
+exec "$@"
+"""
+HANG_UP = 'kill -HUP -"$1"; kill -CONT -"$1"'
+
+
+def wrap(command: Sequence[str], terminal: tuple[int, int] | None) -> list[str]:
+    """A runtime sizes a terminal only once the command runs, so the script does that too."""
+    size = f"{terminal[0]} {terminal[1]}" if terminal else ""
+    return [SHELL, "-c", _SCRIPT, "moorage", size, *command]
+
+
+def preamble(env: Mapping[str, str]) -> bytes:
+    """The script's input, in characters that mean nothing to a terminal."""
+    lines = []
+    for name, value in env.items():
+        text = f"{name}={value}".encode(errors="surrogateescape")
+        for start in range(0, len(text), _PIECE_BYTES):
+            piece = text[start : start + _PIECE_BYTES]
+            lines.append(b"+" + re.sub(rb"\W", lambda odd: b"\\0%03o" % ord(odd[0]), piece))
+        lines.append(b"smuggle" if is_lost_in_a_shell(name) else b"export")
+    return b"\n".join((*lines, b"go", b""))
+
+
+class Opening:
+    """Reads what comes before the command's own output: a terminal's echo, or a complaint."""
+
+    def __init__(self) -> None:
+        self.pid: int | None = None
+        self._said = b""
+
+    def feed(self, output: bytes) -> bytes:
+        """Returns the part that is the command's."""
+        said = self._said + output
+        begun = _BEGUN.search(said)
+        self._said = said[-_MOST_COMPLAINT_BYTES:]
+        self.pid = int(begun[1]) if begun else None
+        return said[begun.end() :] if begun else b""
+
+    def explain(self, complaint: str = "") -> str:
+        """Why it never began."""
+        said = f"{complaint} {self._said.decode(errors='replace')}"
+        reason = " ".join(word for word in said.split() if word[0] != "+")  # Never an echo.
+        if _LACKS_SHELL.search(reason):
+            return NO_SHELL
+        reason = "".join(filter(str.isprintable, reason))[:_MOST_COMPLAINT_CHARACTERS]
+        return f"The command could not be begun: {reason.rstrip('.') or 'the job has ended'}."

@@ -1,0 +1,1 @@
+"""More commands in a running attempt, and streams to its ports."""
