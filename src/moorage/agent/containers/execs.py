@@ -15,8 +15,10 @@ from ..sessions.packets import ERROR_OUTPUT, KILLED_STATUS, OUTPUT, Invocation, 
 from . import entry
 from .engine import Engine, EngineDown, EngineError
 from .init import SHELL
+from .read_ahead import read_ahead
 
 _LONGEST_PAUSE_SECONDS = 0.5
+_ANSWER_SECONDS = 0.5
 
 
 class Exec:
@@ -53,7 +55,7 @@ class Exec:
 
     def output(self) -> Iterator[tuple[int, bytes]]:
         yield from (packet for packet in self._early if packet[1])
-        yield from self._packets
+        yield from read_ahead(self._packets, self._seems_over)
 
     def wait(self) -> int:
         with contextlib.suppress(EngineDown, EngineError):  # It is forgotten with its container.
@@ -65,12 +67,20 @@ class Exec:
         return KILLED_STATUS
 
     def hang_up(self) -> None:
-        command = [SHELL, "-c", entry.HANG_UP, "moorage", str(self._opening.pid)]
+        command = [SHELL, "-c", f"{entry.HANG_UP}; echo", "moorage", str(self._opening.pid)]
         with contextlib.suppress(EngineDown, EngineError, OSError):
             _, stream = self._start(command, has_terminal=False)
             with stream:
-                while stream.recv(CHUNK_BYTES):
-                    pass
+                stream.recv(1)  # Not its end, which may wait for our own output to be taken.
+
+    def _seems_over(self) -> bool:
+        """A Docker that is waiting for the last output may not answer."""
+        route = f"{self._route}/json"
+        try:
+            with self._engine.open("GET", route, timeout_seconds=_ANSWER_SECONDS) as answer:
+                return not json.load(answer)["Running"]
+        except (EngineDown, EngineError):
+            return True
 
     def _start(self, command: list[str], *, has_terminal: bool) -> tuple[str, socket.socket]:
         streams = dict.fromkeys(("AttachStdin", "AttachStdout", "AttachStderr"), True)

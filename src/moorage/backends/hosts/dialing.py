@@ -16,10 +16,11 @@ class Route:
         self._published = dict(whereabouts["published"]) if whereabouts["published"] else None
         self._is_contained = bool(address)
 
-    async def open(self, dial: Dial, port: int) -> socket.socket:
+    async def open(self, dial: Dial, port: int) -> socket.socket | None:
+        """None if the port may yet be reached from inside the container."""
         outer_port = port if self._published is None else self._published.get(port)
         if outer_port is None:
-            raise ConnectionError(f"Port {port} of the job's container is not published.")
+            return None
         for address in tuple(self._addresses):
             try:
                 stream = await dial(address, outer_port)
@@ -27,5 +28,6 @@ class Route:
                 continue
             self._addresses.sort(key=lambda each: each != address)  # The next one starts here.
             return stream
-        hint = " In a container with a network of its own, listen on 0.0.0.0." * self._is_contained
-        raise ConnectionRefusedError(f"Nothing listens on port {port}.{hint}")
+        if self._is_contained:
+            return None
+        raise ConnectionRefusedError(f"Nothing listens on port {port}.")

@@ -30,7 +30,8 @@ from moorage.backends.executor import (
 )
 from moorage.backends.hosts.connection import Connection, Refused
 from moorage.backends.hosts.dialing import Dial, Route
-from moorage.backends.hosts.sessions import run_inside
+from moorage.backends.hosts.sessions import connect_inside, run_inside
+from moorage.backends.relay import Relays
 from moorage.model.hardware import MIB, Gpu, GpuModel, Hardware
 from moorage.spec.gpus import identify
 
@@ -41,6 +42,7 @@ class HostExecutor:
         self._dial = dial
         self._host_keys = host_keys
         self._routes: dict[str, Route] = {}
+        self._relays = Relays()
         # A host that can't begin an attempt, as on a full disk, can't record why either.
         self._failed_starts: dict[str, Ended] = {}
 
@@ -132,10 +134,11 @@ class HostExecutor:
         route = self._routes.get(attempt_id)
         if not route:
             whereabouts, _ = await self._call_about(attempt_id, "locate")
-            if not whereabouts:
-                raise ConnectionError("The job is not running, or its host has no route to it.")
-            route = self._routes.setdefault(attempt_id, Route(whereabouts))
-        return await route.open(self._dial, port)
+            if whereabouts:
+                route = self._routes.setdefault(attempt_id, Route(whereabouts))
+        if route and (stream := await route.open(self._dial, port)):
+            return stream
+        return await self._relays.open(connect_inside(self._connection, attempt_id, port))
 
     def exec(self, attempt_id: str, invocation: Invocation) -> AbstractAsyncContextManager[Process]:
         return run_inside(self._connection, attempt_id, invocation)
