@@ -22,9 +22,11 @@ _LACKS_SHELL = re.compile(f"{SHELL}.*(no such file|not found)", re.IGNORECASE)
 
 # A line starts with "+" for a piece of NAME=value, or says what to do with the pieces so far. The
 # carriers are those of the job's own init. A runtime gives the script a process group of its own.
+# Without a terminal it stays, since containerd ends the input once either output has no writer.
 _SCRIPT = """\
-[ -z "$1" ] || stty cols "${1% *}" rows "${1#* }" 2>/dev/null
+moorage_size=$1
 shift
+[ -z "$moorage_size" ] || stty cols "${moorage_size% *}" rows "${moorage_size#* }" 2>/dev/null
 export DSTACK_WORKING_DIR="${DSTACK_WORKING_DIR-$PWD}" DSTACK_REPO_DIR="${DSTACK_REPO_DIR-$PWD}"
 moorage_text= moorage_odd=
 while read -r moorage_line || exit 125; do
@@ -49,8 +51,11 @@ while eval "[ -n \\"\\${moorage_word_$moorage_n+x}\\" ]"; do
   unset moorage_word_$moorage_n; moorage_n=$((moorage_n + 1))
 done
 [ -z "$moorage_odd" ] || set -- "$(command -pv env)" -- "$@"
-echo moorage began $$
-exec "$@"
+[ -z "$moorage_size" ] || { echo moorage began $$; exec "$@"; }
+trap : HUP INT QUIT TERM USR1 USR2
+exec 3>&2 2>/dev/null
+(exec 2>&3 3>&-; echo moorage began $$; exec "$@")
+exit $?
 """
 HANG_UP = 'kill -HUP -"$1"; kill -CONT -"$1"'
 

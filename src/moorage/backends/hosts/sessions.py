@@ -90,6 +90,7 @@ class _Session:
             kind, body = await self.next_packet()
             if kind == packets.EXITED:
                 self._status = int(body)
+                self.tunnel.drop_writes()  # Whatever still holds its input may never read.
             else:
                 yield Chunk(body, is_error=kind == packets.ERROR_OUTPUT)
 

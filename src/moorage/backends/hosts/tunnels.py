@@ -69,6 +69,10 @@ class Tunnel:
         if self._writes:
             await asyncio.wait(self._writes)
 
+    def drop_writes(self) -> None:
+        for write in self._writes:
+            write.cancel()
+
     async def abandon(self) -> None:
         self._is_open = False
         requests = [*self._reads, *self._writes]

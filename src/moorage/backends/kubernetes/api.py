@@ -252,12 +252,25 @@ async def open_api(settings: ClusterSettings) -> AsyncIterator[Api]:
     access = await asyncio.to_thread(read_access, settings)
     async with aiohttp.ClientSession(
         # Each running job holds a stream open, and may be silent for days.
-        connector=aiohttp.TCPConnector(limit=0, socket_factory=_socket_with_keepalive),
+        connector=_Connector(limit=0, socket_factory=_socket_with_keepalive),
         timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_SECONDS),
         headers={"User-Agent": f"moorage/{__version__}", "Accept": "application/json, */*"},
         cookie_jar=aiohttp.DummyCookieJar(),
     ) as session:
         yield Api(access, session)
+
+
+class _Connector(aiohttp.TCPConnector):
+    """uvloop drops what it has yet to decrypt when it reads a connection's end.
+
+    So a slow reader would lose the last of a stream, unless nothing is read ahead of it.
+    """
+
+    async def connect(self, *args: Any, **kwargs: Any) -> aiohttp.connector.Connection:
+        connection = await super().connect(*args, **kwargs)
+        if set_limits := getattr(connection.transport, "set_read_buffer_limits", None):
+            set_limits(high=1, low=0)
+        return connection
 
 
 async def _hang_up(inner: aiohttp.ClientWebSocketResponse) -> None:

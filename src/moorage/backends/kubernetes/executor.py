@@ -5,11 +5,12 @@ import math
 import socket
 import time
 from collections.abc import AsyncIterator, Coroutine, Iterator
-from contextlib import aclosing, asynccontextmanager, contextmanager
+from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager, contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
 from weakref import WeakValueDictionary
 
+from moorage.backends.exec import Invocation, Process
 from moorage.backends.executor import (
     Ended,
     Ending,
@@ -28,6 +29,7 @@ from moorage.backends.kubernetes.manifests import has_files
 from moorage.backends.kubernetes.names import Manifest, annotation
 from moorage.backends.kubernetes.namespace import Namespace
 from moorage.backends.kubernetes.output import OutputReader
+from moorage.backends.kubernetes.sessions import run_inside
 from moorage.backends.kubernetes.settings import ClusterSettings
 from moorage.backends.kubernetes.steward import PAST_DEADLINE_SECONDS, Steward
 from moorage.backends.kubernetes.tracked import Tracked
@@ -176,6 +178,9 @@ class _PodExecutor:
         if not tracked or tracked.is_over or not status.is_running(tracked.pod):
             raise ConnectionError("The job is not running.")
         return await self._relays.open(forward(tracked, self._namespace, port))
+
+    def exec(self, attempt_id: str, invocation: Invocation) -> AbstractAsyncContextManager[Process]:
+        return run_inside(self._tracked.get(attempt_id), self._namespace, invocation, self._check)
 
     async def forget(self, attempt_id: str) -> None:
         async with self._turn(attempt_id):

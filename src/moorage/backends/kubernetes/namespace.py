@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
 
 from moorage.backends.executor import Unreachable
@@ -100,6 +100,16 @@ class Namespace:
         """Tried once. None if the command succeeded, and otherwise what went wrong."""
         path = f"{self._root}/pods/{name}/exec"
         return await remote.run(self._api, path, container, command, stdin)
+
+    def open_exec(
+        self, name: str, command: Sequence[str], *, has_terminal: bool = False
+    ) -> AbstractAsyncContextManager[Socket]:
+        """In the job's container, with every stream. Tried once."""
+        streams = ("stdin", "stdout", "tty" if has_terminal else "stderr")
+        params = [("container", names.JOB), *((stream, "true") for stream in streams)]
+        params += [("command", word) for word in command]
+        path = f"{self._root}/pods/{name}/exec"
+        return self._api.websocket(path, params, (remote.CLOSING, *remote.PROTOCOLS))
 
     def forward_port(self, name: str, port: int) -> AbstractAsyncContextManager[Socket]:
         """Tried once."""

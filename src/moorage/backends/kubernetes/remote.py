@@ -9,7 +9,9 @@ from moorage.backends.executor import Unreachable
 from moorage.backends.kubernetes.api import Api, Socket
 
 PROTOCOLS = ("v4.channel.k8s.io",)
-_STDIN, _STDERR, _STATUS = b"\0", b"\2", b"\3"
+CLOSING = "v5.channel.k8s.io"
+"""The first protocol that has `CLOSE`."""
+STDIN, STDOUT, STDERR, STATUS, RESIZE, CLOSE = b"\0", b"\1", b"\2", b"\3", b"\4", b"\xff"
 _MOST_STDERR_BYTES = 400
 
 
@@ -40,14 +42,14 @@ async def _feed(socket: Socket, stdin: AsyncIterator[bytes] | None) -> None:
     if stdin:
         with suppress(Unreachable):  # The listener learns why.
             async for chunk in stdin:
-                await socket.send(_STDIN + chunk)
+                await socket.send(STDIN + chunk)
 
 
 async def _listen(socket: Socket) -> tuple[bytes, bytes]:
     status = stderr = b""
     async for frame in socket:
-        if frame.startswith(_STATUS):
+        if frame.startswith(STATUS):
             status += frame[1:]
-        elif frame.startswith(_STDERR):
+        elif frame.startswith(STDERR):
             stderr = (stderr + frame[1:])[:_MOST_STDERR_BYTES]
     return status, stderr
