@@ -1,12 +1,16 @@
 import functools
 import uuid
+from dataclasses import replace
 
 import pytest
 
 from moorage.agent.spool import Spool
+from moorage.backends.executor import Container
 from moorage.backends.hosts.local import connect_local
 from moorage.backends.hosts.ssh import connect_ssh
+from tests.backends.hosts.engines import open_host, open_rootless_host
 from tests.backends.launches import end_all
+from tests.backends.places import Place
 from tests.backends.pods import connect_like_a_host, sweep
 from tests.simulation.machine import Machine, hardware
 
@@ -59,3 +63,46 @@ def simulated():
 async def kubernetes(kube, installation_id):
     yield functools.partial(connect_like_a_host, kube, installation_id)
     await sweep(kube, installation_id)
+
+
+@pytest.fixture
+def process(local):
+    return Place(local)
+
+
+@pytest.fixture
+def ssh_process(ssh):
+    return Place(ssh)
+
+
+@pytest.fixture
+def pod(kubernetes):
+    return Place(kubernetes, is_on_host_network=False, has_half_close=False)
+
+
+@pytest.fixture
+async def docker(rough_lab):
+    async with open_host(rough_lab, "docker") as host:
+        yield Place(host.connect, Container(rough_lab.image))
+
+
+@pytest.fixture
+def docker_bridge(docker):
+    return Place(docker.connect, replace(docker.container, host_network=False), False)
+
+
+@pytest.fixture
+async def podman_bridge(rough_lab):
+    async with open_host(rough_lab, "podman") as host:
+        yield Place(host.connect, Container(rough_lab.image, host_network=False), False)
+
+
+@pytest.fixture
+async def rootless_bridge(rough_lab):
+    async with open_rootless_host(rough_lab) as host:
+        yield Place(host.connect, Container(host.lab.image, host_network=False), False)
+
+
+@pytest.fixture
+def place(request):
+    return request.getfixturevalue(request.param)

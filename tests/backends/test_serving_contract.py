@@ -6,20 +6,15 @@ replica several things.
 
 import asyncio
 import contextlib
-import os
 import random
 import re
 import socket
-from dataclasses import replace
-from typing import NamedTuple
 
 import pytest
 import uvloop
 
-from moorage.backends.executor import Container, Ending, Peer, Ready, Unreachable
-from tests.backends.hosts.engines import open_host, open_rootless_host
+from moorage.backends.executor import Ending, Peer, Ready, Unreachable
 from tests.backends.launches import (
-    PATIENCE_SECONDS,
     end_all,
     first_fact,
     never_ran,
@@ -27,84 +22,13 @@ from tests.backends.launches import (
     run,
     story_of,
 )
+from tests.backends.places import BOUND_BYTES, MIB, holdings, on, until
 from tests.backends.serving import calling, name_at, replica, serve, started, unused_port
-
-MIB = 1024**2
-# Far more than all the buffers on the way.
-BOUND_BYTES = 256 * MIB
-
-
-class Place(NamedTuple):
-    connect: object
-    container: Container | None = None
-    is_on_host_network: bool = True
-    has_half_close: bool = True
-
-    def replica(self, name, port, address=None, **fields):
-        usual = "0.0.0.0" if self.container and not self.container.host_network else "127.0.0.1"
-        return replica(name, port, address or usual, **{"container": self.container, **fields})
-
-
-@pytest.fixture
-def process(local):
-    return Place(local)
-
-
-@pytest.fixture
-def ssh_process(ssh):
-    return Place(ssh)
-
-
-@pytest.fixture
-def pod(kubernetes):
-    return Place(kubernetes, is_on_host_network=False, has_half_close=False)
-
-
-@pytest.fixture
-async def docker(rough_lab):
-    async with open_host(rough_lab, "docker") as host:
-        yield Place(host.connect, Container(rough_lab.image))
-
-
-@pytest.fixture
-def docker_bridge(docker):
-    return Place(docker.connect, replace(docker.container, host_network=False), False)
-
-
-@pytest.fixture
-async def podman_bridge(rough_lab):
-    async with open_host(rough_lab, "podman") as host:
-        yield Place(host.connect, Container(rough_lab.image, host_network=False), False)
-
-
-@pytest.fixture
-async def rootless_bridge(rough_lab):
-    async with open_rootless_host(rough_lab) as host:
-        yield Place(host.connect, Container(host.lab.image, host_network=False), False)
-
-
-@pytest.fixture
-def place(request):
-    return request.getfixturevalue(request.param)
-
-
-def on(*places):
-    return pytest.mark.parametrize("place", places, indirect=True)
 
 
 def refused(port):
     message = f"Port {port} is in use on this host. Free it, or choose another port."
     return never_ran(Ending.REFUSED, message)
-
-
-def holdings():
-    return len(asyncio.all_tasks()), len(os.listdir("/proc/self/fd"))
-
-
-async def until(condition):
-    async with asyncio.timeout(PATIENCE_SECONDS):
-        while not condition():
-            await asyncio.sleep(0.01)
 
 
 async def stuff(writer):
