@@ -2,10 +2,13 @@
 
 import functools
 import json
+import subprocess
 
 import pytest
 
+from tests.backends.launches import commit, create_repo
 from tests.support.peer import PEER, peer_environment
+from tests.support.shell import until
 
 pytestmark = [
     pytest.mark.compat,
@@ -71,3 +74,48 @@ def test_a_service_is_applied_updated_and_listed(moorage, dstack):
     assert moorage.api.get_run("site")["deployment_num"] == 1
     listed = dstack("ps", "-v")
     assert (listed.status, "running" in listed.out) == (0, True), listed.out
+
+
+PYTHON_API = """
+import time
+from dstack.api import Client, Task
+run = Client.from_config().runs.apply_configuration(Task(name="api", commands=["echo from python"]))
+while not run.status.is_finished():
+    time.sleep(0.05)
+    run.refresh()
+print(run.status.value, b"".join(run.logs()))
+"""
+
+
+def test_its_python_api_submits_a_task_and_reads_its_output(moorage, dstack):
+    result = dstack(moorage.write("submit.py", PYTHON_API), command=PEER / "python")
+    assert result.out == "done b'from python\\n'\n", result.err
+
+
+def test_a_git_repo_arrives_with_its_local_changes_and_metrics_answer(moorage, dstack):
+    origin, clone = create_repo(moorage.folder / "origin"), moorage.folder / "clone"
+    commit(origin, {"code.txt": b"pushed\n"})
+    # The client takes only https and ssh, so Git is told that this address is that folder.
+    url = "https://127.0.0.1:9/team/code.git"
+    (moorage.home.path.parent / ".gitconfig").write_text(f'[url "{origin}"]\ninsteadOf = {url}\n')
+    subprocess.run(["git", "clone", "-q", url, clone], check=True, env=moorage.env)
+    (clone / "code.txt").write_text("edited\n")
+    file = moorage.task("code", "cat code.txt", "sleep 300", repos=["clone"])
+    rewrite = {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": f"url.{origin}.insteadOf"}
+    env = dstack.keywords["env"] | rewrite | {"GIT_CONFIG_VALUE_0": url}
+    applied = dstack("apply", "-d", "-y", "-f", file, env=env)
+    assert applied.status == 0, applied.out
+    moorage.printed("code", b"edited\n")
+    until(lambda: moorage.api.get_metrics("code", 0, 0)["metrics"])
+    measured = dstack("metrics", "code")
+    assert (measured.status, "no data" in measured.out) == (0, False), measured.out
+
+
+def test_it_logs_in_and_a_route_that_we_lack_reads_as_a_sentence(moorage, dstack):
+    login = ("--url", moorage.home.find_server().url, "--token", moorage.home.token.read_text())
+    added = dstack("project", "add", "--name", "main", *login, "-y")
+    assert added.status == 0, added.out
+    lacking = dstack("gateway")
+    assert (lacking.status, lacking.out.startswith("Moorage has no route")) == (1, True), (
+        lacking.out
+    )

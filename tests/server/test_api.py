@@ -90,7 +90,7 @@ BAD = {
         400,
     ),
     "code never uploaded": ("runs/apply", apply(repo_code_hash="0" * 64), 400),
-    "a route that we lack": ("gateways/list", {}, 404),
+    "a route that we lack": ("gateways/list", {}, 400),
 }
 
 

@@ -36,7 +36,7 @@ _IN_MEMORY = "/dev/shm" if Path("/dev/shm").is_dir() else None
 def task(name, *commands, **fields):
     """Or, given a `port`, a service."""
     configuration = {"type": "service" if "port" in fields else "task", "name": name, **fields}
-    if "groups" not in fields:
+    if "groups" not in fields and configuration["type"] != "dev-environment":
         configuration["commands"] = commands or ["true"]
     return effective(RunSpec.model_validate({"configuration": configuration}))
 

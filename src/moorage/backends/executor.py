@@ -155,6 +155,8 @@ class Launch:
     peers: tuple[Peer, ...] = ()
     rank: int = 0
     """Its own place among `peers`."""
+    tags: Mapping[str, str] = field(default_factory=dict)
+    """The run's, for what a backend creates for the attempt. A host creates nothing that lasts."""
     label: str = ""
     """The run's name, for people who look at the backend with its own tools."""
     checkout: Checkout | None = None

@@ -72,7 +72,7 @@ def apply(path: str, project: str | None, **flags: Any) -> None:
             run = with_run_flags(configuration, flags)
             profile = overrides.profile_of(flags)
             with _blaming(document, configuration, run):
-                apply_run(Api.from_settings(project), run, profile, path, folder, flags)
+                apply_run(Api.from_settings(project), run, profile, path, flags)
         case Fleet():
             fleet = with_fleet_flags(configuration, flags)
             with _blaming(document, configuration, fleet):

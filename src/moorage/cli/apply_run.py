@@ -3,7 +3,6 @@
 import os
 import sys
 import time
-from pathlib import Path
 
 import click
 
@@ -14,8 +13,8 @@ from moorage.cli.overrides import Flags
 from moorage.cli.plan import plan_text
 from moorage.cli.service_status import address_lines, await_readiness
 from moorage.client.api import Api
-from moorage.client.follow import wait_until_finished
-from moorage.client.submission import GitLogin, prepare_run
+from moorage.client.sdk import Client
+from moorage.client.submission import GitLogin
 from moorage.spec.mounts import Repo
 from moorage.spec.profiles import Profile
 from moorage.spec.runs import BaseRun
@@ -34,14 +33,16 @@ def with_run_flags(configuration: BaseRun, flags: Flags) -> BaseRun:
 
 
 def apply_run(
-    api: Api, configuration: BaseRun, profile: Profile | None, path: str, folder: Path, flags: Flags
+    api: Api, configuration: BaseRun, profile: Profile | None, path: str, flags: Flags
 ) -> None:
-    spec = prepare_run(
-        api, configuration, folder=folder, arguments=flags["arguments"], git_login=_login(flags)
+    plan = Client(api).runs.get_run_plan(
+        configuration,
+        configuration_path=path,
+        arguments=flags["arguments"],
+        profile=profile,
+        git_login=_login(flags),
+        **listing(flags),
     )
-    spec["profile"] = profile and profile.model_dump(mode="json")
-    spec["configuration_path"] = click.format_filename(path)
-    plan = api.get_plan(spec, **listing(flags))
     click.echo(plan_text(plan, verbose=flags["verbose"]) + "\n")
 
     run = _carry_out(api, plan, yes=flags["yes"], force=flags["force"])
@@ -110,9 +111,7 @@ def _carry_out(api: Api, plan: RunPlan, *, yes: bool, force: bool) -> Run | None
 
     if active and not updates:
         note(f'Stopping run "{name}" first.')
-        api.stop_run(name)
-        wait_until_finished(api, active)
-    run = api.apply_plan(plan, force=force)
+    run = Client(api).runs.apply_plan(plan, restart=not updates).data
     click.echo(f'{"Updated" if updates else "Submitted"} run "{run["run_spec"]["run_name"]}".')
     return run
 

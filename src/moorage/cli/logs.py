@@ -2,12 +2,12 @@
 
 import signal
 from base64 import b64decode
+from datetime import datetime
 
 import click
 
 from moorage.cli import options, text
-from moorage.client.api import Api
-from moorage.client.follow import Follower, most_telling, submissions_of
+from moorage.client.sdk import Client
 
 
 @click.command()
@@ -28,27 +28,16 @@ def logs(
     project: str | None,
 ) -> None:
     """Print the output of a run's latest try, or of a live replica, byte for byte."""
-    api = Api.from_settings(project)
-    run = api.get_run(name)
-    submissions = submissions_of(run, job, replica)
-    if not submissions and (job or replica):
-        what = f"replica {replica}" if replica else f"job {job}"
-        raise click.ClickException(f'Run "{name}" has no {what}.')
-
-    latest = list(filter(None, [most_telling(run, submissions)]))
-    if diagnose:
-        for submission in latest:
-            for entry in api.diagnose(name, submission["id"])["logs"]:
-                message = text.printable(b64decode(entry["message"]).decode().strip())
-                click.echo(f"{text.local_time(entry['timestamp'])}  {message}")
-    elif follow:
-        for news in Follower(api, run, job_num=job, replica_num=replica, since=since):
-            if isinstance(news, bytes):
-                write_output(news)
-    else:
-        for submission in latest:
-            for data, _ in api.output(submission["id"], since=since):
-                write_output(data)
+    client = Client.from_config(project)
+    run = client.runs[name]
+    if not diagnose:
+        start_time = datetime.fromisoformat(since) if since else None
+        for data in run.logs(start_time, replica_num=replica, job_num=job, follow=follow):
+            write_output(data)
+    elif submission := run.submission(replica_num=replica, job_num=job):
+        for entry in client.api.diagnose(name, submission["id"])["logs"]:
+            message = text.printable(b64decode(entry["message"]).decode().strip())
+            click.echo(f"{text.local_time(entry['timestamp'])}  {message}")
 
 
 def write_output(data: bytes) -> None:

@@ -66,7 +66,7 @@ def _properties(plan: RunPlan, verbose: bool) -> Iterator[tuple[str, str]]:
     yield "Type", configuration["type"]
     if spec["profile"]:
         yield "Profile", spec["profile"]["name"]
-    if groups := configuration["groups"]:
+    if groups := configuration.get("groups"):
         for group in groups:
             count = group.get("nodes") or _count(group["replicas"])
             yield f"Group {group['name']}", f"{count} x {requirements(group['resources'])}"
@@ -78,6 +78,8 @@ def _properties(plan: RunPlan, verbose: bool) -> Iterator[tuple[str, str]]:
     rows: dict[str, tuple[object, str]] = {}
     if configuration["type"] == "task":
         rows["Nodes"] = (configuration["nodes"], str(len(plan["job_plans"])))
+    elif configuration["type"] == "dev-environment":
+        rows["Inactivity duration"] = (_duration(configuration["inactivity_duration"]), "off")
     elif not groups:
         rows["Replicas"] = (configuration["replicas"] and _count(configuration["replicas"]), "1")
     rows |= {

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import click
 
 from moorage.cli import options, text
-from moorage.client.api import Api
+from moorage.client.sdk import Client
 from moorage.wire.runs import FINISHED, JobSubmission, Run
 
 
@@ -22,13 +22,15 @@ def ps(
     show_all: bool, last: int | None, verbose: bool, watch: bool, as_json: bool, project: str | None
 ) -> None:
     """List the unfinished runs, or else the latest one."""
-    api = Api.from_settings(project)
+    client = Client.from_config(project)
 
     def render() -> str:
-        runs = list(api.list_runs(only_active=not (show_all or last), limit=last))
-        runs = runs or list(api.list_runs(limit=1))
+        found = client.runs.list(bool(show_all or last), last) or client.runs.list(
+            all=True, limit=1
+        )
+        runs = [run.data for run in found]
         if as_json:
-            return text.as_json({"project": api.project, "runs": runs})
+            return text.as_json({"project": client.project, "runs": runs})
         return "\n".join([runs_table(runs, verbose=verbose), *_footnote(runs)])
 
     options.show(render, keep_watching=watch)

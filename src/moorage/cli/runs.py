@@ -1,7 +1,7 @@
 """Commands about one run: `stop`, `wait`, `why` and `run get`."""
 
 import sys
-import time
+from contextlib import suppress
 from uuid import UUID
 
 import click
@@ -9,8 +9,7 @@ import click
 from moorage.cli import options, text
 from moorage.cli.service_status import await_readiness
 from moorage.client.api import Api
-from moorage.client.follow import wait_until_finished
-from moorage.wire.runs import FINISHED
+from moorage.client.sdk import Client
 
 _QUICK_STOP_SECONDS = 3
 
@@ -22,18 +21,16 @@ _QUICK_STOP_SECONDS = 3
 @options.project
 def stop(name: str, abort: bool, yes: bool, project: str | None) -> None:
     """Stop a run, and every process that it started."""
-    api = Api.from_settings(project)
-    run = api.get_run(name)
-    if run["status"] in FINISHED:
-        click.echo(f'Run "{name}" has already ended: {run["status"]}.')
+    run = Client.from_config(project).runs[name]
+    if run.status.is_finished():
+        click.echo(f'Run "{name}" has already ended: {run.status}.')
         return
     if not yes and not options.confirm(f'{"Abort" if abort else "Stop"} run "{name}"?'):
         return
-    api.stop_run(name, abort=abort)
-    deadline = time.monotonic() + _QUICK_STOP_SECONDS
-    while run["status"] not in FINISHED and (left := deadline - time.monotonic()) > 0:
-        run = api.watch_run(run, left)
-    click.echo(text.reasons(api.why(run_id=run["id"])))
+    run.stop(abort)
+    with suppress(TimeoutError):
+        run.wait(_QUICK_STOP_SECONDS)
+    click.echo(text.reasons(run.why()))
 
 
 @click.command()
@@ -42,16 +39,15 @@ def stop(name: str, abort: bool, yes: bool, project: str | None) -> None:
 @options.project
 def wait(name: str, ready: bool, project: str | None) -> None:
     """Wait for a run to end. Exits with 0 if it is done, else with 1."""
-    api = Api.from_settings(project)
-    run = api.get_run(name)
-    if ready and not run["service"]:
+    client = Client.from_config(project)
+    run = client.runs[name]
+    if ready and not run.service_url:
         raise click.UsageError(f'--ready is for services, and "{name}" is none.')
     if ready:
-        sys.exit(not await_readiness(api, run, click.echo))
-    run = wait_until_finished(api, run)
-    answer = api.why(run_id=run["id"])
+        sys.exit(not await_readiness(client.api, run.data, click.echo))
+    status, answer = run.wait(), run.why()
     click.echo(text.reasons(answer, answer["last_output"]))
-    sys.exit(run["status"] != "done")
+    sys.exit(status != "done")
 
 
 @click.command()
@@ -60,7 +56,7 @@ def wait(name: str, ready: bool, project: str | None) -> None:
 @options.project
 def why(name: str, as_json: bool, project: str | None) -> None:
     """Say why a run waits, or why it failed, or how a service is doing."""
-    answer = Api.from_settings(project).why(name)
+    answer = Client.from_config(project).runs[name].why()
     click.echo(text.as_json(answer) if as_json else text.reasons(answer, answer["last_output"]))
 
 

@@ -8,6 +8,7 @@ from urllib.parse import quote, urlencode
 from moorage.client.connection import Connection
 from moorage.client.settings import choose_project
 from moorage.wire.costs import Costs
+from moorage.wire.doctor import Finding
 from moorage.wire.events import Event
 from moorage.wire.fleets import Fleet, FleetPlan, FleetSpec
 from moorage.wire.gpus import GpuListing
@@ -141,6 +142,12 @@ class Api:
 
     def get_costs(self, *, since: str | None = None, by: str = "fleet") -> Costs:
         return cast(Costs, self._post("costs/get", since=since, by=by))
+
+    def check_up(self) -> list[Finding]:
+        return cast(list[Finding], self._post("doctor"))
+
+    def server_version(self) -> str:
+        return str(self.connection.post("/api/server/get_info", {})["server_version"])
 
     def list_events(self, query: dict[str, Any], limit: int | None = None) -> Iterator[Event]:
         cursor = {"prev_recorded_at": "recorded_at", "prev_id": "id"}

@@ -1,12 +1,13 @@
 """Which server and project to use."""
 
 import os
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 from moorage.client.errors import ClientError
 from moorage.wire.home import Home
 
-_DEFAULT_PROJECT = "main"
+DEFAULT_PROJECT = "main"
 
 
 class Login(NamedTuple):
@@ -20,11 +21,11 @@ def choose_project(home: Home, wanted: str | None) -> tuple[str, Login | None]:
     if url := os.environ.get("MOORAGE_SERVER_URL"):
         if not (token := os.environ.get("MOORAGE_TOKEN")):
             raise ClientError("MOORAGE_SERVER_URL is set, so MOORAGE_TOKEN must be too.")
-        return wanted or _DEFAULT_PROJECT, Login(url, token)
+        return wanted or DEFAULT_PROJECT, Login(url, token)
 
-    projects, default = _read_projects(home) if home.client_settings.exists() else ({}, None)
+    projects, default = read_projects(home)
     if not projects:
-        return wanted or _DEFAULT_PROJECT, None
+        return wanted or DEFAULT_PROJECT, None
     name = wanted or default
     if name is None or name not in projects:
         lack = f'no project "{name}"' if name else "no default project"
@@ -34,18 +35,49 @@ def choose_project(home: Home, wanted: str | None) -> tuple[str, Login | None]:
     return name, projects[name]
 
 
-def _read_projects(home: Home) -> tuple[dict[str, Login], str | None]:
+def read_projects(home: Home) -> tuple[dict[str, Login], str | None]:
+    """Each project's login, and the name of the default one."""
+    try:
+        entries = _read(home).get("projects") or []
+        projects = {str(e["name"]): Login(str(e["url"]), str(e["token"])) for e in entries}
+    except (AttributeError, KeyError, TypeError):
+        raise _malformed(home) from None
+    defaults = [entry for entry in entries if entry.get("default") or len(entries) == 1]
+    return projects, str(defaults[0]["name"]) if defaults else None
+
+
+def write_projects(home: Home, projects: Mapping[str, Login], default: str | None) -> None:
+    """The file's other keys stay, and its comments don't."""
+    import tempfile
+
+    import yaml
+
+    entries = [
+        {"name": name, **login._asdict(), "default": name == default}
+        for name, login in projects.items()
+    ]
+    home.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    path = home.client_settings.resolve()
+    with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as file:
+        yaml.safe_dump(_read(home) | {"projects": entries}, file, sort_keys=False)
+    os.replace(file.name, path)
+
+
+def _read(home: Home) -> Any:
+    path = home.client_settings
+    if not path.exists():
+        return {}
     # Only those who have the file pay for loading YAML.
     import yaml
 
-    path = home.client_settings
     try:
-        entries = (yaml.safe_load(path.read_bytes()) or {}).get("projects") or []
-        projects = {str(e["name"]): Login(str(e["url"]), str(e["token"])) for e in entries}
+        return yaml.safe_load(path.read_bytes()) or {}
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise ClientError(f"{path}:{line}: {error.problem}") from None
-    except (yaml.YAMLError, AttributeError, KeyError, TypeError):
-        raise ClientError(f"{path}: projects: expected a list of name, url and token") from None
-    defaults = [entry for entry in entries if entry.get("default") or len(entries) == 1]
-    return projects, str(defaults[0]["name"]) if defaults else None
+    except yaml.YAMLError:
+        raise _malformed(home) from None
+
+
+def _malformed(home: Home) -> ClientError:
+    return ClientError(f"{home.client_settings}: projects: expected a list of name, url and token")

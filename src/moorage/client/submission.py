@@ -3,7 +3,7 @@
 import hashlib
 import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,10 +13,13 @@ from moorage.client.archives import pack
 from moorage.client.errors import NotFound, Refused
 from moorage.client.git import Snapshot, snapshot
 from moorage.client.problems import Problems, resolve_env
-from moorage.spec.errors import Problem
+from moorage.spec.configuration import CONFIGURATION, parse_configuration
+from moorage.spec.document import read_document
+from moorage.spec.errors import Problem, SpecError
 from moorage.spec.interpolation import escape, interpolate
 from moorage.spec.mounts import Repo
 from moorage.spec.runs import BaseRun
+from moorage.spec.validation import validate
 from moorage.wire.errors import FieldProblem
 from moorage.wire.runs import RunSpec
 
@@ -27,6 +30,23 @@ class GitLogin:
 
     token: str | None = None
     private_key: str | None = None
+
+
+def as_run(given: BaseRun | Mapping[str, Any] | str | os.PathLike[str]) -> BaseRun:
+    """From a file's path, or from what a file would hold. Raises `Refused`."""
+    if isinstance(given, BaseRun):
+        return given
+    try:
+        if isinstance(given, Mapping):
+            configuration = validate(CONFIGURATION, dict(given))
+        else:
+            configuration = parse_configuration(read_document(os.fspath(given)))
+    except SpecError as error:
+        found = [FieldProblem(path=list(p.path), message=p.message) for p in error.problems]
+        raise Refused(str(error), found) from None
+    if not isinstance(configuration, BaseRun):
+        raise Refused(f"A {configuration.type} is not a run. Apply it with the command line.")
+    return configuration
 
 
 def prepare_run(

@@ -13,6 +13,7 @@ from moorage.model.replicas import MAX_REPLICAS, bounds_of, groups_of
 from moorage.model.run_spec import RunSpec
 from moorage.model.volume import VolumeStatus, names_in
 from moorage.placement.request import is_selected, used_fields
+from moorage.spec.dev_environment import DevEnvironment
 from moorage.spec.env import FromEnvironment
 from moorage.spec.errors import FieldPath, Problem, SpecError, did_you_mean, either, show
 from moorage.spec.mounts import VolumeMount
@@ -23,15 +24,16 @@ from moorage.spec.submission import default_image_problems, submission_problems
 from moorage.spec.task import Task
 from moorage.store.uploads import Uploads, upload_id
 
-Runnable = Task | Service
+Runnable = Task | Service | DevEnvironment
 
 _UNSUPPORTED = {
     "ports": "forwarding ports is not supported yet",
     "dstack": "reaching the server from inside a job is not supported yet",
     "backend_options": "there is no such backend",
-    "setup": 'only a dev environment runs it; put these in "commands"',
+    "version": "an editor installs its own server when it connects; remove this",
     "home_dir": "this field is retired",
 }
+_FOR_TASKS = {"startup_order": "any", "stop_criteria": "all-done"}
 
 
 def effective(spec: RunSpec) -> RunSpec:
@@ -43,7 +45,7 @@ def effective(spec: RunSpec) -> RunSpec:
 
 def admit(state: State, uploads: Uploads, caller: Caller, spec: RunSpec, *, planning: bool) -> None:
     """Raise `SpecError` with all that stands in the way of an effective spec."""
-    run = _runnable(spec)
+    run = spec.configuration
     problems = [
         *submission_problems(run),
         *(service_problems(run) if isinstance(run, Service) else ()),
@@ -60,22 +62,24 @@ def admit(state: State, uploads: Uploads, caller: Caller, spec: RunSpec, *, plan
 
 def admit_listing(state: State, caller: Caller, spec: RunSpec) -> None:
     """Nothing runs for a listing of offers, so only what selects them matters."""
-    if problems := list(_place_problems(state, caller, _runnable(spec))):
+    if problems := list(_place_problems(state, caller, spec.configuration)):
         raise SpecError(problems)
-
-
-def _runnable(spec: RunSpec) -> Runnable:
-    if not isinstance(spec.configuration, Task | Service):
-        message = f'"{spec.configuration.type}" is not supported yet; only tasks and services run'
-        raise SpecError([Problem(("type",), message)])
-    return spec.configuration
 
 
 def _unsupported(run: Runnable) -> Iterator[Problem]:
     for field, reason in _UNSUPPORTED.items():
-        if getattr(run, field, None) and getattr(run, field) != Task.model_fields[field].default:
+        if (
+            getattr(run, field, None)
+            and getattr(run, field) != type(run).model_fields[field].default
+        ):
             yield Problem((field,), reason)
-    if run.groups and _is_stated(run.resources):
+    if run.setup and not isinstance(run, DevEnvironment):
+        yield Problem(("setup",), 'only a dev environment runs it; put these in "commands"')
+    for field, usual in () if isinstance(run, Task) else _FOR_TASKS.items():
+        if getattr(run, field) not in (None, usual):
+            yield Problem((field,), "it is for the nodes of a task")
+    groups = None if isinstance(run, DevEnvironment) else run.groups
+    if groups and _is_stated(run.resources):
         yield Problem(("resources",), "groups don't inherit it; put it in each group")
     if any(
         each.entrypoint and not each.image and (each.python or each.docker)
@@ -85,7 +89,7 @@ def _unsupported(run: Runnable) -> Iterator[Problem]:
             ("entrypoint",),
             'it takes the place of the shell that would set up "python" or "docker"',
         )
-    if run.utilization_policy and not any(job.resources.wants_gpus for job in run.groups or (run,)):
+    if run.utilization_policy and not any(job.resources.wants_gpus for job in groups or (run,)):
         yield Problem(("utilization_policy",), 'it watches GPUs, and "resources" asks for none')
 
 
@@ -182,7 +186,7 @@ def _place_problems(state: State, caller: Caller, run: Runnable) -> Iterator[Pro
             yield Problem(
                 ("groups" if run.groups else "replicas",), f"at most {MAX_REPLICAS} replicas"
             )
-    elif sum(run.group_sizes) > MAX_NODES:
+    elif isinstance(run, Task) and sum(run.group_sizes) > MAX_NODES:
         yield Problem(("groups" if run.groups else "nodes",), f"at most {MAX_NODES} nodes")
     yield from _instance_problems(state, caller, run)
     if run.fleets is None:

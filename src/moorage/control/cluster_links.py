@@ -57,7 +57,9 @@ class ClusterLink:
                 aclosing(cluster.watch_nodes()) as updates,
                 asyncio.TaskGroup() as tasks,
             ):
-                tasks.create_task(raise_when_broken(cluster.executor))
+                tasks.create_task(
+                    raise_when_broken(cluster.executor, self._view.name, self._control)
+                )
                 # Listed before any driver starts, so that no new attempt can pass for a stray.
                 found = await cluster.executor.list_attempts()
                 for stray in sorted(found - {attempt.id for attempt in self._attempts()}):

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Self
 
-from moorage.backends.executor import Unreachable
+from moorage.backends.executor import Launcher, Unreachable
 from moorage.backends.provider import Provider
 from moorage.control import runs
 from moorage.control.clock import Clock
@@ -38,6 +38,8 @@ class Control:
     sessions: Sessions
     providers: dict[str, Provider] = field(default_factory=dict)
     """By backend."""
+    connections: dict[Launcher, str] = field(default_factory=dict)
+    """Those that are open, each with the name of its instance or cluster."""
     lookouts: dict[ClusterView, Callable[[], Awaitable[None]]] = field(default_factory=dict)
     """What brings the view of a cluster up to date, where that must be asked for."""
 

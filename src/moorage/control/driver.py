@@ -54,8 +54,13 @@ async def end_stray(executor: Launcher, attempt_id: str) -> None:
     await executor.forget(attempt_id)
 
 
-async def raise_when_broken(executor: Launcher) -> None:
-    raise await executor.wait_broken()
+async def raise_when_broken(executor: Launcher, place: str, control: Control) -> None:
+    """Until then, it is among the open connections."""
+    control.connections[executor] = place
+    try:
+        raise await executor.wait_broken()
+    finally:
+        del control.connections[executor]
 
 
 def first_error(error: BaseException) -> BaseException:

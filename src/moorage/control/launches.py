@@ -13,6 +13,7 @@ from moorage.model.job import command_line
 from moorage.model.replicas import fixed_port, service_of
 from moorage.model.run import Run
 from moorage.model.run_spec import RunSpec
+from moorage.spec.dev_environment import DevEnvironment
 from moorage.spec.interpolation import fill_addresses
 from moorage.spec.service import Service
 from moorage.spec.task import Task
@@ -50,6 +51,7 @@ def launch_for(attempt: Attempt, control: Control, secrets: Opened) -> Launch:
         peers=peers,
         rank=attempt.job_num,
         label=run.name,
+        tags=configuration.tags or {},
         checkout=_checkout(run, spec, state, store) if spec.clones_repo else None,
         archives=_archives(run, spec, store),
         max_duration_seconds=job.max_duration_seconds,
@@ -92,13 +94,15 @@ def _checkout(run: Run, spec: RunSpec, state: State, store: Store) -> Checkout:
     data = spec.repo_data
     assert data is not None
     access = access_to(state.repos[run.project_id, run.user_id, spec.repo_id or ""], store.vault)
-    patch = spec.repo_code_hash
+    patch, stated = spec.repo_code_hash, spec.configuration.single_branch
     return Checkout(
         destination=spec.repo_dir or ".",
         url=access.clone_url if access else None,
         branch=data.repo_branch,
         commit=data.repo_hash,
-        single_branch=spec.configuration.single_branch is not False,
+        single_branch=not isinstance(spec.configuration, DevEnvironment)
+        if stated is None
+        else stated,
         skip_if_exists=any(repo.if_exists == "skip" for repo in spec.configuration.repos),
         patch=store.uploads.path(run.user_id, upload_id(patch)) if patch else None,
         author_name=data.repo_config_name,

@@ -99,7 +99,7 @@ class Link:
                 await self._take_over(instance, executor)
                 # Taking over has pinned its keys.
                 instance = self._state.instances.get(self._id, instance)
-                await self._serve(executor)
+                await self._serve(executor, instance.name)
         except* _StartOver:
             pass
         except* Unreachable as errors:
@@ -147,7 +147,7 @@ class Link:
             return f"It can't run containers: {hardware.engine_fault}"
         return None
 
-    async def _serve(self, executor: Executor) -> None:
+    async def _serve(self, executor: Executor, name: str) -> None:
         def attempt_ids() -> list[str] | None:
             if (instance := self._state.instances.get(self._id)) and instance.awaits_contact:
                 raise _StartOver
@@ -157,7 +157,7 @@ class Link:
 
         async with asyncio.TaskGroup() as tasks:
             watchers = [
-                tasks.create_task(raise_when_broken(executor)),
+                tasks.create_task(raise_when_broken(executor, name, self._control)),
                 tasks.create_task(watch_hardware(self._id, executor, self._control)),
                 tasks.create_task(watch_usage(self._id, executor, self._control)),
             ]

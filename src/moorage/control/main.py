@@ -9,6 +9,7 @@ from moorage.control.cloud_links import CloudLink
 from moorage.control.cluster_links import ClusterLink, ConnectCluster
 from moorage.control.control import Control
 from moorage.control.disks import keep_disks
+from moorage.control.inactivity import keep_dev_environments
 from moorage.control.keepers import keep_services
 from moorage.control.links import Connect, keep_links
 from moorage.control.probes import Ask
@@ -33,6 +34,7 @@ async def run_control(
         tasks.create_task(control.writer.run())
         tasks.create_task(keep_links(control, connect))
         tasks.create_task(keep_services(control, ask))
+        tasks.create_task(keep_dev_environments(control))
         for backend in providers:
             tasks.create_task(CloudLink(backend, control).run())
             tasks.create_task(keep_disks(backend, control))

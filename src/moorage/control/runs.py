@@ -17,7 +17,7 @@ from moorage.model.run_spec import RunSpec
 from moorage.model.serving import Serving
 from moorage.spec.service import Service
 
-_IN_PLACE = frozenset({"priority"})
+_IN_PLACE = frozenset({"priority", "inactivity_duration"})
 _BY_ROLLOUT = frozenset(
     {"commands", "entrypoint", "env", "shell", "working_dir", "user", "port", "probes"}
     | {"image", "python", "nvcc", "docker", "privileged", "registry_auth"}

@@ -10,7 +10,6 @@ from moorage.spec.submission import commands_with_addresses
 
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _PREFIX = re.compile(r"[\w./~-]*", re.ASCII)
-_FOR_TASKS = {"startup_order": "any", "stop_criteria": "all-done"}
 
 
 def service_problems(service: Service) -> Iterator[Problem]:
@@ -25,9 +24,6 @@ def service_problems(service: Service) -> Iterator[Problem]:
         yield Problem(("model", "format"), 'only "openai" is supported, which TGI also speaks')
     if isinstance(service.model, OpenAiModel) and not _PREFIX.fullmatch(service.model.prefix):
         yield Problem(("model", "prefix"), "expected a path such as /v1")
-    for field, usual in _FOR_TASKS.items():
-        if getattr(service, field) not in (None, usual):
-            yield Problem((field,), "it is for the nodes of a task")
     for index, group in enumerate(service.groups or ()):
         if group.router:
             yield Problem(("groups", index, "router"), "routers are not supported")

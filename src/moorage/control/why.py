@@ -7,6 +7,7 @@ from moorage.control.causes import Why, cause_of, holdups
 from moorage.control.control import Control
 from moorage.control.state import State
 from moorage.control.why_services import why_serving
+from moorage.model.attempt import AttemptReason
 from moorage.model.job import kinds_of
 from moorage.model.run import Run, RunReason, RunStatus
 from moorage.model.units import counted, duration, moment, span
@@ -36,6 +37,10 @@ def why(record: RunRecord, control: Control) -> Why:
             when = f"after {took}" if (took := _time_running(record, now)) else "before it started"
             when = "between tries" if record.culprit else when
             return Why(f'Run "{run.name}" was {verb} {when}.')
+        case RunStatus.DONE if record.current[0].reason is AttemptReason.INACTIVE:
+            cause = (record.current[0].message or "",)
+            step = "To keep it for longer, raise `inactivity_duration`."
+            return Why(f'Run "{run.name}" was stopped for lack of use.', cause, step)
         case RunStatus.DONE:
             return Why(f'Run "{run.name}" is done. It took {_time_running(record, now)}.')
 

@@ -27,10 +27,13 @@ logger = logging.getLogger(__name__)
 
 NEW_INSTANCE = "new instance"
 NEW_SERVICE = "new service"
+NEW_DEV_ENVIRONMENT = "new dev environment"
 VOLUMES = "volumes"
 RENTALS = "rentals"
 BACKENDS = "backends"
 """Our view of a cluster or a cloud has changed."""
+
+_NEW_RUNS = {"service": NEW_SERVICE, "dev-environment": NEW_DEV_ENVIRONMENT}
 
 # Timers stand still while a laptop sleeps, and deadlines don't.
 _LONGEST_SLEEP_SECONDS = 60
@@ -118,7 +121,8 @@ class Writer:
         match row := change.row:
             case Run():
                 self.state.forget_past_tries(row.id)
-                self.bell.ring(NEW_SERVICE if row.serving and not change.before else row.id)
+                kind = row.spec.configuration.type
+                self.bell.ring(row.id if change.before else _NEW_RUNS.get(kind))
             case Attempt():
                 self.bell.ring(row.id)
                 if row.seat:

@@ -33,6 +33,7 @@ class AttemptReason(StrEnum):
     FOLLOWED_OTHERS = "terminated_by_server"
     SCALED_DOWN = "scaled_down"
     MAX_DURATION = "max_duration_exceeded"
+    INACTIVE = "inactivity_duration_exceeded"
     IDLE_GPU = "terminated_due_to_utilization_policy"
     NO_CAPACITY = "failed_to_start_due_to_no_capacity"
     EXITED_WITH_ERROR = "container_exited_with_error"
@@ -69,6 +70,7 @@ _FINAL_STATUS = {
     AttemptReason.FOLLOWED_OTHERS: AttemptStatus.TERMINATED,
     AttemptReason.SCALED_DOWN: AttemptStatus.TERMINATED,
     AttemptReason.MAX_DURATION: AttemptStatus.TERMINATED,
+    AttemptReason.INACTIVE: AttemptStatus.TERMINATED,
     AttemptReason.IDLE_GPU: AttemptStatus.TERMINATED,
 }
 

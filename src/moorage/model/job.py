@@ -4,12 +4,13 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from moorage.model.dev_environment import commands_of
 from moorage.model.replicas import first_counts, groups_of
 from moorage.model.run_spec import RunSpec
+from moorage.spec.dev_environment import DevEnvironment
 from moorage.spec.resources import Resources
 from moorage.spec.runs import BaseRun
 from moorage.spec.service import Service
-from moorage.spec.task import Task
 
 MAX_NODES = 1000
 
@@ -47,7 +48,8 @@ def jobs_of(spec: RunSpec) -> tuple[Job, ...]:
         counts = first_counts(run)
         replicas = (job for job in kinds_of(spec) for _ in range(counts[job.group or ""]))
         return tuple(replace(job, replica_num=num) for num, job in enumerate(replicas))
-    assert isinstance(run, Task), "other types are refused before they become runs"
+    if isinstance(run, DevEnvironment):
+        return (Job(run, run.resources, commands_of(run)),)
     nodes = [group for group in run.groups or (run,) for _ in range(group.nodes or 1)]
     return tuple(Job(run, node.resources, node.commands, num) for num, node in enumerate(nodes))
 

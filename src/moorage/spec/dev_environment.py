@@ -20,7 +20,7 @@ class DevEnvironment(BaseRun):
 
     type: Literal["dev-environment"] = "dev-environment"
     ide: Literal["vscode", "cursor", "windsurf", "zed"] | None = None
-    """The editor whose server to install. SSH only if unset."""
+    """The editor to print a link for. SSH only if unset."""
     version: str | None = None
     """The editor's version; `version@commit` for `windsurf`."""
     init: tuple[str, ...] = ()

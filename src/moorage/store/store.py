@@ -13,6 +13,7 @@ from moorage.store.vault import Vault
 class Store:
     def __init__(self, folder: Path) -> None:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.folder = folder
         self.database = Database(folder / "moorage.db")
         self.logs = Logs(folder / "logs")
         self.uploads = Uploads(folder / "uploads")

@@ -1,5 +1,7 @@
 """From a launch to its pod."""
 
+import json
+
 from moorage.backends.executor import Container, Launch
 from moorage.backends.kubernetes import names, scripts
 from moorage.backends.kubernetes.demands import placement_for, resources_for
@@ -75,6 +77,8 @@ def _metadata(launch: Launch, installation_id: str) -> Manifest:
         "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
         "karpenter.sh/do-not-disrupt": "true",
         names.PATIENCE_SECONDS: str(launch.demand.patience_seconds),
+        # A label could not hold every key and value that a tag can.
+        **({names.TAGS: json.dumps(dict(launch.tags))} if launch.tags else {}),
     }
     if launch.gated:
         annotations[names.GATED] = "true"

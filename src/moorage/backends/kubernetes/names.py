@@ -15,6 +15,7 @@ HELPER = "helper"
 
 # Annotations that a pod is created with.
 GATED = "moorage/gated"
+TAGS = "moorage/tags"
 AWAITS_FILES = "moorage/awaits-files"
 PATIENCE_SECONDS = "moorage/patience-seconds"
 MAX_DURATION_SECONDS = "moorage/max-duration-seconds"

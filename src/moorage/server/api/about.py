@@ -6,6 +6,7 @@ from fastapi import APIRouter, Request
 
 from moorage import __version__
 from moorage.server.api.context import TheUser
+from moorage.server.views.users import user_view
 
 router = APIRouter()
 
@@ -23,13 +24,7 @@ async def get_info() -> dict[str, str]:
 @router.post("/api/users/get_my_user")
 async def get_my_user(user: TheUser, request: Request) -> dict[str, Any]:
     return {
-        "id": user.id,
-        "username": user.name,
-        "created_at": user.created_at,
-        "global_role": "admin" if user.is_admin else "user",
-        "email": None,
-        "active": True,
-        "permissions": {"can_create_projects": user.is_admin},
+        **user_view(user),
         # Only its hash is stored, so this is the token that the caller sent.
         "creds": {"token": request.headers["authorization"].partition(" ")[2]},
     }

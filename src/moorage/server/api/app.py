@@ -7,11 +7,13 @@ from moorage.control.control import Control
 from moorage.server.api import (
     about,
     costs,
+    doctor,
     events,
     fleets,
     gpus,
     logs,
     metrics,
+    projects,
     runs,
     secrets,
     uploads,
@@ -38,8 +40,12 @@ def create_app(control: Control, activity: Activity) -> FastAPI:
         volumes,
         secrets,
         uploads,
+        doctor,
         events,
+        projects,
         costs,
+        doctor,
+        projects,
         about,
     ):
         app.include_router(routes.router)

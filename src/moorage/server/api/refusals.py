@@ -47,7 +47,11 @@ def handle_refusals(app: FastAPI) -> None:
     async def by_status(request: Request, error: HTTPException) -> Response:
         if error.status_code in (404, 405):
             route = show(f"{request.method} {request.scope['path']}")
-            return refusal(error.status_code, f"Moorage has no route {route}.")
+            # Only with 400 does dstack's client print our words.
+            is_lacking = error.status_code == 404 and request.scope["path"].startswith("/api/")
+            return refusal(
+                400 if is_lacking else error.status_code, f"Moorage has no route {route}."
+            )
         return refusal(error.status_code, error.detail)
 
     @app.exception_handler(StoreError)

@@ -1,0 +1,99 @@
+"""`moorage project`."""
+
+import os
+
+import click
+
+from moorage.cli import options, text
+from moorage.client.api import Api
+from moorage.client.connection import Connection
+from moorage.client.errors import NotFound
+from moorage.client.settings import Login, read_projects, write_projects
+from moorage.spec.errors import did_you_mean, show
+from moorage.wire.home import Home
+
+_name = click.option("--name", required=True, help="The project's name on its server.")
+
+
+@click.group(invoke_without_command=True)
+@options.as_json
+@click.pass_context
+def project(context: click.Context, as_json: bool) -> None:
+    """List and edit the servers and projects that this client knows."""
+    if context.invoked_subcommand is None:
+        context.invoke(list_projects, as_json=as_json)
+
+
+@project.command("list")
+@options.as_json
+def list_projects(as_json: bool) -> None:
+    """List them, without their tokens."""
+    projects, default = read_projects(Home())
+    if as_json:
+        rows = [
+            {"name": n, "url": each.url, "default": n == default} for n, each in projects.items()
+        ]
+        click.echo(text.as_json({"projects": rows}))
+    elif projects:
+        cells = ([name, each.url, "yes" * (name == default)] for name, each in projects.items())
+        click.echo(text.table(["PROJECT", "URL", "DEFAULT"], cells))
+    else:
+        click.echo(
+            "None, so commands use the server on this machine. To add one: moorage project add"
+        )
+    _warn_if_overridden()
+
+
+@project.command()
+@_name
+@click.option("--url", required=True, help="The server's, such as http://host:3000.")
+@click.option("--token", prompt=True, hide_input=True, help="Asked for if unset.")
+@click.option(
+    "-y/-n", "--yes/--no", "as_default", default=None, help="Make it the default, or not."
+)
+def add(name: str, url: str, token: str, as_default: bool | None) -> None:
+    """Save a project's login, once its server has accepted it."""
+    home, login = Home(), Login(url.rstrip("/"), token.strip())
+    projects, default = read_projects(home)
+    Api(Connection(home, login), name).list_fleets()
+    if as_default is None and default not in (None, name):
+        as_default = options.confirm(f'Make "{name}" the default?')
+    default = name if as_default or default is None else default
+    write_projects(home, projects | {name: login}, default)
+    click.echo(f'Saved project "{name}"{", as the default" * (default == name)}.')
+    _warn_if_overridden()
+
+
+@project.command("delete")
+@_name
+@options.yes
+def delete_project(name: str, yes: bool) -> None:
+    """Forget a project's login. Nothing changes on its server."""
+    home = Home()
+    projects, default = _knowing(home, name)
+    if yes or options.confirm(f'Forget project "{name}"?'):
+        del projects[name]
+        write_projects(home, projects, default)
+        click.echo(f'Forgot project "{name}".')
+
+
+@project.command("set-default")
+@click.argument("name")
+def set_default(name: str) -> None:
+    """Choose the project that commands use without --project."""
+    home = Home()
+    write_projects(home, _knowing(home, name)[0], name)
+    click.echo(f'Project "{name}" is the default.')
+    _warn_if_overridden()
+
+
+def _knowing(home: Home, name: str) -> tuple[dict[str, Login], str | None]:
+    projects, default = read_projects(home)
+    if name not in projects:
+        raise NotFound(f"There is no project {show(name)} here.{did_you_mean(name, projects)}")
+    return projects, default
+
+
+def _warn_if_overridden() -> None:
+    if os.environ.get("MOORAGE_SERVER_URL"):
+        click.echo("MOORAGE_SERVER_URL is set, so commands use none of these.", err=True)

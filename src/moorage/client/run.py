@@ -1,0 +1,122 @@
+"""One run, as the Python interface has it."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from datetime import datetime
+from enum import StrEnum
+from functools import partial
+
+from moorage.client.api import Api
+from moorage.client.errors import NotFound, Refused
+from moorage.client.follow import Follower, is_settled, most_telling, patiently, submissions_of
+from moorage.wire import runs as wire
+
+_WATCH_SECONDS = 30
+
+
+class RunStatus(StrEnum):
+    PENDING = "pending"
+    SUBMITTED = "submitted"
+    PROVISIONING = "provisioning"
+    RUNNING = "running"
+    TERMINATING = "terminating"
+    TERMINATED = "terminated"
+    FAILED = "failed"
+    DONE = "done"
+
+    def is_finished(self) -> bool:
+        return self in wire.FINISHED
+
+
+class Run:
+    """As it was when last fetched. `refresh`, `stop` and the waits fetch it again."""
+
+    def __init__(self, api: Api, data: wire.Run) -> None:
+        self.data = data
+        """In the shape of the REST routes."""
+        self._api = api
+
+    def __repr__(self) -> str:
+        return f"<Run {self.name} {self.status}>"
+
+    @property
+    def name(self) -> str:
+        return str(self.data["run_spec"]["run_name"])
+
+    @property
+    def status(self) -> RunStatus:
+        return RunStatus(self.data["status"])
+
+    @property
+    def service_url(self) -> str | None:
+        service = self.data["service"]
+        return self._api.connection.url + service["url"] if service else None
+
+    def refresh(self) -> None:
+        self.data = self._api.get_run(run_id=self.data["id"])
+
+    def why(self) -> wire.Why:
+        """Why it waits or failed, or how it is doing."""
+        return self._api.why(run_id=self.data["id"])
+
+    def stop(self, abort: bool = False) -> None:
+        """Ask it to end, or with `abort`, kill it. It may take a while: see `wait`."""
+        # The route goes by name, which a later run may have taken.
+        self.refresh()
+        if not self.status.is_finished():
+            self._api.stop_run(self.name, abort=abort)
+            self.refresh()
+
+    def wait(self, timeout: float | None = None) -> RunStatus:
+        """Until it has ended. Raises `TimeoutError` after so many seconds."""
+        self._until(lambda run: run["status"] in wire.FINISHED, timeout)
+        return self.status
+
+    def wait_until_ready(self, timeout: float | None = None) -> bool:
+        """Until a service serves what was last applied. False if it or its update has failed."""
+        if self.data["service"] is None:
+            raise Refused(f'Run "{self.name}" is not a service.')
+        self._until(is_settled, timeout)
+        return self.data["service"]["rollout"] == "done" and not self.status.is_finished()
+
+    def logs(
+        self,
+        start_time: datetime | None = None,
+        *,
+        replica_num: int | None = None,
+        job_num: int = 0,
+        follow: bool = False,
+    ) -> Iterator[bytes]:
+        """The output of its latest try so far, or with `follow`, through retries to its end."""
+        self.refresh()
+        since = start_time.astimezone().isoformat() if start_time else None
+        latest = self.submission(replica_num=replica_num, job_num=job_num)
+        if follow:
+            follower = Follower(
+                self._api, self.data, job_num=job_num, replica_num=replica_num, since=since
+            )
+            yield from (news for news in follower if isinstance(news, bytes))
+            self.data = follower.run
+        elif latest:
+            yield from (data for data, _ in self._api.output(latest["id"], since=since))
+
+    def submission(
+        self, *, replica_num: int | None = None, job_num: int = 0
+    ) -> wire.JobSubmission | None:
+        """The latest try at a job, or of a service, a live replica. None before the first."""
+        submissions = submissions_of(self.data, job_num, replica_num)
+        if not submissions and (job_num or replica_num):
+            what = f"replica {replica_num}" if replica_num else f"job {job_num}"
+            raise NotFound(f'Run "{self.name}" has no {what}.')
+        return most_telling(self.data, submissions)
+
+    def _until(self, is_reached: Callable[[wire.Run], bool], timeout: float | None) -> None:
+        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        self.refresh()
+        while not is_reached(self.data):
+            if (left := deadline - time.monotonic()) <= 0:
+                raise TimeoutError(f'Run "{self.name}" is still {self.status}.')
+            self.data = patiently(
+                partial(self._api.watch_run, self.data, min(left, _WATCH_SECONDS))
+            )

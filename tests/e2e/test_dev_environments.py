@@ -1,0 +1,35 @@
+"""Dev environments, through the installed command."""
+
+import pytest
+import yaml
+
+from tests.backends.launches import commit, create_repo, git
+
+
+def environment(shell, name, **fields):
+    text = yaml.safe_dump({"type": "dev-environment", "name": name, **fields})
+    return shell.write(f"{name}.yml", text)
+
+
+def test_it_runs_its_init_prints_the_editors_link_and_stops_when_unused(moorage):
+    folder = moorage.folder / "my work"
+    fields = {"init": ["echo prepared; cd /"], "working_dir": str(folder), "inactivity_duration": 1}
+    applied = moorage.ok("apply", "-y", "-f", environment(moorage, "desk", ide="vscode", **fields))
+    link = f"vscode://vscode-remote/ssh-remote+desk{moorage.folder}/my%20work"
+    assert applied.out.endswith(f"prepared\nTo open it in VS Code: {link}\nTo connect: ssh desk\n")
+    assert 'Run "desk" was stopped for lack of use.' in applied.err
+
+
+def test_a_failing_init_fails_it(moorage):
+    failed = moorage("apply", "-y", "-f", environment(moorage, "broken", init=["exit 3"]))
+    assert (failed.status, "exited with status 3" in failed.err) == (1, True)
+
+
+@pytest.mark.parametrize(("fields", "has_all"), [({}, True), ({"single_branch": True}, False)])
+def test_it_clones_every_branch_unless_told_not_to(moorage, fields, has_all):
+    origin = create_repo(moorage.folder / "origin")
+    commit(origin, {"code.txt": b""})
+    git(origin, "branch", "side")
+    fields = {"repos": [{"url": f"file://{origin}"}], "init": ["git branch -r", "exit 0"], **fields}
+    applied = moorage.ok("apply", "-y", "-f", environment(moorage, "cloned", **fields))
+    assert ("origin/side" in applied.out) == has_all
