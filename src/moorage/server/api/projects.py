@@ -17,10 +17,10 @@ async def list_projects(control: TheControl, user: TheUser) -> list[dict[str, An
     return [_view(project, control) for project in projects_of(user, control)]
 
 
-@router.post("/{name}/get")
-async def get_project(name: str, control: TheControl, user: TheUser) -> dict[str, Any]:
-    (project,) = projects_of(user, control, only=name)
-    return _view(project, control)
+@router.post("/{project}/get")
+async def get_project(project: str, control: TheControl, user: TheUser) -> dict[str, Any]:
+    (found,) = projects_of(user, control, only=project)
+    return _view(found, control)
 
 
 def _view(project: Project, control: Control) -> dict[str, Any]:
