@@ -25,6 +25,7 @@ docs: .venv/installed-dev
 labs: .peer/installed
 	@tests/lab/hosts.sh install
 	@tests/lab/kube.sh install
+	@tests/lab/slurm.sh install
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -7,9 +7,10 @@ import pytest
 from tests.lab.aws import open_aws
 from tests.lab.hosts import open_lab
 from tests.lab.kube import open_kube
+from tests.lab.slurm import open_slurm
 from tests.support.shell import Shell
 
-LAB_FIXTURES_BY_MARKER = {"aws": "aws", "hosts": "lab", "kubernetes": "kube"}
+LAB_FIXTURES_BY_MARKER = {"aws": "aws", "hosts": "lab", "kubernetes": "kube", "slurm": "slurm"}
 
 
 @pytest.hookimpl(tryfirst=True)  # Both `-m` and xdist read the markers in this same hook.
@@ -96,6 +97,20 @@ def rough_kube(kube):
     """The cluster, for a test that adds, loads or crashes nodes. It is mended afterwards."""
     yield kube
     kube.mend()
+
+
+@pytest.fixture(scope="session")
+def slurm():
+    """A real Slurm. As with `lab`, whatever connects to it must depend on this fixture."""
+    with open_slurm() as slurm:
+        yield slurm
+
+
+@pytest.fixture
+def rough_slurm(slurm):
+    """The cluster, for a test that drains, loads or alters it. It is mended afterwards."""
+    yield slurm
+    slurm.mend()
 
 
 @pytest.fixture(scope="session")

@@ -6,12 +6,13 @@ import pytest
 from moorage.agent.spool import Spool
 from moorage.backends.hosts.local import connect_local
 from moorage.backends.hosts.ssh import connect_ssh
+from tests.backends import batch_jobs
 from tests.backends.launches import end_all
 from tests.backends.pods import connect_like_a_host, sweep
 from tests.simulation.machine import Machine, hardware
 
 
-@pytest.fixture(params=["local", "ssh", "simulated", "kubernetes"])
+@pytest.fixture(params=["local", "ssh", "simulated", "kubernetes", "batch"])
 def connect(request):
     """Opens a new connection to one place. Each parameter names the fixture of a backend."""
     return request.getfixturevalue(request.param)
@@ -59,3 +60,17 @@ def simulated():
 async def kubernetes(kube, installation_id):
     yield functools.partial(connect_like_a_host, kube, installation_id)
     await sweep(kube, installation_id)
+
+
+@pytest.fixture
+async def open_cluster(slurm, installation_id, tmp_path):
+    """Opens a connection to the lab's Slurm, with any changes to its settings."""
+    connect = functools.partial(batch_jobs.connect, slurm, installation_id, tmp_path / "pins.json")
+    yield connect
+    slurm.mend()
+    await batch_jobs.sweep(connect, slurm)
+
+
+@pytest.fixture
+def batch(open_cluster):
+    return functools.partial(batch_jobs.connect_like_a_host, open_cluster)

@@ -31,14 +31,15 @@ async def connect_to_cluster(settings, installation_id, **options):
 class LikeAHost:
     """Adds what every launch on a cluster has, and hides the facts that only a cluster gives."""
 
-    def __init__(self, executor):
+    def __init__(self, executor, adapt=as_pod):
         self.inner = executor
+        self._adapt = adapt
 
     def __getattr__(self, name):
         return getattr(self.inner, name)
 
     async def start(self, launch):
-        await self.inner.start(as_pod(launch))
+        await self.inner.start(self._adapt(launch))
 
     async def follow(self, attempt_id, offset):
         async for fact in self.inner.follow(attempt_id, offset):

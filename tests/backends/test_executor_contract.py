@@ -47,11 +47,13 @@ STUBBORN = f"trap 'echo no' TERM; echo hello; {IDLE}"
 DEAF = f"trap '' TERM; echo hello; {IDLE}"
 FAR_PAST_THE_END = 2**62
 
-for_real = pytest.mark.parametrize("connect", ["local", "ssh", "kubernetes"], indirect=True)
+for_real = pytest.mark.parametrize(
+    "connect", ["local", "ssh", "kubernetes", "batch"], indirect=True
+)
 
 
 def not_on_kubernetes(_reason, *, simulated=True):
-    backends = ["local", "ssh", *["simulated"] * simulated]
+    backends = ["local", "ssh", "batch", *["simulated"] * simulated]
     return pytest.mark.parametrize("connect", backends, indirect=True)
 
 
@@ -68,8 +70,9 @@ def unworded(story):
     return replace(story, message=None)
 
 
-@not_on_kubernetes("a cluster is not one machine")
+@pytest.mark.parametrize("connect", ["local", "ssh", "simulated"], indirect=True)
 async def test_describes_the_hardware_while_connected(connect):
+    """A cluster is not one machine."""
     async with connect() as executor:
         hardware = await executor.describe()
     assert min(hardware.cpus, hardware.memory_bytes, hardware.disk_bytes) > 0

@@ -3,7 +3,7 @@ from contextlib import closing
 import pytest
 
 from tests.support.shell import until
-from tests.support.team import CloudShell, KubeShell, TeamShell
+from tests.support.team import CloudShell, KubeShell, SlurmShell, TeamShell
 
 
 @pytest.fixture(scope="session")
@@ -38,6 +38,23 @@ def on_kube(lasting_cluster, kube, tmp_path):
     lasting_cluster.abort_runs()
     ours = ("get", "pods,secrets", "--selector=moorage/installation", "--output=name")
     until(lambda: kube.kubectl(*ours) == "")
+
+
+@pytest.fixture(scope="session")
+def lasting_hpc(slurm, tmp_path_factory):
+    with closing(SlurmShell(tmp_path_factory.mktemp("hpc"), slurm, scheduling_timeout=3)) as shell:
+        shell.create_fleet()
+        yield shell
+
+
+@pytest.fixture
+def on_slurm(lasting_hpc, slurm, tmp_path):
+    """An empty folder, and a server on the lab's Slurm. No job may be left in `squeue` after it."""
+    lasting_hpc.folder = tmp_path
+    yield lasting_hpc
+    lasting_hpc.abort_runs()
+    slurm.mend()
+    assert slurm.queue() == []
 
 
 @pytest.fixture

@@ -58,12 +58,27 @@ class KubeShell(Shell):
         return self.ok("apply", "-y", "-f", self.write("kube.yml", fleet))
 
     def offers(self, *flags):
-        """Each as its node, cores, GB of memory and GPUs."""
-        found = self.json("offer", "--backend", "kubernetes", *flags)["offers"]
-        return [
-            (name, has["cpus"], has["memory_mib"] // 1024, [gpu["name"] for gpu in has["gpus"]])
-            for name, has in (each["instance"].values() for each in found)
-        ]
+        return _offers(self, "kubernetes", flags)
+
+
+class SlurmShell(Shell):
+    """Its server has the lab's Slurm as `lab`, and a fleet `hpc` of plain processes."""
+
+    def __init__(self, root, slurm, **settings):
+        super().__init__(root)
+        backend = {"type": "slurm", "clusters": [slurm.cluster | settings]}
+        projects = [{"name": "main", "backends": [backend]}]
+        self.home.create()
+        self.home.server_settings.write_text(
+            yaml.safe_dump({"default_image": slurm.image, "projects": projects})
+        )
+
+    def create_fleet(self):
+        fleet = "type: fleet\nname: hpc\nnodes: 0..\nplacement: cluster\nruntime: process\n"
+        return self.ok("apply", "-y", "-f", self.write("hpc.yml", fleet))
+
+    def offers(self, *flags):
+        return _offers(self, "slurm", flags)
 
 
 class CloudShell(Shell):
@@ -87,3 +102,12 @@ class CloudShell(Shell):
 
     instances = TeamShell.instances
     remove_fleets = TeamShell.remove_fleets
+
+
+def _offers(shell, backend, flags):
+    """Each as its node, cores, GB of memory and GPUs."""
+    found = shell.json("offer", "--backend", backend, *flags)["offers"]
+    return [
+        (name, has["cpus"], has["memory_mib"] // 1024, [gpu["name"] for gpu in has["gpus"]])
+        for name, has in (each["instance"].values() for each in found)
+    ]

@@ -122,14 +122,14 @@ class Command:
         send_report(line, {"working_dir": str(working_dir)})
         if line.recv(1):
             send_report(line, {"started": True})
-            _execute(job.launch["command"], environment, sink)
+            execute_program(job.launch["command"], environment, sink)
 
 
 def send_report(line: socket.socket, report: Report) -> None:
     line.sendall(json.dumps(report).encode() + b"\n")
 
 
-def _execute(command: list[str], environment: dict[str, str], sink: int) -> NoReturn:
+def execute_program(command: list[str], environment: dict[str, str], sink: int) -> NoReturn:
     os.dup2(sink, 1)
     os.dup2(sink, 2)
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):

@@ -19,7 +19,7 @@ _BUSY_PAUSE_SECONDS = 0.01
 
 
 class Order(TypedDict, total=False):
-    order: Literal["release", "stop"]
+    order: Literal["release", "stop", "evicted"]
     grace_seconds: int | None
 
 

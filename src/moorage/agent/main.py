@@ -16,8 +16,10 @@ from .containers.leftovers import Note, remove_leftovers
 from .doorbell import call_supervisor
 from .forking import ChildFailed, in_child
 from .identity import fingerprint
-from .operations import Operations
+from .operations import FolderOperations, Operations
 from .protocol import GREETING, MAX_FRAME_BYTES, Frame, encode_frame, read_frame
+from .slurm.login import LoginOperations
+from .slurm.member import run_member
 from .spool import Spool, StateFolder
 from .sweep import sweep
 
@@ -26,9 +28,16 @@ _CLEARING_INTERVAL_SECONDS = 60
 
 
 def main(folder: str, *options: str) -> None:
-    """The options are `--per-machine` and `--uv=PATH`."""
+    """The options are `--per-machine`, `--uv=PATH`, and `--slurm=CLUSTER` or `--allocation=ID`."""
     settings = dict(option.partition("=")[::2] for option in options)
     uv = settings.get("--uv", "uv")
+    if "--allocation" in settings:
+        _reset_signals()
+        run_member(StateFolder(Path(folder)), settings["--allocation"])
+        return
+    if "--slurm" in settings:  # Clusters often share a home folder too.
+        folder = os.path.join(folder, f"slurm-{settings['--slurm']}")
+        os.makedirs(folder, mode=0o700, exist_ok=True)
     if "--per-machine" in settings:  # Hosts often share a home folder.
         os.makedirs(folder, mode=0o700, exist_ok=True)
         folder = os.path.join(folder, fingerprint())
@@ -37,7 +46,8 @@ def main(folder: str, *options: str) -> None:
     state = StateFolder(Path.cwd())
     state.create()
     _reset_signals()
-    asyncio.run(_serve(state, Operations(state, uv)))
+    operations = LoginOperations(state) if "--slurm" in settings else Operations(state, uv)
+    asyncio.run(_serve(state, operations))
 
 
 def _reset_signals() -> None:
@@ -50,7 +60,7 @@ def _reset_signals() -> None:
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
 
 
-async def _serve(state: StateFolder, operations: Operations) -> None:
+async def _serve(state: StateFolder, operations: FolderOperations) -> None:
     loop = asyncio.get_running_loop()
     requests = asyncio.StreamReader(limit=MAX_FRAME_BYTES)
     await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(requests), sys.stdin)
@@ -79,7 +89,7 @@ async def _serve(state: StateFolder, operations: Operations) -> None:
         sweeper.cancel()
 
 
-async def _perform(operations: Operations, request: Frame) -> bytes:
+async def _perform(operations: FolderOperations, request: Frame) -> bytes:
     header, body = request
     try:
         arguments = {**header["args"], "body": body} if body else header["args"]

@@ -24,20 +24,12 @@ class Reply(NamedTuple):
     body: bytes = b""
 
 
-class Operations:
+class FolderOperations:
     """Each public method is an op of the protocol, and takes its arguments by name."""
 
-    def __init__(self, folder: StateFolder, uv: str) -> None:
+    def __init__(self, folder: StateFolder) -> None:
         self._folder = folder
-        self._uv = uv
-        self._environment = dict(os.environ)
         self._uploads: dict[str, IO[bytes]] = {}
-
-    async def describe(self) -> Reply:
-        return Reply(await in_child(lambda: hardware.describe(self._folder.path)))
-
-    async def measure(self) -> Reply:
-        return Reply(await in_child(lambda: usage.measure(self._folder)))
 
     async def list_attempts(self) -> Reply:
         return Reply(self._folder.list_attempts())
@@ -55,6 +47,27 @@ class Operations:
             with contextlib.suppress(OSError):  # Closing repeats the write that failed.
                 self._uploads.pop(name).close()
         return Reply()
+
+    def _find_or_bury(self, attempt_id: str) -> Spool | None:
+        """Once we have called an attempt unknown, no late `start` may prove us wrong."""
+        if not self._folder.is_claimed(attempt_id):
+            self._folder.claim(attempt_id, None)
+        return self._folder.find_spool(attempt_id)
+
+
+class Operations(FolderOperations):
+    """Those of a host."""
+
+    def __init__(self, folder: StateFolder, uv: str) -> None:
+        super().__init__(folder)
+        self._uv = uv
+        self._environment = dict(os.environ)
+
+    async def describe(self) -> Reply:
+        return Reply(await in_child(lambda: hardware.describe(self._folder.path)))
+
+    async def measure(self) -> Reply:
+        return Reply(await in_child(lambda: usage.measure(self._folder)))
 
     async def start(self, attempt_id: str, launch: Launch, uploads: list[str]) -> Reply:
         with contextlib.ExitStack() as stack:
@@ -129,12 +142,6 @@ class Operations:
             await self._settle(attempt_id, spool)
         await in_child(lambda: self._folder.forget(attempt_id))
         return Reply()
-
-    def _find_or_bury(self, attempt_id: str) -> Spool | None:
-        """Once we have called an attempt unknown, no late `start` may prove us wrong."""
-        if not self._folder.is_claimed(attempt_id):
-            self._folder.claim(attempt_id, None)
-        return self._folder.find_spool(attempt_id)
 
     async def _settle(self, attempt_id: str, spool: Spool) -> Fact:
         """The ending of an attempt whose supervisor is gone, once none of its processes is left."""

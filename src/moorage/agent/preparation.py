@@ -26,6 +26,8 @@ class Job(NamedTuple):
     disks_folder: Path
     uv: str
     host_environment: Mapping[str, str]
+    allotment: Mapping[str, str] | None = None
+    """The variables of a scheduler that has chosen the GPUs itself."""
 
     def descriptors(self) -> list[int]:
         return [upload.fileno() for upload in self.uploads.values()]
@@ -61,10 +63,11 @@ def prepare(job: Job) -> tuple[Path, dict[str, str]]:
             tar = job.uploads[archive["upload"]]
             unpack(tar, destination, loose=archive["loose"], scratch=scratch)
 
+    visibility = gpu_visibility(launch["gpu_ids_by_vendor"])
     environment = {
         **host_environment,
         **job_variables(str(working_dir), str(repo_dir), str(hostfile)),
-        **gpu_visibility(launch["gpu_ids_by_vendor"]),
+        **(visibility if job.allotment is None else job.allotment),
         **launch["env"],
     }
     if launch["python"]:

@@ -45,13 +45,13 @@ def adopt_descendants(mark: int) -> None:
 def terminate_descendants() -> None:
     """Send one SIGTERM to each descendant, and none to what their handlers go on to start."""
     frozen = _freeze_descendants()
-    _signal(frozen, signal.SIGTERM)
+    send_signal(frozen, signal.SIGTERM)
     # Children first, so that no shell sees a stopped child and takes it for Ctrl-Z.
-    _signal(reversed(frozen), signal.SIGCONT)
+    send_signal(reversed(frozen), signal.SIGCONT)
 
 
 def kill_descendants() -> None:
-    _signal(list_descendants(os.getpid()), signal.SIGKILL)
+    send_signal(list_descendants(os.getpid()), signal.SIGKILL)
 
 
 def list_descendants(ancestor: int) -> list[int]:
@@ -65,7 +65,7 @@ def kill_marked(mark: int) -> None:
         marked = [process.pid for process in _list_processes() if _has_mark(process.pid, mark)]
         if not marked:
             return
-        _signal(marked, signal.SIGKILL)
+        send_signal(marked, signal.SIGKILL)
         time.sleep(pause)
 
 
@@ -85,7 +85,7 @@ def _freeze_descendants() -> list[int]:
     while True:
         descendants = _descendants(os.getpid())
         newcomers = [process.pid for process in descendants if process.pid not in frozen]
-        _signal(newcomers, signal.SIGSTOP)
+        send_signal(newcomers, signal.SIGSTOP)
         frozen.update(dict.fromkeys(newcomers))
         if (were_still and not newcomers) or time.monotonic() > deadline:
             return list(frozen)
@@ -127,7 +127,7 @@ def _has_mark(pid: int, mark: int) -> bool:
     return False
 
 
-def _signal(pids: Iterable[int], number: int) -> None:
+def send_signal(pids: Iterable[int], number: int) -> None:
     for pid in pids:
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.kill(pid, number)

@@ -8,6 +8,7 @@ import os
 import select
 import signal
 import time
+from typing import Protocol
 
 from . import processes
 from .activity import hold_machine
@@ -15,12 +16,12 @@ from .command import Command
 from .containers.discovery import Access
 from .containers.keeper import ContainerCommand
 from .containers.leftovers import Note
-from .doorbell import Doorbell
+from .doorbell import Doorbell, Order
 from .failures import SetupFailed
 from .forking import Answer
 from .ports import PortClaim
 from .preparation import Job
-from .protocol import Ending, Fact, Whereabouts
+from .protocol import Ending, Fact, Progress, Whereabouts
 from .spool import SpoolWriter, StateFolder, remove_tree
 
 # What a command leaves behind gets a moment to end unasked, as `tee` does, then a short grace.
@@ -28,6 +29,20 @@ _LINGER_SECONDS = 0.25
 _SHORT_GRACE_SECONDS = 2
 _LONGEST_WAIT_SECONDS = 24 * 3600
 _PIPE_BYTES = 65536
+
+
+class Recorder(Protocol):
+    def append_output(self, data: bytes) -> None: ...
+    def sync_output(self) -> None: ...
+    def record_pulling(self, progress: Progress) -> None: ...
+    def record(self, fact: Fact) -> None: ...
+
+
+class Inbox(Protocol):
+    def descriptors(self) -> list[int]: ...
+    def take_orders(self) -> list[Order]: ...
+    def announce_change(self) -> None: ...
+    def close(self) -> None: ...
 
 
 def supervise(folder: StateFolder, job: Job, answer: Answer) -> None:
@@ -55,18 +70,18 @@ def supervise(folder: StateFolder, job: Job, answer: Answer) -> None:
         job.launch["env"]["PORT"] = str(port_claim.port or listening["port"])
     access = Access() if job.launch["container"] else None
     processes.adopt_descendants(job.spool.mark)
-    child_signals = _watch_child_signals()
+    child_signals = watch_child_signals()
     note = Note(folder, job.attempt_id)
     command = ContainerCommand(job, access, note) if access else Command(job)
-    _Supervisor(job, writer, doorbell, port_claim, command, child_signals).run()
+    Supervisor(job, writer, doorbell, port_claim, command, child_signals).run()
 
 
-class _Supervisor:
+class Supervisor:
     def __init__(
         self,
         job: Job,
-        writer: SpoolWriter,
-        doorbell: Doorbell,
+        writer: Recorder,
+        doorbell: Inbox,
         port_claim: PortClaim,
         command: Command,
         child_signals: int,
@@ -80,6 +95,7 @@ class _Supervisor:
         self._command = command
         self._released = False
         self._stopping = False
+        self._is_evicted = False
         self._kill_at = math.inf
         self._copying_output = False
         self._output_error: OSError | None = None
@@ -128,6 +144,10 @@ class _Supervisor:
         ending = self._wait_for_ending()
         if ending == "exited":
             self._wait_for_descendants(time.monotonic() + _LINGER_SECONDS)
+        if self._is_evicted and ending == "exited":
+            # A scheduler has signalled every process, and has a deadline of its own.
+            while self._has_children and not self._stopping:
+                self._wait()
         if ending == "timed_out":
             self._kill_within(self._launch["stop_duration_seconds"])
         elif ending != "stopped":
@@ -236,6 +256,8 @@ class _Supervisor:
             elif order["order"] == "stop":
                 self._stopping = True
                 self._kill_within(order["grace_seconds"])
+            elif order["order"] == "evicted":
+                self._is_evicted = True
 
     def _kill_within(self, grace_seconds: int | None) -> None:
         self._kill_at = min(self._kill_at, _deadline(grace_seconds))
@@ -250,7 +272,7 @@ def _ended(ending: Ending, exit_status: int | None, message: str | None) -> Fact
     return {"kind": "ended", "ending": ending, "exit_status": exit_status, "message": message}
 
 
-def _watch_child_signals() -> int:
+def watch_child_signals() -> int:
     """A descriptor that becomes readable when a child changes state."""
     reading_end, writing_end = os.pipe()
     os.set_blocking(writing_end, False)

@@ -20,6 +20,7 @@ from moorage.backends.cluster import Cluster
 from moorage.backends.executor import Executor, SshLogin
 from moorage.backends.hosts.local import connect_local
 from moorage.backends.provider import Provider
+from moorage.backends.slurm.settings import SlurmSettings
 from moorage.control.bootstrap import bootstrap
 from moorage.control.clock import Clock
 from moorage.control.cluster_links import ConnectCluster
@@ -29,7 +30,7 @@ from moorage.control.writer import BACKENDS
 from moorage.placement.clusters import ClusterView
 from moorage.server.api.app import create_app
 from moorage.server.api.context import CLOSING, Activity
-from moorage.server.backends import ClusterEntry
+from moorage.server.backends.clusters import ClusterEntry
 from moorage.server.http import HttpServer, listen, url_of
 from moorage.server.proxy.app import Proxy
 from moorage.server.proxy.pool import Pool
@@ -105,8 +106,8 @@ async def _run(
     policy, entries = read_settings_file(home.server_settings)
     control = await Control.load(store, Clock(), policy)
     clusters: dict[ClusterView, ConnectCluster] = {
-        ClusterView("kubernetes", each.region, each.patience_seconds): partial(
-            _connect_cluster, each, store
+        ClusterView(each.backend, each.region, each.patience_seconds): partial(
+            _connect_cluster, each, home, store
         )
         for each in entries
         if isinstance(each, ClusterEntry)
@@ -153,7 +154,14 @@ def _connect(
     return connect_ssh(route, store.installation_id)
 
 
-def _connect_cluster(entry: ClusterEntry, store: Store) -> AbstractAsyncContextManager[Cluster]:
+def _connect_cluster(
+    entry: ClusterEntry, home: Home, store: Store
+) -> AbstractAsyncContextManager[Cluster]:
+    if isinstance(entry.settings, SlurmSettings):
+        from moorage.backends.slurm.cluster import connect_slurm
+
+        pins_file = home.server / "host_keys" / f"slurm-{entry.region}.json"
+        return connect_slurm(entry.settings, store.installation_id, pins_file)
     from moorage.backends.kubernetes.cluster import connect_kubernetes
 
     return connect_kubernetes(entry.settings, store.installation_id)

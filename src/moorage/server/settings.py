@@ -11,7 +11,10 @@ from pydantic import AfterValidator, BeforeValidator
 from moorage.backends.aws.settings import AwsSettings
 from moorage.control.bootstrap import PROJECT
 from moorage.control.policy import Policy
-from moorage.server.backends import AwsBackend, ClusterEntry, KubernetesBackend
+from moorage.server.backends.aws import AwsBackend
+from moorage.server.backends.clusters import ClusterEntry
+from moorage.server.backends.kubernetes import KubernetesBackend
+from moorage.server.backends.slurm import SlurmBackend
 from moorage.spec.base import Model, Root, pick
 from moorage.spec.document import read_document
 from moorage.spec.errors import Problem, SpecError, show
@@ -21,7 +24,11 @@ from moorage.wire.home import Home
 
 logger = logging.getLogger(__name__)
 
-_BACKENDS: dict[str, type[Model]] = {"aws": AwsBackend, "kubernetes": KubernetesBackend}
+_BACKENDS: dict[str, type[Model]] = {
+    "aws": AwsBackend,
+    "kubernetes": KubernetesBackend,
+    "slurm": SlurmBackend,
+}
 _LACKING = [backend for backend in get_args(Backend) if backend not in _BACKENDS]
 _Domain = Annotated[
     str,
@@ -113,7 +120,11 @@ def read_settings_file(path: Path) -> tuple[Policy, list[ClusterEntry | AwsSetti
                 else:
                     clouds.append(backend.as_settings(path.parent))
             else:
-                clusters |= {entry.region: entry for entry in backend.clusters(path.parent)}
+                for entry in backend.entries(path.parent):
+                    if clusters.setdefault(entry.region, entry) is not entry:
+                        message = f"another cluster is named {show(entry.region)}. Rename one"
+                        (repeat,) = document.locate([Problem(where, message)])
+                        raise StartupError(repeat.describe(document.source))
     for problem in document.locate(unused):
         logger.warning(problem.describe(document.source))
     return Policy(**{name: given[name] for name in ours}), [*clusters.values(), *clouds]

@@ -8,7 +8,7 @@ from moorage.backends.executor import KeyPair
 from moorage.backends.hosts.ssh_library import asyncssh
 from moorage.backends.provider import DiskOrder, MachineOrder
 from moorage.model.hardware import GIB
-from moorage.server.backends import AwsBackend
+from moorage.server.backends.aws import AwsBackend
 
 
 def provider_on(account, folder, installation_id="ours", **settings):

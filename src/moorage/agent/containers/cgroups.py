@@ -42,12 +42,20 @@ def measure_groups(member: int, container_id: str, root: Path = Path("/")) -> Us
 def count_memory_kills(container_id: str, root: Path = Path("/")) -> int:
     """Only while it has a process. Some engines never record them, and others do too late."""
     for member in list_members([container_id], root).get(container_id, ()):
-        with contextlib.suppress(OSError, LookupError, ValueError):
-            groups = dict(_find_groups(member, container_id, root))
-            if "memory" in groups:
-                return _read_counters(groups["memory"] / "memory.oom_control")["oom_kill"]
-            return _read_counters(groups[""] / "memory.events")["oom_kill"]
+        kills = read_memory_kills(member, container_id, root)
+        if kills is not None:
+            return kills
     return 0
+
+
+def read_memory_kills(member: int, group_name: str, root: Path = Path("/")) -> int | None:
+    """Of the first group on the way to `member` whose name has `group_name` in it."""
+    with contextlib.suppress(OSError, LookupError, ValueError):
+        groups = dict(_find_groups(member, group_name, root))
+        if "memory" in groups:
+            return _read_counters(groups["memory"] / "memory.oom_control")["oom_kill"]
+        return _read_counters(groups[""] / "memory.events")["oom_kill"]
+    return None
 
 
 def _find_groups(member: int, container_id: str, root: Path) -> Iterator[tuple[str, Path]]:

@@ -64,10 +64,10 @@ class HostExecutor:
     async def start(self, launch: Launch) -> None:
         attempt_id = protocol.check_attempt_id(launch.attempt_id)
         uploads: dict[str, Path] = {}
-        encoded = _encode_launch(launch, uploads)
+        encoded = encode_launch(launch, uploads)
         try:
             for name, source in uploads.items():
-                await self._upload(name, source)
+                await upload(self._connection, name, source)
             await self._connection.call(
                 "start", attempt_id=attempt_id, launch=encoded, uploads=list(uploads)
             )
@@ -142,14 +142,6 @@ class HostExecutor:
     async def wait_broken(self) -> Unreachable:
         return await self._connection.wait_broken()
 
-    async def _upload(self, name: str, source: Path) -> None:
-        with source.open("rb") as file:
-            while True:
-                chunk = await asyncio.to_thread(file.read, protocol.CHUNK_BYTES)
-                await self._connection.call("upload", chunk, name=name)
-                if len(chunk) < protocol.CHUNK_BYTES:
-                    return
-
     async def _call_about(self, attempt_id: str, op: str, **args: Any) -> tuple[Any, bytes]:
         return await self._call(op, attempt_id=protocol.check_attempt_id(attempt_id), **args)
 
@@ -160,11 +152,20 @@ class HostExecutor:
             raise self._connection.break_off(f"failed: {refusal}") from None
 
 
+async def upload(connection: Connection, name: str, source: Path) -> None:
+    with source.open("rb") as file:
+        while True:
+            chunk = await asyncio.to_thread(file.read, protocol.CHUNK_BYTES)
+            await connection.call("upload", chunk, name=name)
+            if len(chunk) < protocol.CHUNK_BYTES:
+                return
+
+
 def _now() -> datetime:
     return datetime.now(UTC)
 
 
-def _encode_launch(launch: Launch, uploads: dict[str, Path]) -> protocol.Launch:
+def encode_launch(launch: Launch, uploads: dict[str, Path]) -> protocol.Launch:
     """Adds to `uploads` the files that the result names."""
     gpu_ids_by_vendor: dict[str, list[str]] = {}
     for gpu in launch.gpus:

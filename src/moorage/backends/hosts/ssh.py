@@ -6,11 +6,13 @@ import functools
 import importlib.resources
 import shlex
 from collections.abc import AsyncIterator, Sequence
+from typing import NamedTuple
 
 from moorage.agent.protocol import MAX_FRAME_BYTES
 from moorage.backends.executor import Executor, SshLogin, Unreachable
 from moorage.backends.hosts.bundle import PYTHON_OPTIONS, Bundle
-from moorage.backends.hosts.connection import open_connection
+from moorage.backends.hosts.connection import Connection, open_connection
+from moorage.backends.hosts.dialing import Dial
 from moorage.backends.hosts.executor import HostExecutor
 from moorage.backends.hosts.ssh_forwarding import forward
 from moorage.backends.hosts.ssh_library import asyncssh
@@ -47,10 +49,8 @@ exit
 _SETUP_FAULTS = {
     "no-python": "has no Python on the PATH of {user}. Install Python 3.8 or later.",
     "old-python": "has only Python {detail} on the PATH of {user}. Install Python 3.8 or later.",
-    "full": "has no room in the home of {user}. Free some space for ~/.moorage-agent.",
-    "unwritable": (
-        "won't let {user} write to ~/.moorage-agent ({detail}). Give that user a writable home."
-    ),
+    "full": "has no room in the home of {user}. Free some space for {root}.",
+    "unwritable": ("won't let {user} write to {root} ({detail}). Give that user a writable home."),
     "no-shell": (
         "does not run the commands of {user}. Check that the user has a login shell, and no"
         " forced command or expired password."
@@ -62,9 +62,25 @@ _SETUP_FAULTS = {
 }
 
 
+class Agent(NamedTuple):
+    connection: Connection
+    dial: Dial
+    host_keys: tuple[str, ...]
+
+
 @contextlib.asynccontextmanager
 async def connect_ssh(route: Sequence[SshLogin], installation_id: str) -> AsyncIterator[Executor]:
-    """Start an agent on the last host of `route`. Its jobs go on after the block ends."""
+    """The last host of `route`. Its jobs go on after the block ends."""
+    async with open_agent(route, installation_id, "--per-machine") as agent:
+        yield HostExecutor(*agent)
+
+
+@contextlib.asynccontextmanager
+async def open_agent(
+    route: Sequence[SshLogin], installation_id: str, role: str, parent: str = "~"
+) -> AsyncIterator[Agent]:
+    """Start an agent on the last host of `route`, with the option `role`, and below `parent`."""
+    root = f"{parent}/.moorage-agent"
     async with contextlib.AsyncExitStack() as stack:
         hops: list[Hop] = []
         for login in route:
@@ -72,8 +88,8 @@ async def connect_ssh(route: Sequence[SshLogin], installation_id: str) -> AsyncI
             is_jump = len(hops) + 1 < len(route)
             hops.append(await stack.enter_async_context(log_in(login, via, is_jump=is_jump)))
         host = hops[-1]
-        session = _Session(host.name)
-        await _start_agent(host, route[-1].user, session, installation_id)
+        session = _Session(host.name, root)
+        await _start_agent(host, route[-1].user, session, _script(root, installation_id, role))
         try:
             connection = await stack.enter_async_context(
                 open_connection(session.output, session, host.name)
@@ -83,7 +99,7 @@ async def connect_ssh(route: Sequence[SshLogin], installation_id: str) -> AsyncI
                 raise session.explain_failure() from None
             raise
         relays = await stack.enter_async_context(contextlib.aclosing(Relays()))
-        yield HostExecutor(
+        yield Agent(
             connection,
             lambda address, port: relays.open(forward(host, address, port)),
             tuple(hop.host_key for hop in hops),
@@ -93,7 +109,8 @@ async def connect_ssh(route: Sequence[SshLogin], installation_id: str) -> AsyncI
 class _Session(asyncssh.SSHClientSession[bytes]):
     """The streams of the remote command. Of its errors only the end is kept."""
 
-    def __init__(self, host: str) -> None:
+    def __init__(self, host: str, root: str) -> None:
+        self.root = root
         self.output = asyncio.StreamReader(limit=MAX_FRAME_BYTES)
         self._host = host
         self._errors = b""
@@ -111,7 +128,7 @@ class _Session(asyncssh.SSHClientSession[bytes]):
         cause = f" ({_quote(last_line)})" if last_line else ""
         return Unreachable(
             f"The agent on {self._host} failed to start{cause}. Check the host's Python, or"
-            " delete ~/.moorage-agent/*.pyz there to have the agent sent again."
+            f" delete {self.root}/*.pyz there to have the agent sent again."
         )
 
     def write(self, data: bytes) -> None:
@@ -150,11 +167,11 @@ class _Session(asyncssh.SSHClientSession[bytes]):
             self.output.feed_eof()
 
 
-async def _start_agent(host: Hop, user: str, session: _Session, installation_id: str) -> None:
+async def _start_agent(host: Hop, user: str, session: _Session, script: bytes) -> None:
     try:
         async with asyncio.timeout(_SETUP_TIMEOUT_SECONDS):
             await host.connection.create_session(lambda: session, _COMMAND, encoding=None)
-            session.write(_script(installation_id))
+            session.write(script)
             status, detail = await _read_status(session.output)
             if status == "send":
                 zipapp = await asyncio.to_thread(_zipapp)
@@ -170,7 +187,8 @@ async def _start_agent(host: Hop, user: str, session: _Session, installation_id:
         status, detail = "no-shell", ""
     if status != "ready":
         fault = _SETUP_FAULTS.get(status, _SETUP_FAULTS["no-shell"])
-        raise Unreachable(f"Host {host.name} " + fault.format(user=f'user "{user}"', detail=detail))
+        fault = fault.format(user=f'user "{user}"', detail=detail, root=session.root)
+        raise Unreachable(f"Host {host.name} {fault}")
 
 
 async def _read_status(output: asyncio.StreamReader) -> tuple[str, str]:
@@ -189,10 +207,10 @@ def _quote(said: bytes) -> str:
 
 
 @functools.cache
-def _script(installation_id: str) -> bytes:
-    file_name = _bundle().file_name
+def _script(root: str, installation_id: str, role: str) -> bytes:
+    ours = (root, _bundle().file_name, installation_id, role)
     installer = (importlib.resources.files(__package__) / "ssh_installer.py").read_text()
-    arguments = (*PYTHON_OPTIONS, "-c", installer, file_name, installation_id, *PYTHON_OPTIONS)
+    arguments = (*PYTHON_OPTIONS, "-c", installer, *ours, *PYTHON_OPTIONS)
     return _SCRIPT.format(
         pythons=" ".join(_PYTHONS),
         version_check=shlex.quote(_VERSION_CHECK),

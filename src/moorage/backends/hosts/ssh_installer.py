@@ -1,6 +1,7 @@
 """Runs on a host as `python3 -c`, so in Python 3.8: fetches the agent if need be, and becomes it.
 
-The arguments are the zipapp's file name, the installation's id and the interpreter's options.
+The arguments are the folder for all that, the zipapp's file name, the installation's id, the
+agent's option and the interpreter's options.
 """
 
 import contextlib
@@ -37,8 +38,8 @@ def _receive(zipapp: str) -> None:
             os.unlink(draft)
 
 
-def _main(file_name: str, installation_id: str, *options: str) -> None:
-    root = os.path.expanduser("~/.moorage-agent")
+def _main(root: str, file_name: str, installation_id: str, role: str, *options: str) -> None:
+    root = os.path.abspath(os.path.expanduser(root))
     zipapp, state = os.path.join(root, file_name), os.path.join(root, installation_id)
     try:
         for folder in (root, state):
@@ -53,7 +54,7 @@ def _main(file_name: str, installation_id: str, *options: str) -> None:
         _report("full" if is_full else f"unwritable {error.strerror}")
     else:
         _report("ready")
-        os.execv(sys.executable, [sys.executable, *options, zipapp, state, "--per-machine"])
+        os.execv(sys.executable, [sys.executable, *options, zipapp, state, role])
 
 
 if __name__ == "__main__":

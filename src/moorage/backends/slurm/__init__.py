@@ -1,0 +1,1 @@
+"""Slurm, through an ordinary login on a login node."""
