@@ -193,9 +193,10 @@ async def test_a_missing_permission_ends_the_search_at_once(world):
     assert answer.next_step == "Mend that, and apply it again."
 
 
+@pytest.mark.parametrize("idle_duration", [300, 0], ids=["they stay", "their names are reused"])
 @simulated
-async def test_hosts_that_all_turn_the_job_down_do_not_run_up_a_bill(world):
-    cloud = await world.add_cloud()
+async def test_hosts_that_all_turn_the_job_down_do_not_run_up_a_bill(world, idle_duration):
+    cloud = await world.add_cloud(idle_duration=idle_duration)
     refuse = lambda launch: (Ending.REFUSED, "Privileged containers are not allowed.")  # noqa: E731
     cloud.on_launch = lambda rented: setattr(rented.machine, "setup_fault", refuse)
     await world.submit("run")

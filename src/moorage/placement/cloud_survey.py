@@ -121,7 +121,9 @@ class CloudSurvey:
                     yield Filters(backends=(listing.backend,), availability_zones=(listing.zone,))
 
     def _has_given_up(self) -> bool:
-        by_hosts = sum(place.rpartition("-")[0] == self._pool.fleet.name for place in self._refused)
+        # A new instance may have the name of one that refused, so names are not told apart.
+        fleets = [refusal.place.rpartition("-")[0] for refusal in self._request.refusals]
+        by_hosts = fleets.count(self._pool.fleet.name)
         has_tried_enough = len(self._refused) >= MOST_REFUSALS or by_hosts >= _MOST_HOSTS_REFUSING
         return has_tried_enough or self.cloud.backend in self._refused
 
