@@ -258,3 +258,19 @@ async def test_a_service_scales_out_onto_new_instances_and_they_expire_after_it(
     assert serving(world) == [0] * 3
     await deploy(world, seconds=330)
     assert (serving(world), len(cloud.alive)) == ([0], 1)
+
+
+@pytest.mark.parametrize("types", [None, ["small"]], ids=["any type", "one type"])
+@pytest.mark.parametrize("nodes", [3, "0..3"], ids=["for the fleet", "for a task"])
+@simulated
+async def test_a_cluster_moves_to_the_next_zone_though_refusals_come_singly(world, nodes, types):
+    cloud = await world.add_cloud(None)
+    cloud.accept_seconds = itertools.cycle([0, 1, 2]).__next__
+    cloud.refusal = lambda order: (
+        FULL if (order.offer.instance_type, order.zone) == ("small", "east-a") else None
+    )
+    await world.apply_cloud_fleet(nodes, placement="cluster", instance_types=types)
+    if nodes != 3:
+        await world.submit("train", nodes=3)
+    await world.pass_time(50)
+    assert launched(cloud) == [("small", "east-b")] * 3

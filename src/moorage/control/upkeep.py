@@ -20,6 +20,7 @@ from moorage.placement.upkeep import floor_of, own_surveys, staying, surplus
 
 _WAITS_MINUTES = (1, 2, 5, 10, 30)
 _MOST_ROUNDS = 15
+_PASSING = (CloudHoldup.NOT_YET_SEEN, CloudHoldup.ZONE_IN_DOUBT)
 
 
 def keep_up(tx: Transaction, cycle: Cycle, now: datetime) -> None:
@@ -89,7 +90,7 @@ def _replenish(tx: Transaction, fleet: Fleet, now: datetime) -> None:
 
 
 def _back_off(tx: Transaction, fleet: Fleet, findings: list[CloudFinding], now: datetime) -> None:
-    if any(finding.holdup is CloudHoldup.NOT_YET_SEEN for finding in findings):
+    if any(finding.holdup in _PASSING for finding in findings):
         return
     failures, retry = fleet.supply.failures + 1, retry_policy(fleet.configuration.retry)
     is_filling = fleet.supply.is_filling and bool(

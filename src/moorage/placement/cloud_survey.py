@@ -14,7 +14,7 @@ from moorage.placement.clouds import CloudView
 from moorage.placement.fit import Misfits, Room, Runtime, out_of_reach
 from moorage.placement.inventory import Condition, Horizon, Host, Pool
 from moorage.placement.request import Filters, Request, filters_of
-from moorage.placement.survey import Pick, claimed_blocks, runtime_in
+from moorage.placement.survey import Pick, claimed_blocks, is_doomed, runtime_in
 
 MOST_REFUSALS = 50
 
@@ -25,6 +25,7 @@ _NOT_YET = datetime.min.replace(tzinfo=UTC)
 
 class CloudHoldup(Enum):
     NOT_YET_SEEN = auto()
+    ZONE_IN_DOUBT = auto()
     UNUSABLE = auto()
     NO_OFFERS = auto()
     REFUSED = auto()
@@ -81,7 +82,7 @@ class CloudSurvey:
 
     def purchase(self, jobs: Sequence[int], *, despite_refusals: bool = False) -> Purchase | None:
         """The cheapest new instances for those jobs, whatever `nodes.max` says."""
-        if self._has_given_up() and not despite_refusals:
+        if not despite_refusals and (self._has_given_up() or self._is_zone_in_doubt()):
             return None
         kinds = list(dict.fromkeys(self._request.jobs[job] for job in jobs))
         refused = set() if despite_refusals else self._refused
@@ -104,6 +105,8 @@ class CloudSurvey:
             return CloudFinding(
                 cloud, CloudHoldup.UNUSABLE if cloud.fault else CloudHoldup.NOT_YET_SEEN
             )
+        if self._is_zone_in_doubt() and not self._has_given_up():
+            return CloudFinding(cloud, CloudHoldup.ZONE_IN_DOUBT)
         if self.purchase(jobs):
             return CloudFinding(cloud, None)
         if self.purchase(jobs, despite_refusals=True):
@@ -119,6 +122,13 @@ class CloudSurvey:
             for (listing, _), alike in self._pool.groups.items():
                 if listing.zone and any(each.condition is not Condition.LEAVING for each in alike):
                     yield Filters(backends=(listing.backend,), availability_zones=(listing.zone,))
+
+    def _is_zone_in_doubt(self) -> bool:
+        """A launch that is likely to be refused too must not tie the fleet to its zone."""
+        if not self._refused or self._pool.fleet.configuration.placement != "cluster":
+            return False
+        hosts = (h for h in self._pool.hosts.values() if h.condition is not Condition.LEAVING)
+        return any(is_doomed(host.instance, self._refused) for host in hosts)
 
     def _has_given_up(self) -> bool:
         # A new instance may have the name of one that refused, so names are not told apart.

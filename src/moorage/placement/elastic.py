@@ -13,6 +13,7 @@ from moorage.placement.survey import Spot, Survey
 
 _CLOUD_VERDICTS = {
     CloudHoldup.NOT_YET_SEEN: Verdict.RELEASING,
+    CloudHoldup.ZONE_IN_DOUBT: Verdict.RELEASING,
     CloudHoldup.UNUSABLE: Verdict.BUSY,
     CloudHoldup.REFUSED: Verdict.BUSY,
     CloudHoldup.NO_OFFERS: Verdict.NEVER,

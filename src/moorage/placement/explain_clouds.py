@@ -16,6 +16,8 @@ def cloud_cause(finding: CloudFinding) -> str:
     match finding.holdup:
         case CloudHoldup.NOT_YET_SEEN:
             return f"the server is fetching the offers of {backend}"
+        case CloudHoldup.ZONE_IN_DOUBT:
+            return f"{backend} has yet to answer the launches that decide its zone"
         case CloudHoldup.UNUSABLE:
             return f"{backend} can't be used"
         case CloudHoldup.REFUSED:
@@ -30,6 +32,8 @@ def cloud_lines(finding: CloudFinding, subject: str) -> Iterator[str]:
         yield f"{subject}: {finding.cloud.fault}"
     if finding.holdup is CloudHoldup.NOT_YET_SEEN:
         yield f"{subject}: no offers yet"
+    if finding.holdup is CloudHoldup.ZONE_IN_DOUBT:
+        yield f"{subject}: one launch was refused, and others are still out"
     if finding.misfits:
         yield f"{subject}: {finding.misfits.in_words()}"
     latest = list({refusal.place: refusal for refusal in finding.refusals}.values())

@@ -239,7 +239,7 @@ class Survey:
                 yield replace(
                     group, nums=[instance.num], soonest=later, refusal=refusals[instance.name]
                 )
-            elif _is_doomed(instance, refusals):
+            elif is_doomed(instance, refusals):
                 later = [max(horizon, _SOON) for horizon in group.soonest]
                 yield replace(group, nums=[instance.num], soonest=later)
             else:
@@ -251,7 +251,7 @@ class Survey:
             yield Group(group.standing, unselected, ruled_out, self._never)
 
 
-def _is_doomed(instance: Instance, refusals: Container[str]) -> bool:
+def is_doomed(instance: Instance, refusals: Container[str]) -> bool:
     """Its launch is still out, to a place that has just refused another. We'll soon know."""
     is_out = instance.rental is not None and instance.rental.machine_id is None
     return is_out and any(place in refusals for place in instance.listing.places)
