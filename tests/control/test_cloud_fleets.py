@@ -6,6 +6,7 @@ from moorage.backends.provider import CloudRefusal, Scope
 from moorage.control import fleets
 from moorage.control.errors import Refused
 from moorage.model.cost import charges
+from moorage.placement.outcomes import Placed
 from moorage.server.views.fleets import fleet_view
 from moorage.spec.errors import SpecError
 from moorage.store.ledger import read_ledger
@@ -191,3 +192,21 @@ async def test_a_fleet_that_could_never_launch_is_refused_by_name(world, field, 
     with pytest.raises(SpecError) as refusal:
         await world.add_cloud(**case[0])
     assert str(refusal.value).startswith(f"{field}: {case[1]}")
+
+
+ROUNDED = {
+    "a disk that is no whole number of bytes": ({"resources": {"disk": "1.2TB"}}, ["idle"]),
+    "at least such a disk": ({"resources": {"disk": "1.2TB.."}}, ["idle"]),
+    "a price just too low": ({"max_price": 0.0999999}, []),
+}
+
+
+@pytest.mark.parametrize(("fields", "expected"), ROUNDED.values(), ids=list(ROUNDED))
+@simulated
+async def test_what_is_launched_suits_what_it_was_launched_for(world, fields, expected):
+    await world.add_cloud(1, **fields)
+    await world.pass_time(30)
+    assert statuses(world) == expected
+    await world.apply_cloud_fleet("0..", name="other")
+    outcome = world.plan("run", fleets=["other"], **fields).outcome
+    assert isinstance(outcome, Placed) == bool(expected)

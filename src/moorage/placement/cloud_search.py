@@ -127,8 +127,8 @@ def _filtered(
         found = replace(_in_zones(found, [held.zone]), reservation=filters.reservation)
         yield "reservation", filters.reservation, found
     if filters.max_price is not None:
-        most = round(filters.max_price * 1e6)
-        found = _only(found, lambda offer: offer.price_microdollars <= most)
+        most = filters.max_price
+        found = _only(found, lambda offer: offer.price_microdollars / 1e6 <= most)
         yield "max_price", f"${filters.max_price:g}", found
 
 

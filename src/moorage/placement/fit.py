@@ -169,13 +169,10 @@ def _share_mismatches(shape: Shape, share: Share, resources: Resources) -> Itera
     amounts = [
         ("cpu", resources.cpu.count, share.cpus, str(share.cpus)),
         ("memory", resources.memory, share.memory_bytes / GIB, gigabytes(share.memory_bytes)),
-        (
-            "disk",
-            resources.disk and resources.disk.size,
-            share.disk_bytes / GIB,
-            gigabytes(share.disk_bytes),
-        ),
     ]
+    if resources.disk and not disk_satisfies(share.disk_bytes, resources):
+        disk_gb = share.disk_bytes / GIB
+        amounts.append(("disk", resources.disk.size, disk_gb, gigabytes(share.disk_bytes)))
     for field, wanted, amount, found in amounts:
         if isinstance(wanted, Range) and amount not in wanted:
             yield Mismatch(field, str(wanted), found, is_excess=amount > (wanted.min or 0))
@@ -228,6 +225,15 @@ def _claim_gpus(shape: Shape, wanted: Gpu) -> Claim | None:
         if gpus_satisfy(models[:count], wanted):
             return Claim(tuple(kinds), count, "GPU")
     return None
+
+
+def disk_satisfies(disk_bytes: int, resources: Resources) -> bool:
+    """To the nearest byte: a disk that is ordered as 1.2TB has no fraction of one."""
+    if resources.disk is None:
+        return True
+    size = resources.disk.size
+    is_enough = disk_bytes >= round((size.min or 0) * GIB)
+    return is_enough and (size.max is None or disk_bytes <= round(size.max * GIB))
 
 
 def gpus_satisfy(models: Sequence[GpuModel], wanted: Gpu) -> bool:

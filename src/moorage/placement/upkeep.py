@@ -5,11 +5,10 @@ from datetime import datetime
 
 from moorage.model.cloud import MachineSize
 from moorage.model.fleet import Fleet, Instance
-from moorage.model.hardware import GIB
 from moorage.model.rental import EndReason
 from moorage.placement.cloud_search import is_within
 from moorage.placement.cloud_survey import CloudSurvey
-from moorage.placement.fit import filtered_out
+from moorage.placement.fit import disk_satisfies, filtered_out
 from moorage.placement.inventory import Condition, Host, Inventory, Pool
 from moorage.placement.request import Need, Request, filters_of
 from moorage.spec.resources import Resources
@@ -55,7 +54,7 @@ def suits_fleet(instance: Instance, fleet: Fleet) -> bool:
         return False
     size = MachineSize.of(has)
     bounds = configuration.resources or _ANYTHING
-    has_disk = bounds.disk is None or has.disk_bytes / GIB in bounds.disk.size
+    has_disk = disk_satisfies(has.disk_bytes, bounds)
     return instance.division == configuration.blocks and has_disk and is_within(size, bounds)
 
 
