@@ -210,3 +210,13 @@ async def test_what_is_launched_suits_what_it_was_launched_for(world, fields, ex
     await world.apply_cloud_fleet("0..", name="other")
     outcome = world.plan("run", fleets=["other"], **fields).outcome
     assert isinstance(outcome, Placed) == bool(expected)
+
+
+@simulated
+async def test_a_machine_that_was_not_yet_listed_is_terminated_again(world):
+    cloud = await world.add_cloud(1)
+    cloud.lag_seconds = 30
+    await world.pass_time(5)
+    await world.change(fleets.delete, ["cloud"])
+    await world.pass_time(150)
+    assert (world.state.fleets, len(cloud.rented), cloud.alive) == ({}, 1, [])

@@ -75,6 +75,10 @@ class SimulatedCloud:
     def _ours(self):
         return [each for each in self.rented.values() if each.installation == self._installation]
 
+    def _visible(self):
+        ages = ((each, (self._now() - each.launched_at).total_seconds()) for each in self._ours())
+        return [each for each, age in ages if age >= self.lag_seconds]
+
     @property
     def alive(self):
         return [each for each in self.rented.values() if each.listed.phase is not Phase.GONE]
@@ -150,16 +154,11 @@ class SimulatedCloud:
 
     async def list_machines(self, region):
         async with self._call():
-            return [
-                each.listed
-                for each in self._ours()
-                if each.order.offer.region == region
-                and (self._now() - each.launched_at).total_seconds() >= self.lag_seconds
-            ]
+            return [each.listed for each in self._visible() if each.order.offer.region == region]
 
     async def terminate(self, region, machine_id):
         async with self._call():
-            for each in self._ours():
+            for each in self._visible():
                 if each.listed.id == machine_id:
                     self.end(each)
 

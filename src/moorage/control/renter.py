@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 from contextlib import suppress
 
 from moorage.backends.provider import CloudFault, CloudRefusal, Machine, MachineOrder, Provider
@@ -19,6 +20,8 @@ _SSH_PORT = 22
 _FIRST_PAUSE_SECONDS = 1
 _LONGEST_PAUSE_SECONDS = 30
 _INQUIRY_SECONDS = 10
+# A cloud that has yet to list a machine may take no notice of being told to terminate it.
+_TERMINATE_AGAIN_SECONDS = 60
 
 
 def login_for(control: Control) -> rentals.Login:
@@ -54,7 +57,7 @@ class Renter:
         self._time = asyncio.get_running_loop().time
         # From now, and not from the launch: it can't answer a server that is down.
         self._boot_deadline = self._time() + control.policy.boot_timeout
-        self._has_terminated = False
+        self._terminated_at = -math.inf
 
     async def run(self) -> None:
         pause = _FIRST_PAUSE_SECONDS
@@ -62,11 +65,15 @@ class Renter:
             while instance := self._control.state.rentals.get(self._id):
                 if await self._try_step(instance):
                     pause = _FIRST_PAUSE_SECONDS
-                    is_timed = instance.is_booting and not instance.is_being_returned
-                    await changes.wait(self._boot_deadline - self._time() if is_timed else None)
+                    await changes.wait(self._patience_seconds(instance))
                 else:
                     await asyncio.sleep(pause)
                     pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
+
+    def _patience_seconds(self, instance: Instance) -> float | None:
+        if instance.is_being_returned:
+            return _TERMINATE_AGAIN_SECONDS
+        return self._boot_deadline - self._time() if instance.is_booting else None
 
     async def _try_step(self, instance: Instance) -> bool:
         try:
@@ -87,10 +94,10 @@ class Renter:
         machine_id = instance.rental.machine_id
         if instance.is_being_returned:
             # Without an id, the region's listing finds it or gives it up.
-            if machine_id and not self._has_terminated:
+            if machine_id and self._time() - self._terminated_at >= _TERMINATE_AGAIN_SECONDS:
                 await self._provider.terminate(instance.listing.region, machine_id)
                 await self._write(rentals.stalled, [self._id], None)
-                self._has_terminated = True
+                self._terminated_at = self._time()
         elif instance.is_booting and self._time() >= self._boot_deadline:
             limit = duration(self._control.policy.boot_timeout)
             cause = instance.rental.fault or instance.fault or "It got no address."
