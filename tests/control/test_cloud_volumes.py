@@ -1,8 +1,10 @@
 """A simulated cloud's volumes, which one job has at a time."""
 
+import asyncio
+
 import pytest
 
-from moorage.backends.executor import DiskMount
+from moorage.backends.executor import DiskMount, Ending
 from moorage.backends.provider import CloudDisk
 from moorage.control import volumes
 from moorage.spec.errors import SpecError
@@ -97,3 +99,30 @@ async def test_it_is_cleaned_up_once_it_has_been_unused_for_long(world):
     assert list(cloud.disks) == ["vol-0"]
     await world.pass_time(40)
     assert (cloud.disks, world.state.volumes[world.caller.project.id]) == ({}, {})
+
+
+class SlowDatabase:
+    def __init__(self, database):
+        self.read, self.close, self._commit = database.read, database.close, database.commit
+
+    async def commit(self, changes):
+        await asyncio.sleep(1)
+        await self._commit(changes)
+
+
+@simulated
+async def test_it_is_not_detached_under_a_job_that_came_as_the_last_one_ended(world):
+    world.store.database = SlowDatabase(world.store.database)
+    cloud = await world.add_cloud()
+    await create(world)
+    await world.pass_time(5)
+    await world.submit("first", "sleep 900", **MOUNTS)
+    await world.pass_time(60)
+    machine = cloud.alive[0].machine
+    machine.live_jobs[0].end(Ending.EXITED, exit_status=0)
+    await world.pass_time(0.5)
+    await world.submit("second", "sleep 900", **MOUNTS)
+    for _ in range(40):
+        await world.pass_time(0.5)
+        assert cloud.attachments or not machine.live_jobs
+    assert await world.statuses("first", "second") == ["done", "running"]

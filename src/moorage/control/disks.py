@@ -54,18 +54,13 @@ async def _try_step(volume: Volume, provider: Provider, control: Control) -> boo
 
 async def _step(volume: Volume, provider: Provider, control: Control) -> None:
     write, disk, region = control.writer.write, volume.disk, volume.configuration.region
-    holder = control.state.holder_of(volume)
-    instance = (
-        control.state.rentals.get(holder.seat.instance_id) if holder and holder.seat else None
-    )
-    rental = instance.rental if instance and not instance.is_booting else None
-    wanted = rental.machine_id if rental else None
+    holder, wanted = control.state.holder_of(volume), volumes.machine_for(control.state, volume)
 
     if disk and disk.machine_id not in (None, wanted):
         assert disk.machine_id is not None
-        await write(volumes.disk_changed, volume, devices=())
-        await provider.detach_disk(region, disk.id, disk.machine_id)
-        await write(volumes.disk_changed, volume, machine_id=None)
+        if await write(volumes.withdraw_disk, volume, disk.machine_id):
+            await provider.detach_disk(region, disk.id, disk.machine_id)
+            await write(volumes.disk_changed, volume, machine_id=None)
     elif volume.status is VolumeStatus.SUBMITTED:
         await _provide(volume, provider, control)
     elif volume.status is VolumeStatus.DELETING:

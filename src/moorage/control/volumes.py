@@ -141,6 +141,22 @@ def disk_changed(tx: Transaction, volume: Volume, /, **changes: Any) -> None:
             save(tx, tx.state.runs[holder.run_id])
 
 
+def machine_for(state: State, volume: Volume) -> str | None:
+    """The one that its disk should be attached to."""
+    holder = state.holder_of(volume)
+    instance = state.rentals.get(holder.seat.instance_id) if holder and holder.seat else None
+    rental = instance.rental if instance and not instance.is_booting else None
+    return rental.machine_id if rental else None
+
+
+def withdraw_disk(tx: Transaction, volume: Volume, machine_id: str) -> bool:
+    """Whether it may be detached. A job placed there meanwhile may be mounting it already."""
+    if machine_for(tx.state, volume) == machine_id:
+        return False
+    disk_changed(tx, volume, devices=())
+    return True
+
+
 def _current(tx: Transaction, volume: Volume) -> Volume | None:
     current = tx.state.volumes[volume.project_id].get(volume.name)
     return current if current and current.id == volume.id else None
