@@ -1,11 +1,12 @@
 """Runs in a simulated cloud: what is launched for them, and what is reused."""
 
 import itertools
+from dataclasses import replace
 
 import pytest
 
 from moorage.backends.executor import Ending
-from moorage.backends.provider import CloudRefusal, Scope
+from moorage.backends.provider import CloudRefusal, Phase, Scope
 from moorage.model.cloud import Reservation
 from moorage.placement.listing import View
 from moorage.placement.outcomes import Verdict
@@ -274,3 +275,14 @@ async def test_a_cluster_moves_to_the_next_zone_though_refusals_come_singly(worl
         await world.submit("train", nodes=3)
     await world.pass_time(50)
     assert launched(cloud) == [("small", "east-b")] * 3
+
+
+@simulated
+async def test_a_spot_machine_that_goes_without_a_word_is_missed_in_seconds(world):
+    cloud = await world.add_cloud(spot_policy="spot")
+    await world.submit("run", "sleep 900", spot_policy="spot")
+    await world.pass_time(40)
+    (rented,) = cloud.alive
+    rented.listed = replace(rented.listed, phase=Phase.ENDING, was_interrupted=True)
+    await world.pass_time(11)
+    assert (await world.record("run")).culprit.reason == "interrupted_by_no_capacity"

@@ -116,7 +116,8 @@ class _RegionWatch:
         instances = self._instances()
         if any(not each.route or each.is_being_returned for each in instances):
             return _TROUBLED_WATCH_SECONDS if self._fault else _CLOSE_WATCH_SECONDS
-        if any(each.fault for each in instances):
+        # If a spot machine goes without a word, SSH takes half a minute to notice.
+        if any(each.fault or each.listing.is_spot for each in instances):
             return _TROUBLED_WATCH_SECONDS
         return _LOOSE_WATCH_SECONDS if instances else _SWEEP_SECONDS
 
