@@ -220,3 +220,25 @@ async def test_a_machine_that_was_not_yet_listed_is_terminated_again(world):
     await world.change(fleets.delete, ["cloud"])
     await world.pass_time(150)
     assert (world.state.fleets, len(cloud.rented), cloud.alive) == ({}, 1, [])
+
+
+IDLE_EDITS = {
+    "shorter": ("off", None, 100, []),
+    "longer": (100, None, "1h", ["idle"]),
+    "longer, but not than the run's": (100, 200, "1h", []),
+}
+
+
+@pytest.mark.parametrize(
+    ("before", "of_run", "after", "expected"), IDLE_EDITS.values(), ids=list(IDLE_EDITS)
+)
+@simulated
+async def test_an_edit_of_idle_duration_reaches_its_instances(
+    world, before, of_run, after, expected
+):
+    await world.add_cloud(idle_duration=before)
+    await world.submit("run", idle_duration=of_run)
+    await world.pass_time(30)
+    await world.apply_cloud_fleet("0..", idle_duration=after)
+    await world.pass_time(250)
+    assert statuses(world) == expected

@@ -66,6 +66,10 @@ def _change_hosts(tx: Transaction, fleet: Fleet, plan: FleetPlan) -> None:
         instances.retire(tx, instance)
     for instance, changed in plan.kept:
         tx.replace(instance, changed)
+    for instance in (host.instance for host in tx.state.hosts_of(fleet.id)):
+        if instance.rental:
+            rental = instance.rental.under(fleet.configuration.idle_duration)
+            tx.replace(instance, replace(instance, rental=rental))
     for host, num in zip(plan.added, free_nums, strict=False):
         record(tx, tx.add(_new_instance(tx, fleet, host, num)), f"Added {host.route[-1].hostname}")
 

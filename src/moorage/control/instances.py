@@ -9,7 +9,7 @@ from moorage.model.fitness import defect
 from moorage.model.fleet import Fleet, FleetStatus, Instance, InstanceStatus
 from moorage.model.gang import is_behind_gate
 from moorage.model.hardware import Hardware
-from moorage.model.rental import EndReason, Rental, idle_seconds_of
+from moorage.model.rental import EndReason, Rental
 from moorage.model.units import cards, counted, dollars, gigabytes
 from moorage.spec.profiles import OfferFields
 
@@ -54,12 +54,11 @@ def rent(tx: Transaction, planned: Instance, for_run: OfferFields | None) -> Ins
     fleet = tx.state.fleets[planned.fleet_id]
     own, theirs = fleet.configuration, for_run or OfferFields()
     rental = Rental(
-        idle_seconds=idle_seconds_of(
-            own.idle_duration, theirs.idle_duration, is_for_run=bool(for_run)
-        ),
+        is_for_run=bool(for_run),
+        run_idle_duration=theirs.idle_duration,
         tags={**(theirs.tags or {}), **(own.tags or {})},
         group=fleet.id if own.placement == "cluster" else None,
-    )
+    ).under(own.idle_duration)
     num = next(tx.state.inventory.pool(fleet.id).free_nums())
     instance = replace(planned, id=tx.clock.new_id(), name=f"{fleet.name}-{num}", num=num)
     instance = tx.add(replace(instance, created_at=tx.clock.now(), rental=rental))

@@ -1,9 +1,10 @@
 """What is particular to an instance that a cloud charges for, and to a fleet of such."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from enum import StrEnum
+from typing import Self
 
 from moorage.model.refusal import Refusal
 
@@ -28,6 +29,9 @@ class EndReason(StrEnum):
 class Rental:
     idle_seconds: int | None = None
     """None keeps it for ever."""
+    is_for_run: bool = False
+    run_idle_duration: int | str | None = None
+    """What the run that it was launched for stated."""
     tags: Mapping[str, str] = field(default_factory=dict)
     group: str | None = None
     """Of the machines that stand together."""
@@ -39,6 +43,10 @@ class Rental:
     end_reason: EndReason | None = None
     fault: str | None = None
     """Why the cloud has yet to do what we ask."""
+
+    def under(self, fleet_idle_duration: int | str | None) -> Self:
+        stated = (fleet_idle_duration, self.run_idle_duration)
+        return replace(self, idle_seconds=_idle_seconds_of(*stated, is_for_run=self.is_for_run))
 
     @property
     def expires_at(self) -> datetime | None:
@@ -61,7 +69,7 @@ class Supply:
     trouble: str | None = None
 
 
-def idle_seconds_of(*stated: int | str | None, is_for_run: bool) -> int | None:
+def _idle_seconds_of(*stated: int | str | None, is_for_run: bool) -> int | None:
     """The shortest `idle_duration` that is set, where `off` is the longest."""
     if all(each is None for each in stated):
         return _IDLE_SECONDS_FOR_RUN if is_for_run else _IDLE_SECONDS_FOR_FLEET
