@@ -242,3 +242,21 @@ async def test_an_edit_of_idle_duration_reaches_its_instances(
     await world.apply_cloud_fleet("0..", idle_duration=after)
     await world.pass_time(250)
     assert statuses(world) == expected
+
+
+@pytest.mark.parametrize("seconds", [0.5, 30], ids=["it is launching", "it is idle"])
+@simulated
+async def test_a_machine_whose_backend_is_taken_out_is_left_to_end_itself(world, seconds):
+    await world.add_cloud()
+    await world.submit("run")
+    await world.pass_time(seconds)
+    await world.crash_server()
+    world.clouds.clear()
+    await world.start_server(local=False, settle_seconds=330)
+    advice = "Put it back, or the machine ends itself within 6h."
+    assert [(each["status"], each["status_message"]) for each in world.instances("cloud")] == [
+        ("terminating", f"aws is no longer in the server's settings. {advice}")
+    ]
+    assert world.state.runs == {}
+    await world.pass_time(7 * 3600)
+    assert statuses(world) == []

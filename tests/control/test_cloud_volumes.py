@@ -126,3 +126,18 @@ async def test_it_is_not_detached_under_a_job_that_came_as_the_last_one_ended(wo
         await world.pass_time(0.5)
         assert cloud.attachments or not machine.live_jobs
     assert await world.statuses("first", "second") == ["done", "running"]
+
+
+@simulated
+async def test_with_its_backend_taken_out_it_is_neither_mounted_nor_forgotten(world):
+    cloud = await world.add_cloud()
+    await create(world, auto_cleanup_duration=100)
+    await world.crash_server()
+    world.clouds.clear()
+    await world.start_server(local=False, settle_seconds=200)
+    with pytest.raises(SpecError, match="aws is no longer in the server's settings"):
+        await world.submit("run", **MOUNTS)
+    await world.crash_server()
+    world.clouds["aws"] = cloud
+    await world.start_server(local=False, settle_seconds=5)
+    assert cloud.disks == {}

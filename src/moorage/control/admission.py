@@ -132,6 +132,10 @@ def _volume_problems(state: State, caller: Caller, run: Runnable) -> Iterator[Pr
             except ValueError as error:
                 yield Problem(("volumes", index), str(error))
                 break
+            if volume.disk and volume.site.backend not in state.inventory.clouds:
+                message = f"{volume.site.backend} is no longer in the server's settings"
+                yield Problem(("volumes", index), message)
+                break
             sites.add(volume.site)
             disks[volume.name] += copies if volume.disk else 0
     if len(sites) > 1:

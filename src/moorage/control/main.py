@@ -13,6 +13,7 @@ from moorage.control.inactivity import keep_dev_environments
 from moorage.control.keepers import keep_services
 from moorage.control.links import Connect, keep_links
 from moorage.control.probes import Ask
+from moorage.control.renter import look_after_without_cloud
 from moorage.model.attempt import AttemptReason
 from moorage.placement.clouds import CloudView
 from moorage.placement.clusters import ClusterView
@@ -38,6 +39,9 @@ async def run_control(
         for backend in providers:
             tasks.create_task(CloudLink(backend, control).run())
             tasks.create_task(keep_disks(backend, control))
+        for instance in control.state.rentals.values():
+            if instance.listing.backend not in providers:
+                tasks.create_task(look_after_without_cloud(instance.id, control))
         for view, connect_cluster in clusters.items():
             tasks.create_task(ClusterLink(view, connect_cluster, control).run())
         for attempt in control.state.attempts_on_clusters():

@@ -20,6 +20,7 @@ _SSH_PORT = 22
 _FIRST_PAUSE_SECONDS = 1
 _LONGEST_PAUSE_SECONDS = 30
 _INQUIRY_SECONDS = 10
+_WATCHDOG_SLACK_SECONDS = 300
 # A cloud that has yet to list a machine may take no notice of being told to terminate it.
 _TERMINATE_AGAIN_SECONDS = 60
 
@@ -44,6 +45,28 @@ async def inquire_about(instance: Instance, control: Control) -> None:
                 machines = await provider.list_machines(instance.listing.region)
             its = [machine for machine in machines if machine.token == instance.id]
             await control.writer.write(rentals.seen, its, login_for(control))
+
+
+async def look_after_without_cloud(instance_id: str, control: Control) -> None:
+    """Its backend is out of the settings. Once we let go of it, only its watchdog can end it."""
+    state, write, patience = control.state, control.writer.write, control.policy.abandoned_after
+    cause = f"{state.rentals[instance_id].listing.backend} is no longer in the server's settings."
+    otherwise = f", or the machine ends itself within {duration(patience)}" if patience else ""
+    with control.writer.bell.listen(instance_id) as changes:
+        while instance := state.rentals.get(instance_id):
+            try:
+                if instance.is_being_returned:
+                    await write(rentals.stalled, [instance_id], f"{cause} Put it back{otherwise}.")
+                    if patience is None:
+                        return
+                    await asyncio.sleep(patience + _WATCHDOG_SLACK_SECONDS)
+                    await write(rentals.missed, [instance_id])
+                elif instance.is_booting:
+                    await write(rentals.never_answered, instance_id, cause)
+                else:
+                    await changes.wait()
+            except StoreError:
+                await asyncio.sleep(_LONGEST_PAUSE_SECONDS)
 
 
 class Renter:

@@ -31,7 +31,7 @@ def keep_up(tx: Transaction, cycle: Cycle, now: datetime) -> None:
     for fleet in _cloud_fleets(state):
         for instance, reason in list(surplus(state.inventory.pool(fleet.id), cycle.kept, now)):
             instances.retire(tx, instance, reason)
-        if fleet.id not in cycle.kept:
+        if state.inventory.clouds and fleet.id not in cycle.kept:
             _replenish(tx, fleet, now)
     for volume, expires_at in list(_expiring_volumes(state)):
         if expires_at <= now and not volumes.users_of(state, volume):
@@ -49,14 +49,16 @@ def next_upkeep(state: State, now: datetime) -> datetime | None:
 
 
 def _cloud_fleets(state: State) -> list[Fleet]:
-    fleets = state.fleets.values() if state.inventory.clouds else ()
+    fleets = state.fleets.values() if state.inventory.clouds or state.rentals else ()
     return [fleet for fleet in fleets if fleet.is_elastic and fleet.status is FleetStatus.ACTIVE]
 
 
 def _expiring_volumes(state: State) -> Iterator[tuple[Volume, datetime]]:
     for volume in (each for of_project in state.volumes.values() for each in of_project.values()):
         seconds = volume.configuration.auto_cleanup_duration
-        if isinstance(seconds, int) and volume.status is VolumeStatus.ACTIVE:
+        # With its backend out of the settings, it would be forgotten and not deleted.
+        is_deletable = volume.status is VolumeStatus.ACTIVE and volumes.is_in_reach(state, volume)
+        if isinstance(seconds, int) and is_deletable:
             yield volume, (volume.last_used_at or volume.created_at) + timedelta(seconds=seconds)
 
 

@@ -71,15 +71,18 @@ def delete(tx: Transaction, caller: Caller, names: Iterable[str]) -> None:
 
 def retire(tx: Transaction, volume: Volume, message: str, actor_id: str | None = None) -> None:
     record(tx, volume, message, actor_id)
-    inventory, site = tx.state.inventory, volume.site
-    is_in_reach = site.backend in inventory.clouds or (
-        site.backend in inventory.backends and site.region in inventory.clusters
-    )
     is_attached = volume.disk is not None and volume.disk.machine_id is not None
-    if is_in_reach and (is_attached or not volume.is_adopted):
+    if is_in_reach(tx.state, volume) and (is_attached or not volume.is_adopted):
         tx.replace(volume, replace(volume, status=VolumeStatus.DELETING, message=None))
     else:
         tx.remove(volume)
+
+
+def is_in_reach(state: State, volume: Volume) -> bool:
+    inventory, site = state.inventory, volume.site
+    return site.backend in inventory.clouds or (
+        site.backend in inventory.backends and site.region in inventory.clusters
+    )
 
 
 def users_of(state: State, volume: Volume) -> list[str]:
