@@ -286,3 +286,13 @@ async def test_a_spot_machine_that_goes_without_a_word_is_missed_in_seconds(worl
     rented.listed = replace(rented.listed, phase=Phase.ENDING, was_interrupted=True)
     await world.pass_time(11)
     assert (await world.record("run")).culprit.reason == "interrupted_by_no_capacity"
+
+
+@simulated
+async def test_the_host_key_of_its_image_is_no_cause_for_alarm_while_it_boots(world):
+    cloud = await world.add_cloud()
+    cloud.on_launch = lambda rented: setattr(rented.machine, "host_key", "ssh-ed25519 image")
+    await world.submit("run")
+    await world.pass_time(40)
+    (line,) = (await world.why("run")).details
+    assert line.endswith("is starting: It has yet to install the host key that it was given.")

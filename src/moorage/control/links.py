@@ -173,7 +173,10 @@ class Link:
         self._down_since = now if self._down_since is None else self._down_since
         if not (instance := self._state.instances.get(self._id)) or not _is_host(instance):
             return
-        if isinstance(error, HostKeyChanged) and not instance.rental:
+        if isinstance(error, HostKeyChanged) and instance.is_booting:
+            # Its sshd starts before its first boot script does.
+            fault = "It has yet to install the host key that it was given."
+        elif isinstance(error, HostKeyChanged) and not instance.rental:
             trust = f"moorage fleet trust {self._state.fleets[tried.fleet_id].name} -i {tried.num}"
             fault += f" If you expected that, accept the new key: {trust}"
         if instance.fault != fault:
