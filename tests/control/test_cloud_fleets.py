@@ -260,3 +260,18 @@ async def test_a_machine_whose_backend_is_taken_out_is_left_to_end_itself(world,
     assert world.state.runs == {}
     await world.pass_time(7 * 3600)
     assert statuses(world) == []
+
+
+@simulated
+async def test_what_the_sweep_may_not_delete_keeps_no_instance_from_ending(world):
+    async def tidy(region, groups_in_use):
+        raise CloudRefusal("Allow ec2:DescribePlacementGroups.")
+
+    cloud = await world.add_cloud(None)
+    cloud.tidy = tidy
+    await world.apply_cloud_fleet(1)
+    await world.pass_time(700)
+    cloud.rented.clear()
+    await world.change(fleets.delete, ["cloud"])
+    await world.pass_time(400)
+    assert world.state.fleets == {}

@@ -3,9 +3,10 @@
 import asyncio
 import logging
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
-from moorage.backends.provider import CloudFault, Phase, Provider
+from moorage.backends.provider import CloudFault, Machine, Phase, Provider
 from moorage.control import rentals
 from moorage.control.bell import tend_each
 from moorage.control.control import Control
@@ -123,26 +124,40 @@ class _RegionWatch:
 
     async def _look(self) -> None:
         write, known = self._control.writer.write, self._control.state.rentals
+        fault: str | None = None
         try:
             machines = await self._provider.list_machines(self._region)
+        except CloudFault as error:
+            machines, fault = (), str(error)
+            self._missing_since.clear()
+        else:
             if ours := [machine for machine in machines if machine.token in known]:
                 await write(rentals.seen, ours, login_for(self._control))
             if missing := self._long_missing({machine.token for machine in machines}):
                 await write(rentals.missed, missing)
-            # A row is committed before its launch, so a machine without one has been given up.
-            for machine in machines:
-                if machine.token not in known and machine.phase is not Phase.GONE:
-                    logger.warning("Terminating %s, which no instance accounts for", machine.id)
-                    await self._provider.terminate(self._region, machine.id)
-            await self._tidy()
-            fault = None
-        except CloudFault as error:
-            fault = str(error)
-            self._missing_since.clear()
         if fault or self._fault:
             leaving = [instance.id for instance in self._instances() if instance.is_being_returned]
             await write(rentals.stalled, leaving, fault)
         self._fault = fault
+        if fault is None:
+            await self._sweep(machines)
+
+    async def _sweep(self, machines: Sequence[Machine]) -> None:
+        """What can't be deleted holds up nothing else."""
+        # A row is committed before its launch, so a machine without one has been given up.
+        for machine in machines:
+            if machine.token not in self._control.state.rentals and machine.phase is not Phase.GONE:
+                logger.warning("Terminating %s, which no instance accounts for", machine.id)
+                with self._logging_faults():
+                    await self._provider.terminate(self._region, machine.id)
+        await self._tidy()
+
+    @contextmanager
+    def _logging_faults(self) -> Iterator[None]:
+        try:
+            yield
+        except CloudFault as fault:
+            logger.warning("The sweep of %s left something behind: %s", self._region, fault)
 
     def _long_missing(self, listed: set[str]) -> list[str]:
         absent = (
@@ -163,6 +178,7 @@ class _RegionWatch:
             each.rental.group for each in self._instances() if each.rental and each.rental.group
         }
         if self._groups - groups or self._time() - self._tidied_at >= _SWEEP_SECONDS:
-            await self._provider.tidy(self._region, groups)
+            with self._logging_faults():
+                await self._provider.tidy(self._region, groups)
             self._tidied_at = self._time()
         self._groups = groups
