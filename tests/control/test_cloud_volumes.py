@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from moorage.backends.executor import DiskMount, Ending
-from moorage.backends.provider import CloudDisk
+from moorage.backends.provider import CloudDisk, CloudFault
 from moorage.control import volumes
 from moorage.spec.errors import SpecError
 from moorage.spec.volume import CloudVolume
@@ -141,3 +141,23 @@ async def test_with_its_backend_taken_out_it_is_neither_mounted_nor_forgotten(wo
     world.clouds["aws"] = cloud
     await world.start_server(local=False, settle_seconds=5)
     assert cloud.disks == {}
+
+
+@pytest.mark.parametrize("call", ["attach_disk", "detach_disk"])
+@simulated
+async def test_a_job_does_not_wait_for_ever_for_one_that_is_stuck(world, call):
+    async def stick(region, disk_id, machine_id):
+        raise CloudFault("It is stuck.")
+
+    cloud = await world.add_cloud()
+    await create(world)
+    cloud.detach_disk = stick
+    await world.submit("first", **MOUNTS)
+    await world.pass_time(30)
+    if call == "attach_disk":
+        del cloud.detach_disk
+        cloud.attach_disk = stick
+    await world.submit("second", resources={"cpu": 8}, **MOUNTS)
+    await world.pass_time(1300)
+    message = (await world.record("second")).culprit.message
+    assert (message, cloud.alive) == ('Volume "data" was not attached in 15m: It is stuck.', [])

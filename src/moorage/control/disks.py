@@ -11,6 +11,7 @@ from moorage.control.control import Control
 from moorage.control.writer import VOLUMES
 from moorage.model.attempt import AttemptReason
 from moorage.model.hardware import GIB
+from moorage.model.units import duration
 from moorage.model.volume import Disk, Volume, VolumeStatus
 from moorage.spec.volume import CloudVolume
 from moorage.store.errors import StoreError
@@ -43,6 +44,7 @@ async def _try_step(volume: Volume, provider: Provider, control: Control) -> boo
     except CloudFault as fault:
         with suppress(StoreError):
             await control.writer.write(volumes.stalled, volume, str(fault))
+            await _end_long_wait(volume, control, str(fault))
     except StoreError:
         pass
     except Exception:
@@ -50,6 +52,17 @@ async def _try_step(volume: Volume, provider: Provider, control: Control) -> boo
     else:
         return True
     return False
+
+
+async def _end_long_wait(volume: Volume, control: Control, fault: str) -> None:
+    """The machine of a job that waits for the volume is being paid for."""
+    holder, limit = control.state.holder_of(volume), control.policy.boot_timeout
+    if holder and holder.seat and not holder.reason and not (volume.disk and volume.disk.devices):
+        waited = control.writer.clock.now() - holder.seat.taken_at
+        if waited.total_seconds() >= limit:
+            message = f'Volume "{volume.name}" was not attached in {duration(limit)}: {fault}'
+            reason = AttemptReason.VOLUME_ERROR
+            await control.writer.write(lifecycle.stop_attempt, holder.id, reason, message)
 
 
 async def _step(volume: Volume, provider: Provider, control: Control) -> None:
