@@ -296,3 +296,16 @@ async def test_the_host_key_of_its_image_is_no_cause_for_alarm_while_it_boots(wo
     await world.pass_time(40)
     (line,) = (await world.why("run")).details
     assert line.endswith("is starting: It has yet to install the host key that it was given.")
+
+
+@simulated
+async def test_a_cluster_in_another_zone_is_busy_until_it_has_emptied(world):
+    await world.add_cloud(placement="cluster")
+    await world.submit("first")
+    await world.pass_time(30)
+    await world.submit("second", regions=["west"], **WAITS)
+    answer = await world.why("second")
+    assert answer.verdict is Verdict.BUSY
+    assert answer.summary.endswith("aws has no offer for it in the zone of the fleet's instances.")
+    await world.pass_time(400)
+    assert await world.statuses("second") == ["done"]

@@ -26,6 +26,7 @@ _NOT_YET = datetime.min.replace(tzinfo=UTC)
 class CloudHoldup(Enum):
     NOT_YET_SEEN = auto()
     ZONE_IN_DOUBT = auto()
+    TIED_TO_ZONE = auto()
     UNUSABLE = auto()
     NO_OFFERS = auto()
     REFUSED = auto()
@@ -111,6 +112,10 @@ class CloudSurvey:
             return CloudFinding(cloud, None)
         if self.purchase(jobs, despite_refusals=True):
             return CloudFinding(cloud, CloudHoldup.REFUSED, refusals=self._request.refusals)
+        if self._pool.hosts and fleet.placement == "cluster":
+            when_empty = CloudSurvey(cloud, Pool(self._pool.fleet), self._request)
+            if when_empty.purchase(jobs, despite_refusals=True):
+                return CloudFinding(cloud, CloudHoldup.TIED_TO_ZONE)
         causes = (self.found(self._request.jobs[job]).misfits for job in jobs)
         return CloudFinding(cloud, CloudHoldup.NO_OFFERS, next(filter(None, causes), None))
 

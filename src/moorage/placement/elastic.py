@@ -14,6 +14,7 @@ from moorage.placement.survey import Spot, Survey
 _CLOUD_VERDICTS = {
     CloudHoldup.NOT_YET_SEEN: Verdict.RELEASING,
     CloudHoldup.ZONE_IN_DOUBT: Verdict.RELEASING,
+    CloudHoldup.TIED_TO_ZONE: Verdict.BUSY,
     CloudHoldup.UNUSABLE: Verdict.BUSY,
     CloudHoldup.REFUSED: Verdict.BUSY,
     CloudHoldup.NO_OFFERS: Verdict.NEVER,

@@ -18,6 +18,8 @@ def cloud_cause(finding: CloudFinding) -> str:
             return f"the server is fetching the offers of {backend}"
         case CloudHoldup.ZONE_IN_DOUBT:
             return f"{backend} has yet to answer the launches that decide its zone"
+        case CloudHoldup.TIED_TO_ZONE:
+            return f"{backend} has no offer for it in the zone of the fleet's instances"
         case CloudHoldup.UNUSABLE:
             return f"{backend} can't be used"
         case CloudHoldup.REFUSED:
@@ -34,6 +36,8 @@ def cloud_lines(finding: CloudFinding, subject: str) -> Iterator[str]:
         yield f"{subject}: no offers yet"
     if finding.holdup is CloudHoldup.ZONE_IN_DOUBT:
         yield f"{subject}: one launch was refused, and others are still out"
+    if finding.holdup is CloudHoldup.TIED_TO_ZONE:
+        yield f"{subject}: with `placement: cluster`, it moves to another zone only once empty"
     if finding.misfits:
         yield f"{subject}: {finding.misfits.in_words()}"
     latest = list({refusal.place: refusal for refusal in finding.refusals}.values())
