@@ -161,3 +161,15 @@ async def test_a_job_does_not_wait_for_ever_for_one_that_is_stuck(world, call):
     await world.pass_time(1300)
     message = (await world.record("second")).culprit.message
     assert (message, cloud.alive) == ('Volume "data" was not attached in 15m: It is stuck.', [])
+
+
+@pytest.mark.parametrize("seconds", [1, 10], ids=["before it has an address", "after"])
+@simulated
+async def test_it_is_attached_for_a_job_that_is_placed_on_a_booting_instance(world, seconds):
+    await world.add_cloud(None)
+    await create(world)
+    await world.apply_cloud_fleet(1)
+    await world.pass_time(seconds)
+    await world.submit("run", **MOUNTS)
+    await world.pass_time(40)
+    assert await world.statuses("run") == ["done"]

@@ -140,6 +140,10 @@ class Writer:
                     self.bell.ring(NEW_INSTANCE)
                 if row.rental:
                     self.bell.ring(RENTALS)
+                # Its jobs' volumes are attached once it has booted.
+                was_booting = isinstance(change.before, Instance) and change.before.is_booting
+                if was_booting and not row.is_booting:
+                    self.bell.ring(VOLUMES)
 
     def _seconds_to_deadline(self) -> float | None:
         if deadline := min(
