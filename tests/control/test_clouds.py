@@ -309,3 +309,18 @@ async def test_a_cluster_in_another_zone_is_busy_until_it_has_emptied(world):
     assert answer.summary.endswith("aws has no offer for it in the zone of the fleet's instances.")
     await world.pass_time(400)
     assert await world.statuses("second") == ["done"]
+
+
+@simulated
+async def test_a_later_replica_that_new_hosts_turn_down_stops_buying_them(world):
+    cloud = await world.add_cloud(idle_duration=0)
+    await deploy(world, seconds=30)
+    refuse = lambda launch: (Ending.REFUSED, "The disk is full.")  # noqa: E731
+    cloud.on_launch = lambda rented: setattr(rented.machine, "setup_fault", refuse)
+    await deploy(world, replicas=2, seconds=86400)
+    assert (serving(world), len(cloud.rented)) == ([0], 1 + 3)
+    assert "cloud-1: The disk is full." in (await world.why("web")).details
+
+    cloud.on_launch = lambda rented: None
+    await deploy(world, replicas=2, seconds=30)
+    assert serving(world) == [0, 0]

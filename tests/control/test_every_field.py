@@ -1,7 +1,7 @@
 """Every field of a run, on every kind of backend, takes effect or is refused by name.
 
-Here an effect is what reaches the backend or decides placement. That each backend acts on what it is
-given is for its own tests.
+Here an effect is what reaches the backend or decides placement. That each backend acts on what it
+is given is for its own tests.
 """
 
 import re
@@ -26,7 +26,7 @@ IN_IMAGE = {"image": "base"}
 LOGIN = {"username": "u", "password": "p"}
 IDLE_GPU = {"min_gpu_utilization": 5, "time_window": "5m"}
 
-# A value, the backends that refuse it, and the fields that go with it. On the others, the job differs.
+# A value, the backends that refuse it, and the fields that go with it. Elsewhere the job differs.
 REACH_THE_JOB = {
     "image": ("other", (), {}),
     "python": ("3.12", (), {}),

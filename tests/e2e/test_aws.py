@@ -2,7 +2,10 @@
 
 from contextlib import closing
 
+import pytest
+
 from tests.e2e.test_services import get, service, start
+from tests.support.peer import PEER, peer_environment
 from tests.support.shell import until
 from tests.support.team import CloudShell
 
@@ -134,3 +137,21 @@ def test_missing_credentials_are_named_with_the_remedy(rough_aws, tmp_path):
         shell.create_fleet("cloud", nodes="0..1")
         failed = shell("apply", "-y", "-f", shell.task("run", "true"))
         assert (failed.status, "credentials" in failed.err) == (1, True)
+
+
+@pytest.mark.compat
+@pytest.mark.skipif(not PEER.exists(), reason="`make test LABS=1` installs dstack")
+def test_the_stock_client_applies_a_cloud_fleet_and_a_volume(on_aws):
+    home = on_aws.home
+    env = peer_environment(home.path.parent, home.find_server().url, home.token.read_text())
+
+    def dstack(*arguments):
+        return on_aws.ok(*arguments, command=PEER / "dstack", env=env).out
+
+    assert "m5.large" in dstack("apply", "-y", "-f", on_aws.fleet("cloud", nodes="0..1"))
+    volume = "type: volume\nname: data\nbackend: aws\nregion: us-east-1\nsize: 1GB\n"
+    dstack("apply", "-y", "-d", "-f", on_aws.write("data.yml", volume))
+    until(lambda: on_aws.api.get_volume("data")["status"] == "active")
+    assert "active" in dstack("volume")
+    dstack("volume", "delete", "-y", "data")
+    assert on_aws.api.list_volumes() == []

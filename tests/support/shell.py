@@ -14,7 +14,7 @@ import yaml
 from moorage.client.api import Api
 from moorage.client.connection import Connection
 from moorage.client.embedded import stop_server
-from moorage.client.follow import wait_until_finished
+from moorage.client.sdk import Client
 from moorage.wire.home import Home
 
 PATIENCE_SECONDS = 60
@@ -116,7 +116,9 @@ class Shell:
         return Connection(self.home, None).post(f"/api/project/main/{route}", body)
 
     def finished(self, name):
-        return wait_until_finished(self.api, self.api.get_run(name))
+        run = Client(self.api).runs[name]
+        run.wait()
+        return run.data
 
     def output(self, name, job=0):
         submission = self.api.get_run(name)["jobs"][job]["job_submissions"][-1]
@@ -130,11 +132,11 @@ class Shell:
         until(lambda: not self.home.has_server())
 
     def abort_runs(self):
-        runs = list(self.api.list_runs(only_active=True))
+        runs = Client(self.api).runs.list()
         for run in runs:
-            self.api.stop_run(run["run_spec"]["run_name"], abort=True)
+            run.stop(abort=True)
         for run in runs:
-            wait_until_finished(self.api, run)
+            run.wait()
 
     def close(self):
         if self.home.has_server():

@@ -59,12 +59,6 @@ def changes_of(api: Api, run: Run) -> Iterator[Run]:
         run = _changed(api, run, _WAITING_REFRESH_SECONDS)
 
 
-def wait_until_finished(api: Api, run: Run) -> Run:
-    while run["status"] not in FINISHED:
-        run = _changed(api, run, timeout_seconds=30)
-    return run
-
-
 class Follower:
     """Yields the run whenever it is looked at, and between those the output of one job.
 

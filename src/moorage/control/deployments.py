@@ -18,7 +18,7 @@ from moorage.spec.references import InstanceByName
 
 def update(tx: Transaction, run: Run, spec: RunSpec) -> Run:
     """Only a change that replicas depend on makes a new deployment."""
-    serving, num = run.service, run.service.deployment_num
+    serving, num, run = run.service, run.service.deployment_num, replace(run, turned_down=())
     if templates_of(spec) != templates_of(run.spec):
         num = serving.deployments_made
         run = run.with_serving(deployments_made=num + 1, room_deadline=None)
@@ -38,7 +38,7 @@ def roll_back(tx: Transaction, run: Run, culprit: Attempt) -> Run:
         # Going back must not open a service that was just closed.
         closed = spec.configuration.model_copy(update={"auth": True})
         spec = spec.model_copy(update={"configuration": closed})
-    return _switch(tx, run, Deployment(proven_num, spec))
+    return _switch(tx, replace(run, turned_down=()), Deployment(proven_num, spec))
 
 
 def review(tx: Transaction, run: Run) -> Run:

@@ -18,6 +18,8 @@ from moorage.model.run import Run, RunReason, RunStatus
 from moorage.placement.explain import Explanation
 from moorage.placement.outcomes import Placed
 
+_REFUSALS_KEPT = 5
+
 
 def begin_try(tx: Transaction, run: Run) -> Run:
     """Put all of the run's jobs in the queue."""
@@ -181,10 +183,25 @@ def _report(tx: Transaction, before: Attempt, after: Attempt) -> None:
     """Facts are repeated after a reconnection, and a repeat changes nothing."""
     if after != before:
         move(tx, before, after)
-        run = tx.state.runs[after.run_id]
+        run = _noting_refusal(tx.state.runs[after.run_id], before, after)
         if run.serving and run.reason is None and after.reason and not before.reason:
             run = services.after_failure(tx, run, after)
         _settle(tx, run)
+
+
+def _noting_refusal(run: Run, before: Attempt, after: Attempt) -> Run:
+    seat = after.seat
+    if after.started_at and not before.started_at:
+        return replace(run, turned_down=())
+    if (
+        after.was_refused
+        and not before.reason
+        and seat
+        and seat.listing.zone
+        and not seat.refusing_place
+    ):
+        return replace(run, turned_down=(*run.turned_down[-_REFUSALS_KEPT:], after.refusal))
+    return run
 
 
 def _settle(tx: Transaction, run: Run) -> None:

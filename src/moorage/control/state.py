@@ -315,6 +315,7 @@ class State:
         return replace(
             request_for(run.spec, run.project_id, by_admin=by_admin, jobs=jobs),
             refusals=run.refusals,
+            turned_down=run.turned_down,
             volume_site=volumes[0].site if volumes else None,
             disks=tuple(dict.fromkeys(volume.name for volume in volumes if volume.disk)),
             predates_fleets=all(run.submitted_at < fleet.created_at for fleet in others),

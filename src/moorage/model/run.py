@@ -66,6 +66,8 @@ class Run:
     refusals: tuple[Refusal, ...] = ()
     refusals_end_at: datetime | None = None
     """When those hosts are asked again, if it is still waiting."""
+    turned_down: tuple[Refusal, ...] = ()
+    """By hosts in a cloud, since a job last started. Unlike `refusals`, these don't expire."""
     fleet_id: str | None = None
     reason: RunReason | None = None
     finished_at: datetime | None = None
@@ -142,7 +144,8 @@ class Run:
     def scheduled(self, now: datetime) -> Self:
         """Await its next start: the next time on its schedule, or else right now."""
         schedule = self.spec.configuration.schedule
-        return self._pending(schedule.next_after(now) if schedule else now, failures=0)
+        run = replace(self, turned_down=())
+        return run._pending(schedule.next_after(now) if schedule else now, failures=0)
 
     def submitted(self, now: datetime) -> Self:
         """Begin a try. The retry window opens now, or opened with the failure being retried."""

@@ -111,7 +111,8 @@ class CloudSurvey:
         if self.purchase(jobs):
             return CloudFinding(cloud, None)
         if self.purchase(jobs, despite_refusals=True):
-            return CloudFinding(cloud, CloudHoldup.REFUSED, refusals=self._request.refusals)
+            refusals = (*self._request.turned_down, *self._request.refusals)
+            return CloudFinding(cloud, CloudHoldup.REFUSED, refusals=refusals)
         if self._pool.hosts and fleet.placement == "cluster":
             when_empty = CloudSurvey(cloud, Pool(self._pool.fleet), self._request)
             if when_empty.purchase(jobs, despite_refusals=True):
@@ -136,9 +137,7 @@ class CloudSurvey:
         return any(is_doomed(host.instance, self._refused) for host in hosts)
 
     def _has_given_up(self) -> bool:
-        # A new instance may have the name of one that refused, so names are not told apart.
-        fleets = [refusal.place.rpartition("-")[0] for refusal in self._request.refusals]
-        by_hosts = fleets.count(self._pool.fleet.name)
+        by_hosts = len(self._request.turned_down)
         has_tried_enough = len(self._refused) >= MOST_REFUSALS or by_hosts >= _MOST_HOSTS_REFUSING
         return has_tried_enough or self.cloud.backend in self._refused
 

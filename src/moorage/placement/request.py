@@ -61,6 +61,7 @@ class Request:
     fleets: tuple[str, ...] | None = None
     instances: tuple[InstanceSelector, ...] | None = None
     refusals: tuple[Refusal, ...] = ()
+    turned_down: tuple[Refusal, ...] = ()
     container_fields: tuple[str, ...] = ()
     """Without an image, these rule out fleets that would run it as a plain process."""
     used_fields: tuple[str, ...] = ()

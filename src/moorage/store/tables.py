@@ -172,6 +172,7 @@ runs = Table(
     Column("gives_up_at", Moment),
     _required("refusals", Json(tuple[Refusal, ...])),
     Column("refusals_end_at", Moment),
+    _required("turned_down", Json(tuple[Refusal, ...])),
     _refers("fleet_id", "fleets", nullable=True),
     Column("reason", Word(RunReason)),
     Column("finished_at", Moment),

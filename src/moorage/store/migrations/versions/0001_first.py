@@ -127,6 +127,7 @@ def upgrade() -> None:
         Column("gives_up_at", DateTime),
         _required("refusals", Text),
         Column("refusals_end_at", DateTime),
+        _required("turned_down", Text),
         _refers("fleet_id", "fleets", nullable=True),
         Column("reason", String),
         Column("finished_at", DateTime),
