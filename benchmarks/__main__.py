@@ -14,6 +14,7 @@ GROUPS = (
     "hosts",
     "kubernetes",
     "kubernetes_watch",
+    "slurm",
     "proxy",
     "proxy_hosts",
     "proxy_kubernetes",

@@ -209,8 +209,9 @@ async def test_gated_replicas_share_a_machine(place):
     assert port in ports.values()
 
 
-@on("process", "ssh_process", "docker", "batch_process")
+@on("process", "ssh_process", "docker")
 async def test_a_port_is_claimed_before_it_is_bound_and_free_once_ended(place):
+    """Slurm's replicas are kept apart instead."""
     port, names = unused_port(), ("a", "b", "c")
     async with place.connect() as executor:
         await asyncio.gather(*(executor.start(place.replica(n, port, gated=True)) for n in names))

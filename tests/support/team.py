@@ -66,11 +66,14 @@ class SlurmShell(Shell):
 
     def __init__(self, root, slurm, **settings):
         super().__init__(root)
-        backend = {"type": "slurm", "clusters": [slurm.cluster | settings]}
-        projects = [{"name": "main", "backends": [backend]}]
+        self.slurm = slurm
         self.home.create()
+        self.use_clusters(slurm.cluster | settings)
+
+    def use_clusters(self, *clusters):
+        projects = [{"name": "main", "backends": [{"type": "slurm", "clusters": list(clusters)}]}]
         self.home.server_settings.write_text(
-            yaml.safe_dump({"default_image": slurm.image, "projects": projects})
+            yaml.safe_dump({"default_image": self.slurm.image, "projects": projects})
         )
 
     def create_fleet(self):

@@ -67,14 +67,18 @@ def run(
     return {"status": status, "errors": errors[-2000:], "at": time.time()}, output
 
 
-def submit(allocation: Allocation, request: Request, environment: Mapping[str, str]) -> None:
+def submit(
+    allocation: Allocation, request: Request, avoided: list[str], environment: Mapping[str, str]
+) -> None:
     """Whatever becomes of the connection, the receipt is written."""
     ours = [f"--chdir={allocation.path}", f"--output={allocation.log.name}", "--open-mode=append"]
+    if excluded := request["excluded_nodes"] + avoided:
+        ours.append(f"--exclude={','.join(excluded)}")
     arguments = ["sbatch", "--parsable", *ours, *request["options"]]
     outcome, output = run(arguments, environment, _batch_script(allocation, request).encode())
     words = output.decode(errors="replace").split()  # A site's wrapper may say something first.
     job_id = words[-1].partition(";")[0] if words else ""
-    publish(allocation.receipt, [outcome, job_id if job_id.isdecimal() else None])
+    publish(allocation.receipt, [outcome, job_id if job_id.isdecimal() else None, avoided])
 
 
 def _batch_script(allocation: Allocation, request: Request) -> str:
@@ -83,7 +87,7 @@ def _batch_script(allocation: Allocation, request: Request) -> str:
     on_each_node = [
         "srun",
         *(f"--nodes={request['size']}", "--ntasks-per-node=1"),
-        *(f"--cpus-per-task={request['cpus']}", "--cpu-bind=none", "--mpi=none"),
+        *(f"--cpus-per-task={request['cpus']}", "--mpi=none"),
         *("--kill-on-bad-exit=0", "--wait=0", "--export=ALL"),
     ]
     launcher = shlex.join(on_each_node) if request["size"] > 1 else ""

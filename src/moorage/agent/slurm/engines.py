@@ -36,7 +36,7 @@ def command_line(engine: Engine, wish: Wish) -> list[str]:
             *("srun", "--quiet", "--overlap", "--nodes=1", "--ntasks=1", "--unbuffered"),
             f"--nodelist={allotment['SLURMD_NODENAME']}",
             f"--cpus-per-task={allotment.get('SLURM_CPUS_PER_TASK', '1')}",
-            *("--cpu-bind=none", "--mpi=none", "--export=ALL"),
+            *("--mpi=none", "--export=ALL"),
             f"--container-image={_enroot_reference(image)}",
             f"--container-name={wish.name}",
             f"--container-mounts={mounts}",

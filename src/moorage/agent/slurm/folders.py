@@ -4,7 +4,7 @@ It is an agent's state folder (see `spool`), with other spools and one more part
 
     spools/ID.MARK.v1/
         seat              JSON: the allocation's id and request, the rank, and the door's password
-        launch, UPLOAD    JSON with secrets, and the files that it names. The node deletes them
+        launch, UPLOAD    JSON with secrets, and the files that it names. The node deletes the first
         revision          JSON: the command, variables and peers that came with the release
         orders            lines of JSON, from the login node
         report            from the node: the length of the output, then lines of JSON (`Fact`)
@@ -14,7 +14,7 @@ It is an agent's state folder (see `spool`), with other spools and one more part
         request           JSON (`Request`)
         seats/RANK        a link with the name of that member's spool
         submitted         made before `sbatch` is run, by whoever then runs it
-        receipt           JSON: what `sbatch` said
+        receipt           JSON: what `sbatch` said, the job's id, and the nodes that were avoided
         withdrawal        why we cancelled it while it was pending
         log               the batch job's own output
 

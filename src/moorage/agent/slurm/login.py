@@ -133,13 +133,14 @@ class LoginOperations(FolderOperations):
         present = [spool for spool in allocation.list_spools() if spool.path.exists()]
         if not present:
             return Reply()
-        receipt, job_id = read_json(allocation.receipt) or (None, None)
+        receipt, job_id, avoided = read_json(allocation.receipt) or (None, None, [])
         dossier = Dossier(
             request=read_json(allocation.request),
             members=[_read_member(spool) for spool in present],
             submitted_at=_when_made(allocation),
             receipt=receipt,
             job_id=job_id,
+            avoided_nodes=avoided,
             withdrawal=read_json(allocation.withdrawal),
             log=read_bytes(allocation.log)[-_LOG_TAIL_BYTES:].decode(errors="replace"),
             now=time.time(),
@@ -228,13 +229,37 @@ class LoginOperations(FolderOperations):
         members = (_read_member(s) for s in allocation.list_spools() if s.path.exists())
         if all(member["is_stopped"] or member["is_concluded"] for member in members):
             return
+        avoided = self._find_port_holders(request) if request["fixed_port"] else []
+        if avoided is None:
+            return
+        try:
+            write(allocation.submitted, str(time.time()).encode(), os.O_EXCL)
+        except FileExistsError:
+            return
+        await in_child(lambda: commands.submit(allocation, request, avoided, self._environment))
 
-        def submit_once() -> None:
-            with contextlib.suppress(FileExistsError):
-                write(allocation.submitted, str(time.time()).encode(), os.O_EXCL)
-                commands.submit(allocation, request, self._environment)
+    def _find_port_holders(self, request: Request) -> list[str] | None:
+        """The nodes on which our replicas have its port. None while a fellow replica has no node.
 
-        await in_child(submit_once)
+        Slurm can't keep jobs apart, and would put two that start together on the same node.
+        """
+        nodes = []
+        for name in os.listdir(self._folder.path / "allocations"):
+            other = Allocation(self._folder, name)
+            theirs = read_json(other.request)
+            if (
+                theirs
+                and theirs["fixed_port"] == request["fixed_port"]
+                and other.submitted.exists()
+            ):
+                is_fellow = theirs["name"].split(".")[0] == request["name"].split(".")[0]
+                for spool in other.list_spools():
+                    if spool.path.exists() and not spool.verdict.exists():
+                        bound = [fact["node"] for fact in spool.read_report()[1] if "node" in fact]
+                        if is_fellow and not bound:
+                            return None
+                        nodes += bound
+        return nodes
 
     def _wake_readers(self, attempt_id: str) -> None:
         for reader in self._readers.get(attempt_id, ()):

@@ -31,6 +31,9 @@ class Request(TypedDict):
     size: int
     cpus: int
     options: list[str]
+    excluded_nodes: list[str]
+    fixed_port: int | None
+    """Of a replica that can take no other."""
     engine: Engine | None
     patience_seconds: int | None
 
@@ -75,6 +78,8 @@ class Dossier(TypedDict):
     submitted_at: float | None
     receipt: Outcome | None
     job_id: str | None
+    avoided_nodes: list[str]
+    """Those that were left out because they had its port."""
     withdrawal: tuple[str, str] | None
     """The ending and the message, if we have tried to cancel it while it was pending."""
     log: str

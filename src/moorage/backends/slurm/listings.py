@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 NODES = ("scontrol", "--oneliner", "--details", "show", "node")
 PARTITIONS = ("scontrol", "--oneliner", "show", "partition")
-_JOB_FIELDS = "JobID:|,State:|,SubmitTime:|,StartTime:|,PreemptTime:|,TimeLimit:|,Reason:|,Name:"
+_JOB_FIELDS = "JobID:|,State:|,StartTime:|,PreemptTime:|,TimeLimit:|,Reason:|,Name:"
 
 _KEY = re.compile(r"(?:^|\s)([A-Z][A-Za-z_]*)=")
 # These hold whatever an admin has typed, and come last.
@@ -59,7 +59,6 @@ class Partition:
 class Job:
     id: str
     state: str
-    submitted_at: int | None = None
     starts_at: int | None = None
     is_preempted: bool = False
     """Also during the grace, while its state is still `RUNNING`."""
@@ -119,12 +118,10 @@ def read_jobs(text: str) -> dict[str, Job]:
     jobs = {}
     for line in text.splitlines():
         fields = [field.strip() for field in line.split("|")]
-        if len(fields) >= 8:
-            job_id, state, *times, limit, reason, name = (*fields[:7], fields[-1])
-            submitted_at, starts_at, preempted_at = map(_number, times)
-            jobs[name] = Job(
-                job_id, state, submitted_at, starts_at, bool(preempted_at), limit, reason
-            )
+        if len(fields) >= 7:
+            job_id, state, *times, limit, reason, name = (*fields[:6], fields[-1])
+            starts_at, preempted_at = map(_number, times)
+            jobs[name] = Job(job_id, state, starts_at, bool(preempted_at), limit, reason)
     return jobs
 
 

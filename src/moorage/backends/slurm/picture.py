@@ -120,7 +120,5 @@ def _gpu_of_type(gres_type: str) -> NodeGpu:
         name = gpus.identify(f"MIG {gres_type.upper()}", 0)[0]
     else:
         name, memory_mib = gpus.identify(gres_type.upper(), memory_mib)
-    if (known := gpus.find(name)) and not memory_mib:
-        memory_mib = min(known.memory_gb) * 1024  # Which of its sizes, we can't tell.
-    model = GpuModel(known.vendor if known else "nvidia", name, memory_mib * MIB)
+    model = GpuModel(gpus.vendor_of(name) or "nvidia", name, memory_mib * MIB)
     return NodeGpu(model, selector, is_slice, selector if is_slice else None)

@@ -27,7 +27,7 @@ def request_for(
     installation_id: str,
     engine: Engine | None,
 ) -> Request:
-    demand = launch.demand
+    demand, listening = launch.demand, launch.listening
     assert demand is not None
     size = len(launch.peers) if demand.gang_id else 1
     cpus = max(math.ceil(demand.least.cpu_millis / 1000), 1)
@@ -51,7 +51,6 @@ def request_for(
         "mem": math.ceil(demand.least.memory_bytes / MIB),
         "gres": gres if demand.least.gpus else None,
         "partition": ",".join(partitions),
-        "exclude": ",".join(_others(places, partitions, gres_type, demand, picture)),
         "time": _time_limit(launch, partitions, picture),
         "account": settings.account,
         "qos": settings.qos,
@@ -62,6 +61,8 @@ def request_for(
         size=size,
         cpus=cpus,
         options=["--no-requeue", *(f"--{key}={value}" for key, value in options.items() if value)],
+        excluded_nodes=_others(places, partitions, gres_type, demand, picture),
+        fixed_port=listening.port if listening and not listening.may_differ else None,
         engine=engine,
         patience_seconds=demand.patience_seconds,
     )

@@ -64,7 +64,7 @@ class Steward:
         if dossier["submitted_at"] is None:
             await self._conclude(done, dossier, None)
             if not done:
-                await self._nudged.wait()
+                await self._await_submission(dossier, members[0]["attempt_id"])
         elif refusal := verdicts.refusal(dossier):
             await self._conclude(done, dossier, None)
             await self._pronounce({member["attempt_id"]: refusal for member in members})
@@ -81,6 +81,20 @@ class Steward:
                 self._misses = 0
                 await self._tend(job, dossier, members, done)
                 self._job = job
+
+    async def _await_submission(self, dossier: Dossier, attempt_id: str) -> None:
+        """A gang waits for its other members, and a replica for the nodes of its fellows."""
+        if not dossier["request"]["fixed_port"]:
+            await self._nudged.wait()
+            return
+        if not self._waiting:
+            self._waiting = "It goes to Slurm once the replica before it has a node for its port."
+            await self._login.call("explain", attempt_ids=[attempt_id], waiting=self._waiting)
+        with suppress(TimeoutError):
+            quiet_seconds = self._clock() - self._changed_at
+            async with asyncio.timeout(min(0.1 + quiet_seconds / 10, _LONGEST_PAUSE_SECONDS)):
+                await self._nudged.wait()
+        await self._login.call("resume", attempt_id=attempt_id)
 
     def _pause_seconds(self, dossier: Dossier, done: list[Member]) -> float:
         if self._misses:
@@ -152,9 +166,11 @@ class Steward:
         cause, left = words.explain(job.reason), _patience_left(dossier)
         # With several partitions, one look may show the reason of just one of them.
         if words.is_hopeless(job.reason) and self._job and self._job.reason == job.reason:
-            await self._withdraw(
-                dossier, Ending.SETUP_FAILED, f"Slurm can't start the job: {cause}."
-            )
+            if dossier["avoided_nodes"] and job.reason in words.TOO_FEW_NODES:
+                await self._withdraw(dossier, Ending.NO_ROOM, verdicts.port_is_taken(dossier))
+            else:
+                message = f"Slurm can't start the job: {cause}."
+                await self._withdraw(dossier, Ending.SETUP_FAILED, message)
         elif left is not None and left <= 0 and not words.is_hopeless(job.reason):
             seconds = dossier["request"]["patience_seconds"]
             message = f"Slurm did not start the job within {seconds}s: {cause}."

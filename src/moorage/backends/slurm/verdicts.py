@@ -33,8 +33,17 @@ def refusal(dossier: Dossier) -> Verdict | None:
     receipt = dossier["receipt"]
     if not receipt or receipt["status"] in (0, None) or words.is_uncertain(receipt["errors"]):
         return None
+    if dossier["avoided_nodes"] and "node configuration" in receipt["errors"]:
+        return _verdict(dossier, Ending.NO_ROOM, port_is_taken(dossier))
     ending = Ending.NO_ROOM if words.is_passing(receipt["errors"]) else Ending.SETUP_FAILED
     return _verdict(dossier, ending, f"Slurm refused the job: {words.quote(receipt['errors'])}.")
+
+
+def port_is_taken(dossier: Dossier) -> str:
+    return (
+        f"Port {dossier['request']['fixed_port']} is in use on every node that would suit the job:"
+        f" {', '.join(dossier['avoided_nodes'])}."
+    )
 
 
 def job_from_log(dossier: Dossier) -> Job:

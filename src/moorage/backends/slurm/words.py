@@ -3,6 +3,8 @@
 import re
 from datetime import UTC, datetime
 
+TOO_FEW_NODES = ("PartitionNodeLimit", "PartitionConfig", "BadConstraints")
+
 _QUOTE_CHARACTERS = 400
 # Behind a job without a time limit, Slurm expects to wait a year or for centuries.
 _ABSURD_WAIT_SECONDS = 180 * 24 * 3600
