@@ -6,6 +6,7 @@ from moorage.backends.provider import CloudRefusal, Scope
 from moorage.control import fleets
 from moorage.control.errors import Refused
 from moorage.model.cost import charges
+from moorage.placement.outcomes import Placed
 from moorage.server.views.fleets import fleet_view
 from moorage.spec.errors import SpecError
 from moorage.store.ledger import read_ledger
@@ -191,3 +192,86 @@ async def test_a_fleet_that_could_never_launch_is_refused_by_name(world, field, 
     with pytest.raises(SpecError) as refusal:
         await world.add_cloud(**case[0])
     assert str(refusal.value).startswith(f"{field}: {case[1]}")
+
+
+ROUNDED = {
+    "a disk that is no whole number of bytes": ({"resources": {"disk": "1.2TB"}}, ["idle"]),
+    "at least such a disk": ({"resources": {"disk": "1.2TB.."}}, ["idle"]),
+    "a price just too low": ({"max_price": 0.0999999}, []),
+}
+
+
+@pytest.mark.parametrize(("fields", "expected"), ROUNDED.values(), ids=list(ROUNDED))
+@simulated
+async def test_what_is_launched_suits_what_it_was_launched_for(world, fields, expected):
+    await world.add_cloud(1, **fields)
+    await world.pass_time(30)
+    assert statuses(world) == expected
+    await world.apply_cloud_fleet("0..", name="other")
+    outcome = world.plan("run", fleets=["other"], **fields).outcome
+    assert isinstance(outcome, Placed) == bool(expected)
+
+
+@simulated
+async def test_a_machine_that_was_not_yet_listed_is_terminated_again(world):
+    cloud = await world.add_cloud(1)
+    cloud.lag_seconds = 30
+    await world.pass_time(5)
+    await world.change(fleets.delete, ["cloud"])
+    await world.pass_time(150)
+    assert (world.state.fleets, len(cloud.rented), cloud.alive) == ({}, 1, [])
+
+
+IDLE_EDITS = {
+    "shorter": ("off", None, 100, []),
+    "longer": (100, None, "1h", ["idle"]),
+    "longer, but not than the run's": (100, 200, "1h", []),
+}
+
+
+@pytest.mark.parametrize(
+    ("before", "of_run", "after", "expected"), IDLE_EDITS.values(), ids=list(IDLE_EDITS)
+)
+@simulated
+async def test_an_edit_of_idle_duration_reaches_its_instances(
+    world, before, of_run, after, expected
+):
+    await world.add_cloud(idle_duration=before)
+    await world.submit("run", idle_duration=of_run)
+    await world.pass_time(30)
+    await world.apply_cloud_fleet("0..", idle_duration=after)
+    await world.pass_time(250)
+    assert statuses(world) == expected
+
+
+@pytest.mark.parametrize("seconds", [0.5, 30], ids=["it is launching", "it is idle"])
+@simulated
+async def test_a_machine_whose_backend_is_taken_out_is_left_to_end_itself(world, seconds):
+    await world.add_cloud()
+    await world.submit("run")
+    await world.pass_time(seconds)
+    await world.crash_server()
+    world.clouds.clear()
+    await world.start_server(local=False, settle_seconds=330)
+    advice = "Put it back, or the machine ends itself within 6h."
+    assert [(each["status"], each["status_message"]) for each in world.instances("cloud")] == [
+        ("terminating", f"aws is no longer in the server's settings. {advice}")
+    ]
+    assert world.state.runs == {}
+    await world.pass_time(7 * 3600)
+    assert statuses(world) == []
+
+
+@simulated
+async def test_what_the_sweep_may_not_delete_keeps_no_instance_from_ending(world):
+    async def tidy(region, groups_in_use):
+        raise CloudRefusal("Allow ec2:DescribePlacementGroups.")
+
+    cloud = await world.add_cloud(None)
+    cloud.tidy = tidy
+    await world.apply_cloud_fleet(1)
+    await world.pass_time(700)
+    cloud.rented.clear()
+    await world.change(fleets.delete, ["cloud"])
+    await world.pass_time(400)
+    assert world.state.fleets == {}

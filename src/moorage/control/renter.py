@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 from contextlib import suppress
 
 from moorage.backends.provider import CloudFault, CloudRefusal, Machine, MachineOrder, Provider
@@ -19,6 +20,9 @@ _SSH_PORT = 22
 _FIRST_PAUSE_SECONDS = 1
 _LONGEST_PAUSE_SECONDS = 30
 _INQUIRY_SECONDS = 10
+_WATCHDOG_SLACK_SECONDS = 300
+# A cloud that has yet to list a machine may take no notice of being told to terminate it.
+_TERMINATE_AGAIN_SECONDS = 60
 
 
 def login_for(control: Control) -> rentals.Login:
@@ -43,6 +47,28 @@ async def inquire_about(instance: Instance, control: Control) -> None:
             await control.writer.write(rentals.seen, its, login_for(control))
 
 
+async def look_after_without_cloud(instance_id: str, control: Control) -> None:
+    """Its backend is out of the settings. Once we let go of it, only its watchdog can end it."""
+    state, write, patience = control.state, control.writer.write, control.policy.abandoned_after
+    cause = f"{state.rentals[instance_id].listing.backend} is no longer in the server's settings."
+    otherwise = f", or the machine ends itself within {duration(patience)}" if patience else ""
+    with control.writer.bell.listen(instance_id) as changes:
+        while instance := state.rentals.get(instance_id):
+            try:
+                if instance.is_being_returned:
+                    await write(rentals.stalled, [instance_id], f"{cause} Put it back{otherwise}.")
+                    if patience is None:
+                        return
+                    await asyncio.sleep(patience + _WATCHDOG_SLACK_SECONDS)
+                    await write(rentals.missed, [instance_id])
+                elif instance.is_booting:
+                    await write(rentals.never_answered, instance_id, cause)
+                else:
+                    await changes.wait()
+            except StoreError:
+                await asyncio.sleep(_LONGEST_PAUSE_SECONDS)
+
+
 class Renter:
     """Every step may be repeated, so it can take over at any point from one that died."""
 
@@ -54,7 +80,7 @@ class Renter:
         self._time = asyncio.get_running_loop().time
         # From now, and not from the launch: it can't answer a server that is down.
         self._boot_deadline = self._time() + control.policy.boot_timeout
-        self._has_terminated = False
+        self._terminated_at = -math.inf
 
     async def run(self) -> None:
         pause = _FIRST_PAUSE_SECONDS
@@ -62,11 +88,15 @@ class Renter:
             while instance := self._control.state.rentals.get(self._id):
                 if await self._try_step(instance):
                     pause = _FIRST_PAUSE_SECONDS
-                    is_timed = instance.is_booting and not instance.is_being_returned
-                    await changes.wait(self._boot_deadline - self._time() if is_timed else None)
+                    await changes.wait(self._patience_seconds(instance))
                 else:
                     await asyncio.sleep(pause)
                     pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
+
+    def _patience_seconds(self, instance: Instance) -> float | None:
+        if instance.is_being_returned:
+            return _TERMINATE_AGAIN_SECONDS
+        return self._boot_deadline - self._time() if instance.is_booting else None
 
     async def _try_step(self, instance: Instance) -> bool:
         try:
@@ -87,10 +117,10 @@ class Renter:
         machine_id = instance.rental.machine_id
         if instance.is_being_returned:
             # Without an id, the region's listing finds it or gives it up.
-            if machine_id and not self._has_terminated:
+            if machine_id and self._time() - self._terminated_at >= _TERMINATE_AGAIN_SECONDS:
                 await self._provider.terminate(instance.listing.region, machine_id)
                 await self._write(rentals.stalled, [self._id], None)
-                self._has_terminated = True
+                self._terminated_at = self._time()
         elif instance.is_booting and self._time() >= self._boot_deadline:
             limit = duration(self._control.policy.boot_timeout)
             cause = instance.rental.fault or instance.fault or "It got no address."

@@ -71,15 +71,18 @@ def delete(tx: Transaction, caller: Caller, names: Iterable[str]) -> None:
 
 def retire(tx: Transaction, volume: Volume, message: str, actor_id: str | None = None) -> None:
     record(tx, volume, message, actor_id)
-    inventory, site = tx.state.inventory, volume.site
-    is_in_reach = site.backend in inventory.clouds or (
-        site.backend in inventory.backends and site.region in inventory.clusters
-    )
     is_attached = volume.disk is not None and volume.disk.machine_id is not None
-    if is_in_reach and (is_attached or not volume.is_adopted):
+    if is_in_reach(tx.state, volume) and (is_attached or not volume.is_adopted):
         tx.replace(volume, replace(volume, status=VolumeStatus.DELETING, message=None))
     else:
         tx.remove(volume)
+
+
+def is_in_reach(state: State, volume: Volume) -> bool:
+    inventory, site = state.inventory, volume.site
+    return site.backend in inventory.clouds or (
+        site.backend in inventory.backends and site.region in inventory.clusters
+    )
 
 
 def users_of(state: State, volume: Volume) -> list[str]:
@@ -139,6 +142,22 @@ def disk_changed(tx: Transaction, volume: Volume, /, **changes: Any) -> None:
         tx.replace(current, replace(current, disk=disk, message=None))
         if holder := tx.state.holder_of(current):
             save(tx, tx.state.runs[holder.run_id])
+
+
+def machine_for(state: State, volume: Volume) -> str | None:
+    """The one that its disk should be attached to."""
+    holder = state.holder_of(volume)
+    instance = state.rentals.get(holder.seat.instance_id) if holder and holder.seat else None
+    rental = instance.rental if instance and not instance.is_booting else None
+    return rental.machine_id if rental else None
+
+
+def withdraw_disk(tx: Transaction, volume: Volume, machine_id: str) -> bool:
+    """Whether it may be detached. A job placed there meanwhile may be mounting it already."""
+    if machine_for(tx.state, volume) == machine_id:
+        return False
+    disk_changed(tx, volume, devices=())
+    return True
 
 
 def _current(tx: Transaction, volume: Volume) -> Volume | None:
