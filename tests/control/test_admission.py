@@ -7,6 +7,7 @@ from moorage.spec.task import Task
 from tests.simulation.world import simulated
 
 ACCEPTED = {
+    "ports": [80],
     "type": "task",
     "python": "3.12",
     "shell": "sh",
@@ -50,7 +51,6 @@ REFUSED = {
     "utilization_policy": {"utilization_policy": {"min_gpu_utilization": 1, "time_window": "5m"}},
     "volumes": {"volumes": ["/data:/data"]},
     "volumes[0]": {"image": "a", "volumes": ["data:/data"]},
-    "ports": {"ports": [80]},
     "dstack": {"dstack": True},
     "reservation": {"reservation": "r"},
     "backend_options": {"backend_options": [{"type": "vastai"}]},

@@ -37,7 +37,7 @@ wait_for() {
 }
 
 PACKAGES=(iproute2 openssh-server openssh-client tini python3 git docker.io iptables docker-registry
-  busybox-static podman crun catatonit slirp4netns uidmap zsh fish tcsh sudo e2fsprogs)
+  busybox-static podman crun catatonit slirp4netns uidmap zsh fish tcsh sudo e2fsprogs rsync)
 
 install_packages() {
   local package missing=() policy=/usr/sbin/policy-rc.d apt=(apt-get -o DPkg::Lock::Timeout=600 -qq)

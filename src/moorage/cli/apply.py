@@ -11,6 +11,7 @@ import click
 from moorage.cli import options, overrides
 from moorage.cli.apply_fleet import apply_fleet, refuse_run_flags, with_fleet_flags
 from moorage.cli.apply_run import apply_run, with_run_flags
+from moorage.cli.forwarded import port_options
 from moorage.cli.offer import listing_options
 from moorage.cli.validate import file_option, warn
 from moorage.cli.volume import apply_volume
@@ -34,6 +35,7 @@ from moorage.spec.volume import Volume
 @options.verbose
 @click.option("-n", "--name", metavar="NAME", help="Use this name, not the file's.")
 @click.option("-e", "--env", multiple=True, metavar="K[=V]", help="Set a variable. Repeatable.")
+@port_options
 @overrides.resource_options
 @overrides.profile_options
 @click.option("-P", "--repo", metavar="REPO", help="Check out this Git folder or URL.")

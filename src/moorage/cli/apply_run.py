@@ -3,22 +3,34 @@
 import os
 import sys
 import time
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import click
 
 from moorage.cli import options, overrides, text
 from moorage.cli.attached import attach, note
+from moorage.cli.forwarded import Forwarded
 from moorage.cli.offer import listing
 from moorage.cli.overrides import Flags
 from moorage.cli.plan import plan_text
 from moorage.cli.service_status import address_lines, await_readiness
+from moorage.cli.ssh_config import set_up_ssh
 from moorage.client.api import Api
+from moorage.client.channel import JobRef
 from moorage.client.follow import wait_until_finished
+from moorage.client.forwarding import check_ports, declared_ports
+from moorage.client.ssh_config import config_file, write_hosts
 from moorage.client.submission import GitLogin, prepare_run
+from moorage.spec.dev_environment import DevEnvironment
 from moorage.spec.mounts import Repo
+from moorage.spec.ports import Port
 from moorage.spec.profiles import Profile
 from moorage.spec.runs import BaseRun
+from moorage.spec.task import Task
+from moorage.wire.home import Home
 from moorage.wire.runs import FINISHED, Run, RunPlan
 
 _QUICK_SETUP_SECONDS = 2
@@ -29,6 +41,7 @@ def with_run_flags(configuration: BaseRun, flags: Flags) -> BaseRun:
         "name": flags["name"] or configuration.name,
         "env": configuration.env | overrides.env_of(flags),
         "repos": _repos(configuration, flags),
+        **_ports(configuration, flags),
     }
     return overrides.with_overrides(configuration, flags).model_copy(update=own)
 
@@ -44,10 +57,17 @@ def apply_run(
     plan = api.get_plan(spec, **listing(flags))
     click.echo(plan_text(plan, verbose=flags["verbose"]) + "\n")
 
-    run = _carry_out(api, plan, yes=flags["yes"], force=flags["force"])
+    ports = {**declared_ports(plan["job_plans"][0]["job_spec"]), **flags["ports"]}
+    needed = partial(check_ports, {} if flags["detach"] else ports, flags["host"])
+    run = _carry_out(api, plan, needed, yes=flags["yes"], force=flags["force"])
     if run is None:
         return
     name = run["run_spec"]["run_name"]
+    is_workplace = isinstance(configuration, DevEnvironment)
+    if is_workplace:
+        set_up_ssh(api, may_ask=not flags["yes"])
+    elif config_file(Home()).exists():
+        write_hosts(api, Home())
     if run["service"]:
         for line in address_lines(run, api.connection):
             click.echo(text.printable(line))
@@ -57,7 +77,9 @@ def apply_run(
                 return
             sys.exit(not await_readiness(api, run, note))
     if not flags["detach"]:
-        sys.exit(not attach(api, run, may_ask=not flags["yes"]))
+        with closing(Forwarded(api, JobRef(name), flags["ports"], flags["host"], note)) as link:
+            forwarded = link if ports or is_workplace else None
+            sys.exit(not attach(api, run, may_ask=not flags["yes"], forwarded=forwarded))
     run = _await_start(api, run)
     # A failure of the commands is left out: whether it came in time would be luck.
     if run["status"] == "failed" and not _has_started(run):
@@ -79,7 +101,9 @@ def _has_started(run: Run) -> bool:
     return any(each["started_at"] for job in run["jobs"] for each in job["job_submissions"])
 
 
-def _carry_out(api: Api, plan: RunPlan, *, yes: bool, force: bool) -> Run | None:
+def _carry_out(
+    api: Api, plan: RunPlan, check_local_ports: Callable[[], None], *, yes: bool, force: bool
+) -> Run | None:
     """None if the user declines, or there is nothing to do."""
     active = plan["current_resource"]
     if active and active["status"] in FINISHED:
@@ -108,6 +132,9 @@ def _carry_out(api: Api, plan: RunPlan, *, yes: bool, force: bool) -> Run | None
     if not yes and not options.confirm(question):
         return None
 
+    # An active run, or whoever is attached to it, may be what holds the ports.
+    if active is None:
+        check_local_ports()
     if active and not updates:
         note(f'Stopping run "{name}" first.')
         api.stop_run(name)
@@ -115,6 +142,19 @@ def _carry_out(api: Api, plan: RunPlan, *, yes: bool, force: bool) -> Run | None
     run = api.apply_plan(plan, force=force)
     click.echo(f'{"Updated" if updates else "Submitted"} run "{run["run_spec"]["run_name"]}".')
     return run
+
+
+def _ports(configuration: BaseRun, flags: Flags) -> dict[str, tuple[Port, ...]]:
+    """Where the configuration has no `ports` to keep them in, the flags last while attached."""
+    if isinstance(configuration, Task | DevEnvironment) and not getattr(
+        configuration, "groups", ()
+    ):
+        kept = (port for port in configuration.ports if port.container_port not in flags["ports"])
+        given = (Port(local_port=local, container_port=p) for p, local in flags["ports"].items())
+        return {"ports": (*kept, *given)}
+    if flags["ports"] and flags["detach"]:
+        raise click.UsageError("For this run, --port works only while attached.")
+    return {}
 
 
 def _repos(configuration: BaseRun, flags: Flags) -> tuple[Repo, ...]:

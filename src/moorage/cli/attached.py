@@ -6,18 +6,19 @@ from contextlib import suppress
 import click
 
 from moorage.cli import options, text
+from moorage.cli.forwarded import Forwarded
 from moorage.cli.logs import write_output
 from moorage.cli.service_status import report
 from moorage.client.api import Api
 from moorage.client.errors import ClientError
-from moorage.client.follow import Follower, patiently
+from moorage.client.follow import Follower, patiently, tirelessly
 from moorage.wire.runs import FINISHED, Run
 
 
-def attach(api: Api, run: Run, *, may_ask: bool) -> bool:
+def attach(api: Api, run: Run, *, may_ask: bool, forwarded: Forwarded | None = None) -> bool:
     """Show the run until it ends, or the user leaves. True if it is done."""
     name = run["run_spec"]["run_name"]
-    display = _Display(api, Follower(api, run))
+    display = _Display(api, Follower(api, run), forwarded)
     if run["service"]:
         # A service's status changes while its output goes on.
         threading.Thread(target=display.report_service, daemon=True).start()
@@ -44,7 +45,8 @@ def note(message: str) -> None:
 
 
 class _Display:
-    def __init__(self, api: Api, follower: Follower) -> None:
+    def __init__(self, api: Api, follower: Follower, forwarded: Forwarded | None) -> None:
+        self._forwarded = forwarded
         self._api = api
         self._follower = follower
         self._seen: str | None = None
@@ -52,12 +54,14 @@ class _Display:
         self._line_is_open = False
 
     def show_to_end(self) -> bool:
-        for news in self._follower:
+        for news in tirelessly(lambda: self._follower) if self._forwarded else self._follower:
             if isinstance(news, bytes):
                 write_output(news)
                 self._line_is_open = not news.endswith(b"\n")
             elif not news["service"] or news["status"] in FINISHED:
                 self._show_status(news)
+            if self._forwarded and not isinstance(news, bytes):
+                self._forwarded.follow(news)
         return self._follower.run["status"] == "done"
 
     def report_service(self) -> None:

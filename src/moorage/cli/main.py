@@ -13,10 +13,12 @@ from moorage.spec.errors import SpecError, did_you_mean, show
 # Each module is loaded only when its command runs, which is what keeps `ps` fast.
 _MODULES = {
     "apply": "apply",
+    "attach": "attach",
     "completion": "completion",
     "cost": "cost",
     "delete": "delete",
     "event": "event",
+    "exec": "exec",
     "fleet": "fleet",
     "logs": "logs",
     "metrics": "metrics",
@@ -26,6 +28,7 @@ _MODULES = {
     "schema": "validate",
     "secret": "secret",
     "server": "server",
+    "ssh-config": "ssh_config",
     "stop": "runs",
     "validate": "validate",
     "volume": "volume",
@@ -43,7 +46,8 @@ class _LazyGroup(click.Group):
         name = _ALIASES.get(cmd_name, cmd_name)
         if name not in _MODULES:
             return None
-        command: click.Command = getattr(import_module(f"moorage.cli.{_MODULES[name]}"), name)
+        module = import_module(f"moorage.cli.{_MODULES[name]}")
+        command: click.Command = getattr(module, name.replace("-", "_"))
         return command
 
     def resolve_command(

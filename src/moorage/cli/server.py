@@ -25,6 +25,12 @@ def _token(context: click.Context, option: click.Parameter, token: str | None) -
     "-p", "--port", type=click.IntRange(0, 65535), default=3000, help="3000 if unset; 0 for any."
 )
 @click.option(
+    "--ssh-port",
+    type=click.IntRange(0, 65535),
+    default=0,
+    help="For SSH into runs. If unset, the last one or any free one.",
+)
+@click.option(
     "--token",
     envvar="MOORAGE_SERVER_TOKEN",
     show_envvar=True,
@@ -41,6 +47,7 @@ def server(
     context: click.Context,
     host: str,
     port: int,
+    ssh_port: int,
     token: str | None,
     local: bool,
     log_level: str,
@@ -68,7 +75,10 @@ def server(
                 click.echo("No job runs on this machine, since --local was not given.")
 
         try:
-            serve(Settings(home, host, port, token, has_local_fleet=local), announce)
+            serve(
+                Settings(home, host, port, token, has_local_fleet=local, ssh_port=ssh_port),
+                announce,
+            )
         except StartupError as error:
             raise click.ClickException(str(error)) from None
 

@@ -3,9 +3,11 @@
 import hashlib
 import json
 import os
+import socket
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
+from io import BufferedReader, BytesIO
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlsplit
@@ -57,20 +59,35 @@ class Connection:
         with self._request(path, json.dumps(body).encode(), "application/json") as response:
             yield response
 
+    def upgrade(self, path: str, headers: dict[str, str]) -> tuple[socket.socket, BufferedReader]:
+        """A connection that has left HTTP, and its reader, which may have read ahead."""
+        with self._exchange(path, None, {"Connection": "Upgrade", **headers}, 101) as (http, reply):
+            taken = http.sock, reply.fp
+            # Or else leaving the block would close both.
+            http.sock, reply.fp = None, BufferedReader(BytesIO())
+            return taken
+
     @contextmanager
     def _request(self, path: str, body: bytes | None, content_type: str) -> Iterator[HTTPResponse]:
+        with self._exchange(path, body, {"Content-Type": content_type}, 200) as (_, response):
+            yield response
+
+    @contextmanager
+    def _exchange(
+        self, path: str, body: bytes | None, headers: dict[str, str], status: int
+    ) -> Iterator[tuple[HTTPConnection, HTTPResponse]]:
         url, token = self._login or self._login_at_home()
         if not (token.isascii() and token.isprintable()):
             raise ClientError("The token has a line break, or a character that is not ASCII.")
-        headers = {"Authorization": f"Bearer {token}", "Content-Type": content_type}
+        headers = {"Authorization": f"Bearer {token}", **headers}
         try:
             with closing(_connect(url)) as http:
                 root = quote(os.fsencode(urlsplit(url).path.rstrip("/")), safe="/%")
                 http.request("GET" if body is None else "POST", root + path, body, headers)
                 response = http.getresponse()
-                if response.status != 200:
+                if response.status != status:
                     raise _refusal(response, url)
-                yield response
+                yield http, response
         except (OSError, HTTPException) as error:
             reason = getattr(error, "strerror", None) or "the connection broke"
             raise ServerUnreachable(f"Cannot reach the server at {url}: {reason}.") from None

@@ -1,7 +1,8 @@
 """Following a run to its end, across restarts of the server."""
 
 import time
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import TypeVar
 
 from moorage.client.api import Api
@@ -140,6 +141,15 @@ class Follower:
 
 def _changed(api: Api, run: Run, timeout_seconds: float) -> Run:
     return patiently(lambda: api.watch_run(run, timeout_seconds))
+
+
+def tirelessly(news: Callable[[], Iterable[T]]) -> Iterator[T]:
+    """Begin again whenever the server has been away for too long, as over a laptop's sleep."""
+    while True:
+        with suppress(ServerUnreachable):
+            yield from news()
+            return
+        time.sleep(_PAUSE_SECONDS)
 
 
 def patiently(request: Callable[[], T]) -> T:

@@ -26,7 +26,6 @@ from moorage.store.uploads import Uploads, upload_id
 Runnable = Task | Service
 
 _UNSUPPORTED = {
-    "ports": "forwarding ports is not supported yet",
     "dstack": "reaching the server from inside a job is not supported yet",
     "backend_options": "there is no such backend",
     "setup": 'only a dev environment runs it; put these in "commands"',

@@ -14,6 +14,8 @@ class Policy:
     """Seconds for which a request waits for a service to wake."""
     proxy_domain: str | None = None
     """Services also answer at `<run>.<domain>`."""
+    ssh_address: str | None = None
+    """The `host` or `host:port` at which clients reach the SSH endpoint."""
     boot_timeout: int = 15 * 60
     """Seconds in which a new cloud machine must answer."""
     abandoned_after: int | None = 6 * 3600

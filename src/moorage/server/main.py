@@ -11,6 +11,7 @@ import socket
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, closing, contextmanager, suppress
 from functools import partial
+from pathlib import Path
 from time import monotonic
 
 import uvloop
@@ -36,6 +37,7 @@ from moorage.server.proxy.pool import Pool
 from moorage.server.proxy.probe import ask
 from moorage.server.proxy.relay import Relay
 from moorage.server.settings import Settings, StartupError, read_settings_file
+from moorage.server.ssh.endpoint import SshEndpoint
 from moorage.store.errors import StoreError
 from moorage.store.files import write_durably
 from moorage.store.store import Store
@@ -54,22 +56,22 @@ def serve(settings: Settings, on_ready: Callable[[str], None] = lambda url: None
         home.create()
         with (
             _only_server(home),
-            _listen(settings) as listener,
+            _listen(settings.host, settings.port, home.last_port) as listener,
+            _listen(settings.host, settings.ssh_port, home.last_ssh_port) as ssh_listener,
             closing(Store(home.data)) as store,
         ):
-            uvloop.run(_run(settings, store, listener, on_ready))
+            uvloop.run(_run(settings, store, listener, ssh_listener, on_ready))
     except* (OSError, StoreError) as errors:
         raise StartupError(f"The server cannot use {home.server}: {errors.exceptions[0]}") from None
 
 
-def _listen(settings: Settings) -> socket.socket:
-    """Any free port is the last one again if it can be, since services' URLs have it."""
-    file = settings.home.last_port
-    if settings.port:
-        return listen(settings.host, settings.port)
+def _listen(host: str, port: int, file: Path) -> socket.socket:
+    """Any free port is the last one again if it can be, since URLs and SSH settings have it."""
+    if port:
+        return listen(host, port)
     with suppress(FileNotFoundError, ValueError, StartupError):
-        return listen(settings.host, int(file.read_text()))
-    listener = listen(settings.host, 0)
+        return listen(host, int(file.read_text()))
+    listener = listen(host, 0)
     write_durably(file, str(listener.getsockname()[1]).encode())
     return listener
 
@@ -97,7 +99,11 @@ def _only_server(home: Home) -> Iterator[None]:
 
 
 async def _run(
-    settings: Settings, store: Store, listener: socket.socket, on_ready: Callable[[str], None]
+    settings: Settings,
+    store: Store,
+    listener: socket.socket,
+    ssh_listener: socket.socket,
+    on_ready: Callable[[str], None],
 ) -> None:
     home, closing, activity = settings.home, asyncio.Event(), Activity()
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -122,7 +128,9 @@ async def _run(
         ]
         hostname = socket.gethostname() if settings.has_local_fleet else None
         await control.writer.write(bootstrap, _admin_token(settings), local_hostname=hostname)
-        api, relay = create_app(control, activity), Relay(control.traffic, pool)
+        ssh = SshEndpoint(ssh_listener, control, activity)
+        background.append(tasks.create_task(ssh.serve()))
+        api, relay = create_app(control, activity, ssh), Relay(control.traffic, pool)
         http = HttpServer(Proxy(api, control.state, relay, policy.proxy_domain), closing)
         await _hosts_are_known(control)
         tasks.create_task(http.serve([listener])).add_done_callback(

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Annotated, Any, get_args
+from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator
 
@@ -33,6 +34,21 @@ _Domain = Annotated[
 ]
 
 
+def _with_possible_port(address: str) -> str:
+    _ = urlsplit(f"//{address}").port  # It raises `ValueError`.
+    return address
+
+
+_Address = Annotated[
+    str,
+    matching(
+        r"([A-Za-z0-9][A-Za-z0-9._-]*|\[[0-9A-Fa-f:]+\])(:[1-9][0-9]{0,4})?",
+        "a host with or without a port, such as ssh.example.com:2222",
+    ),
+    AfterValidator(_with_possible_port),
+]
+
+
 class StartupError(Exception):
     """The server can't start. The message is for users."""
 
@@ -46,6 +62,8 @@ class Settings:
     token: str | None = field(default=None, repr=False)
     """The admin's. None keeps the last one, or makes one up."""
     has_local_fleet: bool = False
+    ssh_port: int = 0
+    """On the same host. 0 is any free one."""
     idle_exit_seconds: float | None = None
     """Set for the embedded server only."""
 
@@ -68,6 +86,7 @@ class _File(Root):
     docker_image: NonEmptyText | None = None
     host_grace_period: Duration | None = None
     proxy_domain: _Domain | None = None
+    ssh_address: _Address | None = None
     wake_timeout: Annotated[Duration, at_least(1, "1s")] | None = None
     boot_timeout: Annotated[Duration, at_least(1, "1s")] | None = None
     abandoned_after: TimeLimit = None

@@ -6,6 +6,9 @@ from typing import Any
 from moorage.spec.base import Model
 from moorage.spec.scalars import PortNumber, is_number
 
+RESERVED_PORTS = range(10000, 11000)
+"""Of a job. dstack keeps them for itself, and they are not forwarded."""
+
 _PORTS = re.compile(r"(?:([0-9]+|\*):)?([0-9]+)")
 
 

@@ -9,6 +9,7 @@ from moorage.spec.base import repeats
 from moorage.spec.configuration import Configuration
 from moorage.spec.errors import FieldPath, Problem, show
 from moorage.spec.fleet import Fleet, SshConfig
+from moorage.spec.ports import RESERVED_PORTS
 from moorage.spec.profiles import OfferFields
 from moorage.spec.resources import Resources
 from moorage.spec.runs import BaseRun
@@ -46,12 +47,22 @@ def submission_problems(configuration: Configuration) -> list[Problem]:
 
 def warnings(configuration: Configuration) -> list[Problem]:
     """Return what is allowed but likely a mistake."""
-    return [
+    models = [
         Problem((*path, "gpu"), f"unknown model {show(name)}.{suggestion}")
         for path, resources in _all_resources(configuration)
         for name in (resources.gpu and resources.gpu.name) or ()
         if (suggestion := gpus.suggest(name))
     ]
+    return [*models, *_reserved_ports(configuration)]
+
+
+def _reserved_ports(configuration: Configuration) -> Iterator[Problem]:
+    groups = enumerate(getattr(configuration, "groups", None) or ())
+    for path, holder in [((), configuration), *((("groups", i), group) for i, group in groups)]:
+        for index, port in enumerate(getattr(holder, "ports", ())):
+            if port.container_port in RESERVED_PORTS:
+                message = "is not forwarded: a job's ports 10000 to 10999 are reserved"
+                yield Problem((*path, "ports", index), message)
 
 
 def _all_resources(configuration: Configuration) -> Iterator[tuple[FieldPath, Resources]]:

@@ -17,12 +17,14 @@ class Home:
         path = path or Path(os.environ.get("MOORAGE_HOME") or "~/.moorage")
         self.path = path.expanduser().absolute()
         self.client_settings = self.path / "config.yml"
+        self.ssh = self.path / "ssh"
         self.server = self.path / "server"
         self.server_settings = self.server / "config.yml"
         self.data = self.server / "data"
         self.local_fleet = self.server / "local"
         self.token = self.server / "token"
         self.last_port = self.server / "port"
+        self.last_ssh_port = self.server / "ssh-port"
         self.log = self.server / "server.log"
         self.address = self.server / "address.json"
         """Written once the server answers. It holds only while `server_lock` is held."""

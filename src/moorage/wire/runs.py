@@ -1,6 +1,6 @@
 """Runs, their jobs, and plans for them."""
 
-from typing import Any, Literal
+from typing import Any, Literal, NotRequired
 
 from typing_extensions import TypedDict
 
@@ -42,6 +42,13 @@ class Probe(TypedDict):
     success_streak: int
 
 
+class AppSpec(TypedDict):
+    port: int
+    map_to_port: int | None
+    """On the machine of whoever attaches. None for any free one."""
+    app_name: str
+
+
 class JobSpec(TypedDict):
     job_num: int
     job_name: str
@@ -50,6 +57,7 @@ class JobSpec(TypedDict):
     jobs_per_replica: int
     service_port: int | None
     probes: list[ProbeSpec]
+    app_specs: list[AppSpec]
     commands: list[str]
     env: dict[str, str]
     image_name: str
@@ -102,9 +110,18 @@ class JobSubmission(TypedDict):
     job_runtime_data: RuntimeData | None
 
 
+class ConnectionInfo(TypedDict):
+    sshproxy_hostname: str
+    sshproxy_port: int
+    sshproxy_upstream_id: str
+    """The SSH user name that stands for the job's latest submission."""
+    proxied_ssh_command: list[str]
+
+
 class Job(TypedDict):
     job_spec: JobSpec
     job_submissions: list[JobSubmission]
+    job_connection_info: NotRequired[ConnectionInfo]
 
 
 class RunFleet(TypedDict):

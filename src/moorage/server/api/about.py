@@ -6,6 +6,7 @@ from fastapi import APIRouter, Request
 
 from moorage import __version__
 from moorage.server.api.context import TheUser
+from moorage.server.api.doorway import TheDoorway
 
 router = APIRouter()
 
@@ -21,7 +22,8 @@ async def get_info() -> dict[str, str]:
 
 
 @router.post("/api/users/get_my_user")
-async def get_my_user(user: TheUser, request: Request) -> dict[str, Any]:
+async def get_my_user(user: TheUser, request: Request, doorway: TheDoorway) -> dict[str, Any]:
+    key = doorway.endpoint.keys.of(user)
     return {
         "id": user.id,
         "username": user.name,
@@ -32,4 +34,6 @@ async def get_my_user(user: TheUser, request: Request) -> dict[str, Any]:
         "permissions": {"can_create_projects": user.is_admin},
         # Only its hash is stored, so this is the token that the caller sent.
         "creds": {"token": request.headers["authorization"].partition(" ")[2]},
+        "ssh_public_key": key.public,
+        "ssh_private_key": key.private,
     }

@@ -14,24 +14,28 @@ from moorage.server.api import (
     metrics,
     runs,
     secrets,
+    sessions,
     uploads,
     volumes,
 )
 from moorage.server.api.context import Activity
 from moorage.server.api.gate import Gate
 from moorage.server.api.refusals import handle_refusals
+from moorage.server.ssh.endpoint import SshEndpoint
 
 
-def create_app(control: Control, activity: Activity) -> FastAPI:
+def create_app(control: Control, activity: Activity, ssh: SshEndpoint) -> FastAPI:
     # FastAPI's documentation pages load their scripts from other sites.
     app = FastAPI(title="Moorage", version=__version__, docs_url=None, redoc_url=None)
     app.state.control = control
     app.state.activity = activity
+    app.state.ssh = ssh
     app.add_middleware(Gate, state=control.state, activity=activity)
     handle_refusals(app)
     for routes in (
         runs,
         logs,
+        sessions,
         metrics,
         fleets,
         gpus,

@@ -2,7 +2,7 @@
 
 import asyncio
 from base64 import b64encode
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator
 from datetime import datetime
 from typing import Annotated
 from uuid import UUID
@@ -100,7 +100,7 @@ async def stream_logs(
         timeline = await asyncio.to_thread(control.store.logs.timeline, attempt_id)
         offset = max(offset, timeline.offset_at(body.start_time))
     output = (
-        _follow(control, activity, attempt_id, offset)
+        follow_output(control, activity, attempt_id, offset)
         if body.follow
         else _stored(control, attempt_id, offset)
     )
@@ -118,9 +118,9 @@ async def _stored(control: Control, attempt_id: str, offset: int) -> AsyncIterat
         yield data
 
 
-async def _follow(
+async def follow_output(
     control: Control, activity: Activity, attempt_id: str, offset: int
-) -> AsyncIterator[bytes]:
+) -> AsyncGenerator[bytes]:
     with control.writer.bell.listen(attempt_id, output_topic(attempt_id), CLOSING) as changes:
         while not activity.is_closing:
             # An ending is committed after the last byte is stored, so it is looked at first.

@@ -29,6 +29,7 @@ from moorage.server.api.context import (
     projects_of,
     reply,
 )
+from moorage.server.api.doorway import TheDoorway
 from moorage.server.views.offers import cloud_notes
 from moorage.server.views.plans import plan_view
 from moorage.server.views.runs import run_view, why_view
@@ -107,6 +108,7 @@ class StopRuns(DeleteRuns):
 async def list_runs(
     control: TheControl,
     user: TheUser,
+    doorway: TheDoorway,
     body: Annotated[ListRuns, OptionalBody(default_factory=ListRuns)],
 ) -> Response:
     projects = projects_of(user, control, only=body.project_name)
@@ -120,13 +122,15 @@ async def list_runs(
         only_active=body.only_active,
         tries=body.job_submissions_limit,
     )
-    views = [run_view(record, control) for record in records]
+    views = [doorway.into(run_view(record, control)) for record in records]
     return reply(views if body.include_jobs else [view | {"jobs": []} for view in views])
 
 
 @router.post("/api/project/{project}/runs/get", response_model=wire.Run)
-async def get_run(body: GetRun, control: TheControl, caller: TheCaller) -> Response:
-    return reply(run_view(await body.find(control, caller), control))
+async def get_run(
+    body: GetRun, control: TheControl, caller: TheCaller, doorway: TheDoorway
+) -> Response:
+    return reply(doorway.into(run_view(await body.find(control, caller), control)))
 
 
 @router.post("/api/project/{project}/runs/watch", response_model=wire.Run)
@@ -151,7 +155,9 @@ async def explain_run(body: GetRun, control: TheControl, caller: TheCaller) -> R
 
 
 @router.post("/api/project/{project}/runs/get_plan", response_model=wire.RunPlan)
-async def get_plan(body: GetPlan, control: TheControl, caller: TheCaller) -> Response:
+async def get_plan(
+    body: GetPlan, control: TheControl, caller: TheCaller, doorway: TheDoorway
+) -> Response:
     spec = effective(body.run_spec)
     view = View(
         limit=body.max_offers or View().limit,
@@ -174,18 +180,22 @@ async def get_plan(body: GetPlan, control: TheControl, caller: TheCaller) -> Res
             plan = plan_run(tx, caller, spec, view)
     current_view = run_view(current, control) if current else None
     notes = cloud_notes(control, spec.configuration.backends)
-    return reply(plan_view(plan, caller, body.run_spec, spec, current_view, notes))
+    return reply(
+        doorway.into_plan(plan_view(plan, caller, body.run_spec, spec, current_view, notes))
+    )
 
 
 @router.post("/api/project/{project}/runs/apply", response_model=wire.Run)
-async def apply_plan(body: ApplyPlan, control: TheControl, caller: TheCaller) -> Response:
+async def apply_plan(
+    body: ApplyPlan, control: TheControl, caller: TheCaller, doorway: TheDoorway
+) -> Response:
     spec, seen = effective(body.plan.run_spec), body.plan.current_resource
     await _refresh_offers(control, caller, spec)
     admit(control.state, control.store.uploads, caller, spec, planning=False)
     run = await control.writer.write(
         runs.apply, caller, spec, seen=seen.run_spec if seen else None, force=body.force
     )
-    return reply(run_view(await control.find_run(caller, run_id=run.id), control))
+    return reply(doorway.into(run_view(await control.find_run(caller, run_id=run.id), control)))
 
 
 async def _refresh_offers(

@@ -10,6 +10,7 @@ from moorage.control.control import Control
 from moorage.model.attempt import Attempt, AttemptReason, AttemptStatus, Seat
 from moorage.model.cost import cost_of
 from moorage.model.job import Job, command_line, job_name, jobs_of
+from moorage.model.ports import ports_of
 from moorage.model.replicas import probes_of, service_of
 from moorage.model.retry import retry_policy
 from moorage.model.run import Run, RunStatus
@@ -17,6 +18,7 @@ from moorage.placement.explain import NO_FLEETS
 from moorage.placement.outcomes import Verdict
 from moorage.server.views.offers import backend_name, instance_type_view, offer_view, price
 from moorage.server.views.services import probe_view, service_view
+from moorage.spec.ports import RESERVED_PORTS
 from moorage.spec.service import Service
 from moorage.store.log_pages import last_lines
 from moorage.store.logs import Logs
@@ -97,6 +99,11 @@ def _job_spec_view(run_name: str, job: Job, job_count: int) -> wire.JobSpec:
         "jobs_per_replica": job_count,
         "service_port": service.port.container_port if service else None,
         "probes": [probe_view(probe) for probe in probes_of(service)] if service else [],
+        "app_specs": [
+            {"port": port.container_port, "map_to_port": port.local_port, "app_name": f"app_{num}"}
+            for num, port in enumerate(ports_of(job))
+            if port.container_port not in RESERVED_PORTS
+        ],
         "commands": list(command_line(configuration, job.commands)),
         "env": {name: value for name, value in configuration.env.items() if isinstance(value, str)},
         "image_name": configuration.image or "",
