@@ -12,6 +12,7 @@ GROUPS = (
     "placement",
     "clouds",
     "hosts",
+    "attach",
     "kubernetes",
     "kubernetes_watch",
     "proxy",
