@@ -13,6 +13,9 @@ import pytest
 from moorage.client.channel import JobRef
 from moorage.client.command import Completed, run_command
 from moorage.client.errors import ClientError
+from moorage.control.keys import key_pair
+from moorage.server.ssh.login import MOST_KEYS
+from moorage.store.vault import Vault
 from tests.support.shell import COMMAND, Shell, read_until
 from tests.support.ssh import (
     ECHO_SERVER,
@@ -169,6 +172,10 @@ def test_sftp(shell, ssh, here, host):
     assert complaints == [" not found.", "No such file or directory", "Failure"]
 
 
+def test_a_full_disk_fails_the_copy(shell, ssh, here):
+    assert ssh.scp(shell.write("note", "text"), "bare:/dev/full").status == 1
+
+
 def test_an_editors_connection_forwards_to_the_job_and_nowhere_else(shell, ssh):
     fixed, socks = free_port(), free_port()
     with ssh.connected("-L", f"{fixed}:localhost:{shell.echo_port}", "-D", socks, "box") as child:
@@ -196,6 +203,18 @@ def test_what_cannot_be_entered_gives_one_line(shell, ssh, job, line):
     with pytest.raises(ClientError) as refusal:
         run_command(shell.api, job, ["true"])
     assert str(refusal.value) == line
+
+
+def test_a_stranger_may_try_only_so_many_keys(shell, ssh, here):
+    flags = []
+    for number in range(MOST_KEYS):
+        flags += [
+            "-i",
+            shell.write(f"key{number}", key_pair(str(number), Vault(here / "v")).private),
+        ]
+        (here / flags[-1]).chmod(0o600)
+    result = ssh(*flags, "box", "true")
+    assert (result.status, f"None of {MOST_KEYS} keys is known." in result.err) == (255, True)
 
 
 def test_the_commands_refuse_in_one_line(shell):

@@ -99,7 +99,7 @@ class Guest:
         self._files = [each for each in self._files if not each.is_closed]
         self._files.append(files := JobFiles(lambda: self._visit))
         if isinstance(self._outcome, str):
-            channel.write_stderr(f"{self._outcome}\n".encode())
+            _fail(channel, self._outcome)
         return JobSftp(channel, files)
 
     async def forward(self, host: str, port: int) -> asyncssh.SSHTCPSession[bytes]:

@@ -40,6 +40,8 @@ class _File:
         self._offset = 0
         self._ahead = bytearray()
         self._is_at_end = False
+        self._lost_write: OSError | None = None
+        """Writes are answered before they land, so `close`, which clients heed, must fail too."""
 
     async def read(self, offset: int, size: int) -> bytes:
         if self._is_at_end and not self._ahead and offset > self._offset:
@@ -70,8 +72,13 @@ class _File:
         pipe, was_writing = self._pipe, self._is_writing
         self._pipe, self._is_writing, self._is_at_end = None, False, False
         self._ahead.clear()
-        if pipe:
-            await (pipe.finish() if was_writing else pipe.close())
+        try:
+            if pipe:
+                await (pipe.finish() if was_writing else pipe.close())
+        except OSError as error:
+            self._lost_write = error
+        if self._lost_write:
+            raise self._lost_write
 
 
 class JobSftp(asyncssh.SFTPServer):
