@@ -15,6 +15,7 @@ GROUPS = (
     "attach",
     "kubernetes",
     "kubernetes_watch",
+    "slurm",
     "proxy",
     "proxy_hosts",
     "proxy_kubernetes",

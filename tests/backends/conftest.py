@@ -8,6 +8,7 @@ from moorage.agent.spool import Spool
 from moorage.backends.executor import Container
 from moorage.backends.hosts.local import connect_local
 from moorage.backends.hosts.ssh import connect_ssh
+from tests.backends import batch_jobs
 from tests.backends.hosts.engines import open_host, open_rootless_host
 from tests.backends.launches import end_all
 from tests.backends.places import Place
@@ -15,7 +16,7 @@ from tests.backends.pods import connect_like_a_host, sweep
 from tests.simulation.machine import Machine, hardware
 
 
-@pytest.fixture(params=["local", "ssh", "simulated", "kubernetes"])
+@pytest.fixture(params=["local", "ssh", "simulated", "kubernetes", "batch"])
 def connect(request):
     """Opens a new connection to one place. Each parameter names the fixture of a backend."""
     return request.getfixturevalue(request.param)
@@ -106,3 +107,22 @@ async def rootless_bridge(rough_lab):
 @pytest.fixture
 def place(request):
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def batch_process(batch):
+    return Place(batch)
+
+
+@pytest.fixture
+async def open_cluster(slurm, installation_id, tmp_path):
+    """Opens a connection to the lab's Slurm, with any changes to its settings."""
+    connect = functools.partial(batch_jobs.connect, slurm, installation_id, tmp_path / "pins.json")
+    yield connect
+    slurm.mend()
+    await batch_jobs.sweep(connect, slurm)
+
+
+@pytest.fixture
+def batch(open_cluster):
+    return functools.partial(batch_jobs.connect_like_a_host, open_cluster)

@@ -1,9 +1,11 @@
 """A simulated cloud's volumes, which one job has at a time."""
 
+import asyncio
+
 import pytest
 
-from moorage.backends.executor import DiskMount
-from moorage.backends.provider import CloudDisk
+from moorage.backends.executor import DiskMount, Ending
+from moorage.backends.provider import CloudDisk, CloudFault
 from moorage.control import volumes
 from moorage.spec.errors import SpecError
 from moorage.spec.volume import CloudVolume
@@ -97,3 +99,77 @@ async def test_it_is_cleaned_up_once_it_has_been_unused_for_long(world):
     assert list(cloud.disks) == ["vol-0"]
     await world.pass_time(40)
     assert (cloud.disks, world.state.volumes[world.caller.project.id]) == ({}, {})
+
+
+class SlowDatabase:
+    def __init__(self, database):
+        self.read, self.close, self._commit = database.read, database.close, database.commit
+
+    async def commit(self, changes):
+        await asyncio.sleep(1)
+        await self._commit(changes)
+
+
+@simulated
+async def test_it_is_not_detached_under_a_job_that_came_as_the_last_one_ended(world):
+    world.store.database = SlowDatabase(world.store.database)
+    cloud = await world.add_cloud()
+    await create(world)
+    await world.pass_time(5)
+    await world.submit("first", "sleep 900", **MOUNTS)
+    await world.pass_time(60)
+    machine = cloud.alive[0].machine
+    machine.live_jobs[0].end(Ending.EXITED, exit_status=0)
+    await world.pass_time(0.5)
+    await world.submit("second", "sleep 900", **MOUNTS)
+    for _ in range(40):
+        await world.pass_time(0.5)
+        assert cloud.attachments or not machine.live_jobs
+    assert await world.statuses("first", "second") == ["done", "running"]
+
+
+@simulated
+async def test_with_its_backend_taken_out_it_is_neither_mounted_nor_forgotten(world):
+    cloud = await world.add_cloud()
+    await create(world, auto_cleanup_duration=100)
+    await world.crash_server()
+    world.clouds.clear()
+    await world.start_server(local=False, settle_seconds=200)
+    with pytest.raises(SpecError, match="aws is no longer in the server's settings"):
+        await world.submit("run", **MOUNTS)
+    await world.crash_server()
+    world.clouds["aws"] = cloud
+    await world.start_server(local=False, settle_seconds=5)
+    assert cloud.disks == {}
+
+
+@pytest.mark.parametrize("call", ["attach_disk", "detach_disk"])
+@simulated
+async def test_a_job_does_not_wait_for_ever_for_one_that_is_stuck(world, call):
+    async def stick(region, disk_id, machine_id):
+        raise CloudFault("It is stuck.")
+
+    cloud = await world.add_cloud()
+    await create(world)
+    cloud.detach_disk = stick
+    await world.submit("first", **MOUNTS)
+    await world.pass_time(30)
+    if call == "attach_disk":
+        del cloud.detach_disk
+        cloud.attach_disk = stick
+    await world.submit("second", resources={"cpu": 8}, **MOUNTS)
+    await world.pass_time(1300)
+    message = (await world.record("second")).culprit.message
+    assert (message, cloud.alive) == ('Volume "data" was not attached in 15m: It is stuck.', [])
+
+
+@pytest.mark.parametrize("seconds", [1, 10], ids=["before it has an address", "after"])
+@simulated
+async def test_it_is_attached_for_a_job_that_is_placed_on_a_booting_instance(world, seconds):
+    await world.add_cloud(None)
+    await create(world)
+    await world.apply_cloud_fleet(1)
+    await world.pass_time(seconds)
+    await world.submit("run", **MOUNTS)
+    await world.pass_time(40)
+    assert await world.statuses("run") == ["done"]

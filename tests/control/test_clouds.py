@@ -1,11 +1,12 @@
 """Runs in a simulated cloud: what is launched for them, and what is reused."""
 
 import itertools
+from dataclasses import replace
 
 import pytest
 
 from moorage.backends.executor import Ending
-from moorage.backends.provider import CloudRefusal, Scope
+from moorage.backends.provider import CloudRefusal, Phase, Scope
 from moorage.model.cloud import Reservation
 from moorage.placement.listing import View
 from moorage.placement.outcomes import Verdict
@@ -193,9 +194,10 @@ async def test_a_missing_permission_ends_the_search_at_once(world):
     assert answer.next_step == "Mend that, and apply it again."
 
 
+@pytest.mark.parametrize("idle_duration", [300, 0], ids=["they stay", "their names are reused"])
 @simulated
-async def test_hosts_that_all_turn_the_job_down_do_not_run_up_a_bill(world):
-    cloud = await world.add_cloud()
+async def test_hosts_that_all_turn_the_job_down_do_not_run_up_a_bill(world, idle_duration):
+    cloud = await world.add_cloud(idle_duration=idle_duration)
     refuse = lambda launch: (Ending.REFUSED, "Privileged containers are not allowed.")  # noqa: E731
     cloud.on_launch = lambda rented: setattr(rented.machine, "setup_fault", refuse)
     await world.submit("run")
@@ -257,3 +259,68 @@ async def test_a_service_scales_out_onto_new_instances_and_they_expire_after_it(
     assert serving(world) == [0] * 3
     await deploy(world, seconds=330)
     assert (serving(world), len(cloud.alive)) == ([0], 1)
+
+
+@pytest.mark.parametrize("types", [None, ["small"]], ids=["any type", "one type"])
+@pytest.mark.parametrize("nodes", [3, "0..3"], ids=["for the fleet", "for a task"])
+@simulated
+async def test_a_cluster_moves_to_the_next_zone_though_refusals_come_singly(world, nodes, types):
+    cloud = await world.add_cloud(None)
+    cloud.accept_seconds = itertools.cycle([0, 1, 2]).__next__
+    cloud.refusal = lambda order: (
+        FULL if (order.offer.instance_type, order.zone) == ("small", "east-a") else None
+    )
+    await world.apply_cloud_fleet(nodes, placement="cluster", instance_types=types)
+    if nodes != 3:
+        await world.submit("train", nodes=3)
+    await world.pass_time(50)
+    assert launched(cloud) == [("small", "east-b")] * 3
+
+
+@simulated
+async def test_a_spot_machine_that_goes_without_a_word_is_missed_in_seconds(world):
+    cloud = await world.add_cloud(spot_policy="spot")
+    await world.submit("run", "sleep 900", spot_policy="spot")
+    await world.pass_time(40)
+    (rented,) = cloud.alive
+    rented.listed = replace(rented.listed, phase=Phase.ENDING, was_interrupted=True)
+    await world.pass_time(11)
+    assert (await world.record("run")).culprit.reason == "interrupted_by_no_capacity"
+
+
+@simulated
+async def test_the_host_key_of_its_image_is_no_cause_for_alarm_while_it_boots(world):
+    cloud = await world.add_cloud()
+    cloud.on_launch = lambda rented: setattr(rented.machine, "host_key", "ssh-ed25519 image")
+    await world.submit("run")
+    await world.pass_time(40)
+    (line,) = (await world.why("run")).details
+    assert line.endswith("is starting: It has yet to install the host key that it was given.")
+
+
+@simulated
+async def test_a_cluster_in_another_zone_is_busy_until_it_has_emptied(world):
+    await world.add_cloud(placement="cluster")
+    await world.submit("first")
+    await world.pass_time(30)
+    await world.submit("second", regions=["west"], **WAITS)
+    answer = await world.why("second")
+    assert answer.verdict is Verdict.BUSY
+    assert answer.summary.endswith("aws has no offer for it in the zone of the fleet's instances.")
+    await world.pass_time(400)
+    assert await world.statuses("second") == ["done"]
+
+
+@simulated
+async def test_a_later_replica_that_new_hosts_turn_down_stops_buying_them(world):
+    cloud = await world.add_cloud(idle_duration=0)
+    await deploy(world, seconds=30)
+    refuse = lambda launch: (Ending.REFUSED, "The disk is full.")  # noqa: E731
+    cloud.on_launch = lambda rented: setattr(rented.machine, "setup_fault", refuse)
+    await deploy(world, replicas=2, seconds=86400)
+    assert (serving(world), len(cloud.rented)) == ([0], 1 + 3)
+    assert "cloud-1: The disk is full." in (await world.why("web")).details
+
+    cloud.on_launch = lambda rented: None
+    await deploy(world, replicas=2, seconds=30)
+    assert serving(world) == [0, 0]

@@ -135,17 +135,26 @@ def test_dstack_applies_attached_and_gets_all_output(moorage, dstack):
 
 
 @pytest.mark.compat
-def test_dstack_forwards_a_tasks_ports_and_gives_ssh(moorage, dstack):
+def test_dstack_forwards_a_tasks_ports(moorage, dstack):
     port, local = free_port(), free_port()
     moorage.ok("apply", "-dy", "-f", echo_task(moorage, "web", port, ports=[f"{local}:{port}"]))
     moorage.printed("web", b"listening")
     child = dstack("attach", "web", "--logs", "--since", "1h")
     read_until(child.stdout, b"listening\n")
     assert echoed(local, NOISE) == NOISE
-    settings = moorage.home.path.parent / ".dstack/ssh/config"
-    result = moorage("-F", settings, "web", "echo $DSTACK_RUN_NAME", command=moorage.folder / "ssh")
-    assert result.out == "web\n"
     moorage.api.stop_run("web", abort=True)
+    assert child.wait(PATIENCE_SECONDS) == 1
+
+
+@pytest.mark.compat
+def test_dstack_opens_a_dev_environment(moorage, dstack):
+    file = moorage.write("desk.yml", "type: dev-environment\nname: desk\nide: vscode\n")
+    child = dstack("apply", "-y", "-f", file)
+    read_until(child.stdout, b"ssh-remote+desk")
+    settings = moorage.home.path.parent / ".dstack/ssh/config"
+    name = moorage("-F", settings, "desk", "echo $DSTACK_RUN_NAME", command=moorage.folder / "ssh")
+    assert name.out == "desk\n"
+    moorage.api.stop_run("desk", abort=True)
     assert child.wait(PATIENCE_SECONDS) == 1
 
 

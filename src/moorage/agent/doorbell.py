@@ -22,7 +22,7 @@ _DESCRIPTOR = struct.Struct("i")
 
 
 class Order(TypedDict, total=False):
-    order: Literal["release", "stop", "session"]
+    order: Literal["release", "stop", "session", "evicted"]
     grace_seconds: int | None
     enclosure: socket.socket
     """Only as it is received."""

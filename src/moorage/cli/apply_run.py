@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 from functools import partial
-from pathlib import Path
 
 import click
 
@@ -20,10 +19,10 @@ from moorage.cli.service_status import address_lines, await_readiness
 from moorage.cli.ssh_config import set_up_ssh
 from moorage.client.api import Api
 from moorage.client.channel import JobRef
-from moorage.client.follow import wait_until_finished
 from moorage.client.forwarding import check_ports, declared_ports
+from moorage.client.sdk import Client
 from moorage.client.ssh_config import config_file, write_hosts
-from moorage.client.submission import GitLogin, prepare_run
+from moorage.client.submission import GitLogin
 from moorage.spec.dev_environment import DevEnvironment
 from moorage.spec.mounts import Repo
 from moorage.spec.ports import Port
@@ -47,14 +46,16 @@ def with_run_flags(configuration: BaseRun, flags: Flags) -> BaseRun:
 
 
 def apply_run(
-    api: Api, configuration: BaseRun, profile: Profile | None, path: str, folder: Path, flags: Flags
+    api: Api, configuration: BaseRun, profile: Profile | None, path: str, flags: Flags
 ) -> None:
-    spec = prepare_run(
-        api, configuration, folder=folder, arguments=flags["arguments"], git_login=_login(flags)
+    plan = Client(api).runs.get_run_plan(
+        configuration,
+        configuration_path=path,
+        arguments=flags["arguments"],
+        profile=profile,
+        git_login=_login(flags),
+        **listing(flags),
     )
-    spec["profile"] = profile and profile.model_dump(mode="json")
-    spec["configuration_path"] = click.format_filename(path)
-    plan = api.get_plan(spec, **listing(flags))
     click.echo(plan_text(plan, verbose=flags["verbose"]) + "\n")
 
     ports = {**declared_ports(plan["job_plans"][0]["job_spec"]), **flags["ports"]}
@@ -137,9 +138,7 @@ def _carry_out(
         check_local_ports()
     if active and not updates:
         note(f'Stopping run "{name}" first.')
-        api.stop_run(name)
-        wait_until_finished(api, active)
-    run = api.apply_plan(plan, force=force)
+    run = Client(api).runs.apply_plan(plan, restart=not updates).data
     click.echo(f'{"Updated" if updates else "Submitted"} run "{run["run_spec"]["run_name"]}".')
     return run
 

@@ -20,6 +20,7 @@ from moorage.placement.upkeep import floor_of, own_surveys, staying, surplus
 
 _WAITS_MINUTES = (1, 2, 5, 10, 30)
 _MOST_ROUNDS = 15
+_PASSING = (CloudHoldup.NOT_YET_SEEN, CloudHoldup.ZONE_IN_DOUBT)
 
 
 def keep_up(tx: Transaction, cycle: Cycle, now: datetime) -> None:
@@ -30,7 +31,7 @@ def keep_up(tx: Transaction, cycle: Cycle, now: datetime) -> None:
     for fleet in _cloud_fleets(state):
         for instance, reason in list(surplus(state.inventory.pool(fleet.id), cycle.kept, now)):
             instances.retire(tx, instance, reason)
-        if fleet.id not in cycle.kept:
+        if state.inventory.clouds and fleet.id not in cycle.kept:
             _replenish(tx, fleet, now)
     for volume, expires_at in list(_expiring_volumes(state)):
         if expires_at <= now and not volumes.users_of(state, volume):
@@ -48,14 +49,16 @@ def next_upkeep(state: State, now: datetime) -> datetime | None:
 
 
 def _cloud_fleets(state: State) -> list[Fleet]:
-    fleets = state.fleets.values() if state.inventory.clouds else ()
+    fleets = state.fleets.values() if state.inventory.clouds or state.rentals else ()
     return [fleet for fleet in fleets if fleet.is_elastic and fleet.status is FleetStatus.ACTIVE]
 
 
 def _expiring_volumes(state: State) -> Iterator[tuple[Volume, datetime]]:
     for volume in (each for of_project in state.volumes.values() for each in of_project.values()):
         seconds = volume.configuration.auto_cleanup_duration
-        if isinstance(seconds, int) and volume.status is VolumeStatus.ACTIVE:
+        # With its backend out of the settings, it would be forgotten and not deleted.
+        is_deletable = volume.status is VolumeStatus.ACTIVE and volumes.is_in_reach(state, volume)
+        if isinstance(seconds, int) and is_deletable:
             yield volume, (volume.last_used_at or volume.created_at) + timedelta(seconds=seconds)
 
 
@@ -89,7 +92,7 @@ def _replenish(tx: Transaction, fleet: Fleet, now: datetime) -> None:
 
 
 def _back_off(tx: Transaction, fleet: Fleet, findings: list[CloudFinding], now: datetime) -> None:
-    if any(finding.holdup is CloudHoldup.NOT_YET_SEEN for finding in findings):
+    if any(finding.holdup in _PASSING for finding in findings):
         return
     failures, retry = fleet.supply.failures + 1, retry_policy(fleet.configuration.retry)
     is_filling = fleet.supply.is_filling and bool(

@@ -7,6 +7,7 @@ from fastapi import APIRouter, Request
 from moorage import __version__
 from moorage.server.api.context import TheUser
 from moorage.server.api.doorway import TheDoorway
+from moorage.server.views.users import user_view
 
 router = APIRouter()
 
@@ -25,13 +26,7 @@ async def get_info() -> dict[str, str]:
 async def get_my_user(user: TheUser, request: Request, doorway: TheDoorway) -> dict[str, Any]:
     key = doorway.endpoint.keys.of(user)
     return {
-        "id": user.id,
-        "username": user.name,
-        "created_at": user.created_at,
-        "global_role": "admin" if user.is_admin else "user",
-        "email": None,
-        "active": True,
-        "permissions": {"can_create_projects": user.is_admin},
+        **user_view(user),
         # Only its hash is stored, so this is the token that the caller sent.
         "creds": {"token": request.headers["authorization"].partition(" ")[2]},
         "ssh_public_key": key.public,
