@@ -27,7 +27,6 @@ from moorage.store.uploads import Uploads, upload_id
 Runnable = Task | Service | DevEnvironment
 
 _UNSUPPORTED = {
-    "ports": "forwarding ports is not supported yet",
     "dstack": "reaching the server from inside a job is not supported yet",
     "backend_options": "there is no such backend",
     "version": "an editor installs its own server when it connects; remove this",

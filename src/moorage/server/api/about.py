@@ -6,6 +6,7 @@ from fastapi import APIRouter, Request
 
 from moorage import __version__
 from moorage.server.api.context import TheUser
+from moorage.server.api.doorway import TheDoorway
 from moorage.server.views.users import user_view
 
 router = APIRouter()
@@ -22,9 +23,12 @@ async def get_info() -> dict[str, str]:
 
 
 @router.post("/api/users/get_my_user")
-async def get_my_user(user: TheUser, request: Request) -> dict[str, Any]:
+async def get_my_user(user: TheUser, request: Request, doorway: TheDoorway) -> dict[str, Any]:
+    key = doorway.endpoint.keys.of(user)
     return {
         **user_view(user),
         # Only its hash is stored, so this is the token that the caller sent.
         "creds": {"token": request.headers["authorization"].partition(" ")[2]},
+        "ssh_public_key": key.public,
+        "ssh_private_key": key.private,
     }
