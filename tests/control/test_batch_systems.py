@@ -108,9 +108,11 @@ async def test_a_fleet_of_processes_needs_no_engine_and_no_count_of_disks(world)
     slurm = await add_slurm(world, diskless, runtime="process")
     slurm.lacking = {"image": "there is neither Pyxis nor Apptainer"}
     await world.control.refresh_offers(None)
-    await world.submit("bare")
+    await world.submit("bare", resources={"cpu": "0.."})
     await world.pass_time(1)
     assert [job.launch.container for job in slurm.jobs.values()] == [None]
+    share = (await world.record("bare")).current[0].seat.share
+    assert (share.cpus, share.disk_bytes) == (1, 0)
     with pytest.raises(SpecError) as refusal:
         await world.submit("boxed", image="x")
     assert str(refusal.value) == 'image: on cluster "lab", there is neither Pyxis nor Apptainer'
@@ -129,3 +131,11 @@ async def test_what_it_cannot_run_is_named(world, fields, words):
     assert world.plan("run", **fields).outcome.verdict is Verdict.NEVER
     await world.submit("run", **fields)
     assert (words in (await world.why("run")).details[0], slurm.jobs) == (True, {})
+
+
+@simulated
+async def test_a_login_that_fails_is_something_to_mend_and_not_to_wait_for(world):
+    (await add_slurm(world)).cut()
+    await world.pass_time(1)
+    await world.submit("run")
+    assert (await world.why("run")).next_step == "Mend that, and apply it again."

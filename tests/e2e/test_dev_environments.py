@@ -14,10 +14,11 @@ def environment(shell, name, **fields):
 def test_it_runs_its_init_prints_the_editors_link_and_stops_when_unused(moorage):
     folder = moorage.folder / "my work"
     fields = {"init": ["echo prepared; cd /"], "working_dir": str(folder), "inactivity_duration": 1}
-    applied = moorage.ok("apply", "-y", "-f", environment(moorage, "desk", ide="vscode", **fields))
+    moorage.ok("apply", "-yd", "-f", environment(moorage, "desk", ide="vscode", **fields))
+    assert 'Run "desk" was stopped for lack of use.' in moorage.ok("wait", "desk").out
     link = f"vscode://vscode-remote/ssh-remote+desk{moorage.folder}/my%20work"
-    assert applied.out.endswith(f"prepared\nTo open it in VS Code: {link}\nTo connect: ssh desk\n")
-    assert 'Run "desk" was stopped for lack of use.' in applied.err
+    expected = f"prepared\nTo open it in VS Code: {link}\nTo connect: ssh desk\n"
+    assert moorage.output("desk").decode() == expected
 
 
 def test_a_failing_init_fails_it(moorage):

@@ -124,7 +124,10 @@ def _of_cluster(view: ClusterView) -> Iterator[Finding]:
         )
     if view.limitation:
         yield Finding(
-            view.name, "warning", view.limitation, "Ask the cluster's admin for that right."
+            view.name,
+            "warning",
+            view.limitation,
+            "Check the server's config.yml, or ask the cluster's admin.",
         )
     if cause := view.lacking.get("image"):
         remedy = "Give its fleet `runtime: process`, and leave out `image`."

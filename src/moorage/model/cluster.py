@@ -73,9 +73,8 @@ class Demand:
 
 def share_of(shape: NodeShape, amounts: Amounts) -> Share:
     gpus = (shape.gpu.model,) * amounts.gpus if shape.gpu else ()
-    return Share(
-        shape.arch, amounts.cpu_millis, amounts.memory_bytes, amounts.disk_bytes, gpus, 1, 1
-    )
+    disk_bytes = amounts.disk_bytes if shape.capacity.disk_bytes else 0
+    return Share(shape.arch, amounts.cpu_millis, amounts.memory_bytes, disk_bytes, gpus, 1, 1)
 
 
 def cluster_name(region: str) -> str:

@@ -70,6 +70,8 @@ class ClusterSurvey:
             demand_for(resources, in_default_image=not (kind.has_image or fleet.runs_processes))
             for resources, kind in zip(self._kinds, request.kinds, strict=False)
         ]
+        if cluster.is_batch:
+            self.demands = [_with_a_whole_core(demand) for demand in self.demands]
 
     def suiting(
         self, kind: int, *, despite_obstacles: bool = False
@@ -221,6 +223,11 @@ def _lacks(cluster: ClusterView, fleet: Fleet, request: Request) -> Misfits | No
 
 def _no_way(cluster: ClusterView, field: str) -> str:
     return f"no way ({cluster.lacking[field].rstrip('.')})"
+
+
+def _with_a_whole_core(demand: Demand) -> Demand:
+    least = demand.least
+    return replace(demand, least=replace(least, cpu_millis=max(least.cpu_millis, 1000)))
 
 
 def _has_pool(nodes: Mapping[str, Node]) -> bool:

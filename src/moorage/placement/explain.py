@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from moorage.model.units import counted
-from moorage.placement.cloud_survey import CloudFinding, CloudHoldup
+from moorage.placement.advice import next_step
 from moorage.placement.explain_clouds import cloud_cause, cloud_lines
 from moorage.placement.explain_clusters import cluster_cause, finding_lines
 from moorage.placement.fit import Claim
@@ -17,8 +17,6 @@ from moorage.placement.survey import NOT_SELECTED
 NO_FLEETS = "there is no fleet to run it in"
 
 _RUNS_NAMED = 5
-_TO_WAIT = "To wait for room, add `retry: {on_events: [no-capacity]}` to the run."
-_SHARING_A_HOST = "Replicas share a host freely if their commands listen on $PORT."
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,22 +32,22 @@ class Explanation:
 
     @classmethod
     def from_text(cls, text: str) -> Self:
-        cause, *details, next_step = text.split("\n")
-        return cls(cause, tuple(line.removeprefix("  ") for line in details), next_step)
+        cause, *details, step = text.split("\n")
+        return cls(cause, tuple(line.removeprefix("  ") for line in details), step)
 
 
 def explain(blocked: Blocked, run_names: Mapping[str, str], *, waits: bool) -> Explanation:
     """`run_names` gives the run of each attempt that may hold a cluster's GPUs."""
     lines = (line for report in blocked.fleets for line in _fleet_lines(report, blocked, run_names))
     details = tuple(" ".join(line.splitlines()) for line in lines)
-    return Explanation(_cause(blocked), details, _next_step(blocked, waits=waits))
+    return Explanation(_cause(blocked), details, next_step(blocked, waits=waits))
 
 
 def _cause(blocked: Blocked) -> str:
     if not blocked.fleets:
         return NO_FLEETS
     best = blocked.fleets[0]
-    if _was_refused(best):
+    if best.was_refused:
         return "the instances that could hold it could not start it"
     if best.verdict is Verdict.NEVER:
         return "no fleet could hold it, even when empty"
@@ -63,7 +61,7 @@ def _cause(blocked: Blocked) -> str:
     if best.source is Source.CEILING:
         return f"it needs {counted(best.needed, 'new instance')}, and {fleet} is full"
     if blocked.jobs == 1 and best.obstacle_count == 1 and best.obstacles[0].fits:
-        host, claims = best.obstacles[0].host, _short_claims(best.obstacles[0])
+        host, claims = best.obstacles[0].host, best.obstacles[0].short_claims
         if not claims and (holder := host.holder_of(best.port)):
             return f'it needs port {best.port} in {fleet}, and run "{holder.run_name}" has that'
         needed = " and ".join(counted(claim.count, claim.unit) for claim in claims)
@@ -73,13 +71,6 @@ def _cause(blocked: Blocked) -> str:
         return f"it needs {blocked.jobs} replicas, and {fleet} has room for {best.jobs_with_room}"
     needed = counted(blocked.jobs, "idle instance") if blocked.jobs > 1 else "1 instance with room"
     return f"it needs {needed}, and {fleet} has {best.jobs_with_room}"
-
-
-def _was_refused(report: FleetReport) -> bool:
-    """And no host is merely full."""
-    refused = any(obstacle.refusal is not None for obstacle in report.obstacles)
-    is_full = any(obstacle.fits for obstacle in report.obstacles)
-    return report.verdict is Verdict.BUSY and refused and not is_full
 
 
 def _fleet_lines(
@@ -153,17 +144,11 @@ def _obstacle(obstacle: Obstacle, port: int | None) -> str:
         return str(host.condition)
     lacks = [
         f"{_free_of_all(host, claim)} {claim.unit}s free ({_owners(host, claim)})"
-        for claim in _short_claims(obstacle)
+        for claim in obstacle.short_claims
     ]
     if holder := host.holder_of(port):
         lacks.append(f'run "{holder.run_name}" has port {port}')
     return "; ".join(lacks)
-
-
-def _short_claims(obstacle: Obstacle) -> list[Claim]:
-    free = obstacle.host.standing.available[Horizon.NOW]
-    claims = obstacle.fits.claims if obstacle.fits else ()
-    return [claim for claim in claims if claim.found(free) < claim.count]
 
 
 def _free_of_all(host: Host, claim: Claim) -> str:
@@ -171,15 +156,9 @@ def _free_of_all(host: Host, claim: Claim) -> str:
     return f"{claim.found(available[Horizon.NOW])} of {claim.found(available[Horizon.EMPTY])}"
 
 
-def _blocks(host: Host, claim: Claim) -> list[int]:
-    shape = host.instance.shape
-    assert shape is not None
-    return [block for kind in claim.kinds for block in shape.kinds[kind].numbers]
-
-
 def _owners(host: Host, claim: Claim) -> str:
     owners: Counter[str] = Counter()
-    for block in _blocks(host, claim):
+    for block in claim.blocks_of(host.instance.shape):
         if holder := host.holders.get(block):
             verb = "is giving up" if holder.is_stopping else "holds"
             owners[f'run "{holder.run_name}" {verb}'] += 1
@@ -189,93 +168,3 @@ def _owners(host: Host, claim: Claim) -> str:
     if len(owners) > _RUNS_NAMED:
         named.append(f"and {counted(len(owners) - _RUNS_NAMED, 'more run')}")
     return ", ".join(named)
-
-
-def _next_step(blocked: Blocked, *, waits: bool) -> str:
-    if blocked.verdict is Verdict.RELEASING and blocked.fleets[0].source is not Source.HOSTS:
-        is_soon = blocked.fleets[0].source in (Source.CLUSTER, Source.CLOUD)
-        return (
-            "It is submitted in a moment." if is_soon else "It goes on once that has been given up."
-        )
-    if blocked.verdict is Verdict.RELEASING:
-        return "It starts as soon as the jobs that are stopping, or the new instances, are done."
-    if not blocked.fleets:
-        step = "Create a fleet, or start the server with --local."
-    elif blocked.verdict is Verdict.NEVER:
-        step = _way_to_fit(blocked)
-    elif _was_refused(blocked.fleets[0]):
-        then = (
-            "It tries them again by itself" if waits or blocked.is_queued else "Then apply it again"
-        )
-        step = f"Mend those instances. {then}."
-    elif blocked.fleets[0].source is Source.CLOUD and not waits:
-        is_broken = _is_broken(blocked.fleets[0].clouds[0])
-        step = (
-            "Mend that, and apply it again."
-            if is_broken
-            else f"Allow more regions or types. {_TO_WAIT}"
-        )
-    elif _lacks_only_port(blocked.fleets[0]):
-        step = f"Choose another `port`. {_SHARING_A_HOST}"
-    elif blocked.request.is_later_replica:
-        step = "It starts by itself when there is room: add some, or ask for fewer replicas."
-    elif waits or blocked.is_queued:
-        step = f"It starts by itself when there is room. {_way_to_make_room(blocked.fleets[0])}"
-    else:
-        step = _TO_WAIT
-    for report in blocked.fleets:
-        if report.bar is Bar.BY_NAME_ONLY and report.jobs_with_room_if_empty == blocked.jobs:
-            hint = f"It would fit on this machine with --fleet {report.fleet.name}."
-            # Nothing may follow a command that is there to be copied.
-            step = f"{step} {hint}" if step.endswith(".") else f"{hint} {step}"
-    return step
-
-
-def _is_broken(finding: CloudFinding) -> bool:
-    refuses_all = any(each.place == finding.cloud.backend for each in finding.refusals)
-    return refuses_all or finding.holdup is CloudHoldup.UNUSABLE
-
-
-def _lacks_only_port(report: FleetReport) -> bool:
-    return any(each.fits and not _short_claims(each) for each in report.obstacles)
-
-
-def _way_to_fit(blocked: Blocked) -> str:
-    for report in blocked.fleets:
-        if report.source is Source.CEILING:
-            return f'Ask for fewer, or raise the `nodes` of fleet "{report.fleet.name}".'
-        if report.fleet.is_elastic and not blocked.request.may_launch and not report.findings:
-            return (
-                "To let it launch instances, leave out --reuse, `creation_policy` and `instances`."
-            )
-        if report.port and not report.bar and report.jobs_with_room_if_empty == report.hosts > 0:
-            return f"Each needs port {report.port} on a host of its own. {_SHARING_A_HOST}"
-        if report.bar is Bar.NOT_A_CLUSTER and report.jobs_with_room_if_empty == blocked.jobs:
-            return f'If its hosts share a network, give "{report.fleet.name}" `placement: cluster`.'
-        if report.bar is Bar.NO_CONTAINER and len(blocked.fleets) == 1:
-            return "Set `image`."
-        causes = (misfits.mismatches for misfits, _ in report.misfits if not report.bar)
-        if any(all(mismatch.is_excess for mismatch in cause) for cause in causes):
-            split = "" if blocked.request.is_gang else ", or divide the hosts with `blocks`"
-            return f"A single value is exact. Ask for a range, such as `1..`{split}."
-    return "Ask for less, or add a fleet that has what it needs."
-
-
-def _way_to_make_room(report: FleetReport) -> str:
-    if report.disk:
-        return f"To free the volume: moorage stop {report.disk[1].run_name}"
-    if report.source is Source.CLOUD:
-        return "It asks again by itself."
-    if report.source is Source.CEILING:
-        return "To allow more, raise the fleet's `nodes`."
-    if report.source is Source.CLUSTER:
-        return "To see what is free: moorage offer --unallocated --full-offers"
-    for obstacle in report.obstacles:
-        for claim in _short_claims(obstacle):
-            holders = (obstacle.host.holders.get(block) for block in _blocks(obstacle.host, claim))
-            for holder in holders:
-                if holder and not holder.is_stopping:
-                    return f"To make room, stop a run: moorage stop {holder.run_name}"
-    if any(obstacle.fits for obstacle in report.obstacles):
-        return "To go first, raise its `priority`."
-    return f"To see what is wrong with the instances: moorage fleet get {report.fleet.name}"

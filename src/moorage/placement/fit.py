@@ -38,6 +38,11 @@ class Claim:
     def found(self, available: Sequence[int]) -> int:
         return sum(map(available.__getitem__, self.kinds))
 
+    def blocks_of(self, shape: Shape | None) -> list[int]:
+        """All that it could be met from."""
+        assert shape is not None
+        return [block for kind in self.kinds for block in shape.kinds[kind].numbers]
+
 
 @dataclass(frozen=True, slots=True)
 class Fits:

@@ -7,8 +7,8 @@ from moorage.model.cluster import Demand
 from moorage.model.fleet import Fleet, Instance
 from moorage.placement.cloud_survey import CloudFinding
 from moorage.placement.cluster_survey import ClusterSurvey, Finding
-from moorage.placement.fit import Fits, Misfits
-from moorage.placement.inventory import Holder, Host
+from moorage.placement.fit import Claim, Fits, Misfits
+from moorage.placement.inventory import Holder, Horizon, Host
 from moorage.placement.request import Request
 from moorage.placement.survey import Pick
 
@@ -75,6 +75,12 @@ class Obstacle:
     fits: Fits | None
     refusal: str | None
 
+    @property
+    def short_claims(self) -> list[Claim]:
+        free = self.host.standing.available[Horizon.NOW]
+        claims = self.fits.claims if self.fits else ()
+        return [claim for claim in claims if claim.found(free) < claim.count]
+
 
 @dataclass(frozen=True, slots=True)
 class FleetReport:
@@ -105,6 +111,13 @@ class FleetReport:
     """How many more the run would take."""
     displaced: tuple[Instance, ...] = ()
     """Idle ones that must go, for those to fit."""
+
+    @property
+    def was_refused(self) -> bool:
+        """And no host is merely full."""
+        refused = any(obstacle.refusal is not None for obstacle in self.obstacles)
+        is_full = any(obstacle.fits for obstacle in self.obstacles)
+        return self.verdict is Verdict.BUSY and refused and not is_full
 
 
 @dataclass(frozen=True, slots=True)
