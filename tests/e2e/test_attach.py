@@ -63,7 +63,8 @@ def check_inside(shell, **fields):
     applied = shell.spawn("apply", "-y", "-f", file)
     local = forwarded_port(applied, 8000)
     read_until(applied.stdout, b"listening\n")
-    assert echoed(local, NOISE) == NOISE
+    said = NOISE + b"over."  # Kubernetes passes no half-close on.
+    assert echoed(local, said) == said
 
     result = shell("exec", "inside", "--", "sh", "-c", "cat; exit 3", given=NOISE)
     assert (result.status, result.raw) == (3, NOISE)
@@ -75,7 +76,7 @@ def check_inside(shell, **fields):
     assert ssh.scp("-O", "inside:/tmp/noise", "back").status == 0
     assert (shell.folder / "back").read_bytes() == NOISE
     with ssh.connected("-L", f"{tunnel}:localhost:8000", "inside") as child:
-        assert echoed(tunnel, NOISE) == NOISE
+        assert echoed(tunnel, said) == said
         shell.api.stop_run("inside", abort=True)
         assert child.wait(PATIENCE_SECONDS) != 0
     assert applied.wait(PATIENCE_SECONDS) == 1

@@ -14,13 +14,16 @@ ECHO_SERVER = """
 import socket, sys, threading
 def echo(line):
     with line:
-        line.sendall(b"".join(iter(lambda: line.recv(1 << 20), b"")))
+        heard = b""
+        while not heard.endswith(b"over.") and (data := line.recv(1 << 20)):
+            heard += data
+        line.sendall(heard)
 with socket.create_server(("127.0.0.1", int(sys.argv[1]))) as server:
     print("listening", flush=True)
     while True:
         threading.Thread(target=echo, args=[server.accept()[0]]).start()
 """
-"""It answers only once it has been told that no more is to come."""
+"""It answers only once it has been told that no more is to come, by a half-close or by "over."."""
 
 
 class OpenSsh:
