@@ -1,0 +1,106 @@
+"""What to do about a `Blocked`."""
+
+from moorage.placement.cloud_survey import CloudFinding, CloudHoldup
+from moorage.placement.outcomes import Bar, Blocked, FleetReport, Source, Verdict
+
+_TO_WAIT = "To wait for room, add `retry: {on_events: [no-capacity]}` to the run."
+_SHARING_A_HOST = "Replicas share a host freely if their commands listen on $PORT."
+
+
+def next_step(blocked: Blocked, *, waits: bool) -> str:
+    if blocked.verdict is Verdict.RELEASING and blocked.fleets[0].source is not Source.HOSTS:
+        is_soon = blocked.fleets[0].source in (Source.CLUSTER, Source.CLOUD)
+        return (
+            "It is submitted in a moment." if is_soon else "It goes on once that has been given up."
+        )
+    if blocked.verdict is Verdict.RELEASING:
+        return "It starts as soon as the jobs that are stopping, or the new instances, are done."
+    if not blocked.fleets:
+        step = "Create a fleet, or start the server with --local."
+    elif blocked.verdict is Verdict.NEVER:
+        step = _way_to_fit(blocked)
+    elif blocked.fleets[0].was_refused:
+        then = (
+            "It tries them again by itself" if waits or blocked.is_queued else "Then apply it again"
+        )
+        step = f"Mend those instances. {then}."
+    elif blocked.fleets[0].source is Source.CLOUD and not waits:
+        is_broken = _is_broken(blocked.fleets[0].clouds[0])
+        step = (
+            "Mend that, and apply it again."
+            if is_broken
+            else f"Allow more regions or types. {_TO_WAIT}"
+        )
+    elif _is_out_of_reach(blocked.fleets[0]) and not (waits or blocked.is_queued):
+        step = "Mend that, and apply it again."
+    elif _lacks_only_port(blocked.fleets[0]):
+        step = f"Choose another `port`. {_SHARING_A_HOST}"
+    elif blocked.request.is_later_replica:
+        step = "It starts by itself when there is room: add some, or ask for fewer replicas."
+    elif waits or blocked.is_queued:
+        step = f"It starts by itself when there is room. {_way_to_make_room(blocked.fleets[0])}"
+    else:
+        step = _TO_WAIT
+    for report in blocked.fleets:
+        if report.bar is Bar.BY_NAME_ONLY and report.jobs_with_room_if_empty == blocked.jobs:
+            hint = f"It would fit on this machine with --fleet {report.fleet.name}."
+            # Nothing may follow a command that is there to be copied.
+            step = f"{step} {hint}" if step.endswith(".") else f"{hint} {step}"
+    return step
+
+
+def _is_out_of_reach(report: FleetReport) -> bool:
+    return report.source is Source.CLUSTER and report.findings[0].cluster.fault is not None
+
+
+def _is_broken(finding: CloudFinding) -> bool:
+    refuses_all = any(each.place == finding.cloud.backend for each in finding.refusals)
+    return refuses_all or finding.holdup is CloudHoldup.UNUSABLE
+
+
+def _lacks_only_port(report: FleetReport) -> bool:
+    return any(each.fits and not each.short_claims for each in report.obstacles)
+
+
+def _way_to_fit(blocked: Blocked) -> str:
+    for report in blocked.fleets:
+        if report.source is Source.CEILING:
+            return f'Ask for fewer, or raise the `nodes` of fleet "{report.fleet.name}".'
+        if report.fleet.is_elastic and not blocked.request.may_launch and not report.findings:
+            return (
+                "To let it launch instances, leave out --reuse, `creation_policy` and `instances`."
+            )
+        if report.port and not report.bar and report.jobs_with_room_if_empty == report.hosts > 0:
+            return f"Each needs port {report.port} on a host of its own. {_SHARING_A_HOST}"
+        if report.bar is Bar.NOT_A_CLUSTER and report.jobs_with_room_if_empty == blocked.jobs:
+            return f'If its hosts share a network, give "{report.fleet.name}" `placement: cluster`.'
+        if report.bar is Bar.NO_CONTAINER and len(blocked.fleets) == 1:
+            return "Set `image`."
+        causes = (misfits.mismatches for misfits, _ in report.misfits if not report.bar)
+        if any(all(mismatch.is_excess for mismatch in cause) for cause in causes):
+            split = "" if blocked.request.is_gang else ", or divide the hosts with `blocks`"
+            return f"A single value is exact. Ask for a range, such as `1..`{split}."
+    return "Ask for less, or add a fleet that has what it needs."
+
+
+def _way_to_make_room(report: FleetReport) -> str:
+    if report.disk:
+        return f"To free the volume: moorage stop {report.disk[1].run_name}"
+    if report.source is Source.CLOUD:
+        return "It asks again by itself."
+    if report.source is Source.CEILING:
+        return "To allow more, raise the fleet's `nodes`."
+    if report.source is Source.CLUSTER:
+        return "To see what is free: moorage offer --unallocated --full-offers"
+    for obstacle in report.obstacles:
+        for claim in obstacle.short_claims:
+            holders = (
+                obstacle.host.holders.get(block)
+                for block in claim.blocks_of(obstacle.host.instance.shape)
+            )
+            for holder in holders:
+                if holder and not holder.is_stopping:
+                    return f"To make room, stop a run: moorage stop {holder.run_name}"
+    if any(obstacle.fits for obstacle in report.obstacles):
+        return "To go first, raise its `priority`."
+    return f"To see what is wrong with the instances: moorage fleet get {report.fleet.name}"
