@@ -23,10 +23,16 @@ def pytest_collection_modifyitems(config, items):
             if item.get_closest_marker(marker) or fixture in fixtures:
                 item.add_marker(marker)
                 item.add_marker(pytest.mark.xdist_group(marker))
-                is_named = re.search(rf"\b{marker}\b", config.option.markexpr)
-                if os.environ.get("LABS") != "1" and not is_named:
-                    reason = f"needs the {marker} lab: run `make test LABS=1` as root"
-                    item.add_marker(pytest.mark.skip(reason=reason))
+                _skip_unless_asked(item, marker, config)
+        if item.get_closest_marker("compat"):
+            _skip_unless_asked(item, "compat", config)
+
+
+def _skip_unless_asked(item, marker, config):
+    is_named = re.search(rf"\b{marker}\b", config.option.markexpr)
+    if os.environ.get("LABS") != "1" and not is_named:
+        reason = f"needs what `make test LABS=1` installs, as root ({marker})"
+        item.add_marker(pytest.mark.skip(reason=reason))
 
 
 def _fixtures_of(item):

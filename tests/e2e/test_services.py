@@ -85,7 +85,7 @@ def on_hosts(team):
     return team
 
 
-@pytest.mark.parametrize(("where", "replicas"), [("fresh", 1), ("on_hosts", 2), ("on_kube", 2)])
+@pytest.mark.parametrize(("where", "replicas"), [("moorage", 1), ("on_hosts", 2), ("on_kube", 2)])
 def test_s1_s2_no_request_fails_through_a_good_update_and_a_broken_one(request, where, replicas):
     shell = request.getfixturevalue(where)
     start(shell, "v1 $PORT", replicas=replicas)
@@ -103,7 +103,7 @@ def test_s1_s2_no_request_fails_through_a_good_update_and_a_broken_one(request, 
     assert shell.ok("logs", "web").out == "starting v2\n"
 
 
-@pytest.mark.parametrize("where", ["fresh", "on_hosts", "on_kube"])
+@pytest.mark.parametrize("where", ["moorage", "on_hosts", "on_kube"])
 def test_s3_a_request_wakes_a_service_that_has_no_replica(request, where):
     shell = request.getfixturevalue(where)
     start(shell, "v1 $PORT", replicas="0..2", scaling={"metric": "rps", "target": 10})
@@ -125,10 +125,10 @@ def test_p1_replicas_go_to_the_fleet_that_holds_them_all_and_again_after_a_stop(
     assert team.api.get_run("large")["jobs"][0]["job_submissions"][0]["started_at"] is None
 
 
-def test_a_fixed_port_stops_then_starts_and_requests_wait(fresh):
-    start(fresh, "v1 18501", port=18501)
-    with steady_requests(fresh) as answers:
-        updated = fresh.ok("apply", "-y", "-f", service(fresh, "v2 18501", port=18501))
+def test_a_fixed_port_stops_then_starts_and_requests_wait(moorage):
+    start(moorage, "v1 18501", port=18501)
+    with steady_requests(moorage) as answers:
+        updated = moorage.ok("apply", "-y", "-f", service(moorage, "v2 18501", port=18501))
     assert "Each replica will stop, then start" in updated.out
     assert set(answers) == {(200, "v1"), (200, "v2")}
 
@@ -140,14 +140,14 @@ def test_a_replica_and_its_url_outlive_the_server(fresh):
     assert (fresh.start_server().home.find_server().url, get(fresh)) == (url, answer)
 
 
-def test_attached_apply_shows_the_url_the_output_and_the_status(fresh):
-    applying = fresh.spawn("apply", "-y", "-f", service(fresh, "v1 $PORT"))
+def test_attached_apply_shows_the_url_the_output_and_the_status(moorage):
+    applying = moorage.spawn("apply", "-y", "-f", service(moorage, "v1 $PORT"))
     assert b"/proxy/services/main/web/" in read_until(applying.stdout, b"starting v1")
     read_until(applying.stderr, b'Service "web" has 1 of 1 replica ready.')
-    fresh.ok("apply", "-y", "-f", service(fresh, "v2 $PORT"))
+    moorage.ok("apply", "-y", "-f", service(moorage, "v2 $PORT"))
     read_until(applying.stdout, b"starting v2")
     applying.send_signal(signal.SIGINT)
-    assert (applying.wait(PATIENCE_SECONDS), get(fresh)[:2]) == (1, (200, "v2"))
+    assert (applying.wait(PATIENCE_SECONDS), get(moorage)[:2]) == (1, (200, "v2"))
 
 
 def test_a_probe_takes_variables_of_the_shell(moorage):
@@ -159,18 +159,18 @@ def test_a_probe_takes_variables_of_the_shell(moorage):
     assert sent["headers"] == [{"name": "Key", "value": "k"}]
 
 
-def test_without_probes_a_server_that_hangs_up_on_head_gets_ready(fresh):
-    start(fresh, "v1 $PORT", probes=None)
-    assert get(fresh)[1] == "v1"
+def test_without_probes_a_server_that_hangs_up_on_head_gets_ready(moorage):
+    start(moorage, "v1 $PORT", probes=None)
+    assert get(moorage)[1] == "v1"
 
 
-def test_applying_the_old_file_puts_a_failed_update_behind_it(fresh):
-    start(fresh, "v1 $PORT")
-    answer = get(fresh)
-    assert fresh("apply", "-y", "-f", service(fresh, "v2 x$PORT")).status == 1
-    start(fresh, "v1 $PORT")
-    assert ("failed" in fresh.ok("ps").out, get(fresh)) == (False, answer)
+def test_applying_the_old_file_puts_a_failed_update_behind_it(moorage):
+    start(moorage, "v1 $PORT")
+    answer = get(moorage)
+    assert moorage("apply", "-y", "-f", service(moorage, "v2 x$PORT")).status == 1
+    start(moorage, "v1 $PORT")
+    assert ("failed" in moorage.ok("ps").out, get(moorage)) == (False, answer)
 
-    fresh.ok("apply", "-y", "-f", service(fresh, "v1 $PORT", replicas=0))
-    until(lambda: "replica=" not in fresh.ok("ps").out)
-    assert fresh.ok("logs", "web").out == "starting v1\n"
+    moorage.ok("apply", "-y", "-f", service(moorage, "v1 $PORT", replicas=0))
+    until(lambda: "replica=" not in moorage.ok("ps").out)
+    assert moorage.ok("logs", "web").out == "starting v1\n"
