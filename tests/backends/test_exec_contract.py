@@ -204,7 +204,7 @@ CASES = (
 )
 
 
-@on("process", "docker_bridge", "rootless_bridge", "pod")
+@on("process", "docker_bridge", "rootless_bridge", "pod", "batch_process")
 def test_commands_inside(place):
     text = f'echo "up $(id -u) $PWD $DSTACK_WORKING_DIR $SECRET $NVIDIA_VISIBLE_DEVICES"; {IDLE}'
     env = {"SECRET": "kept", "a.b": "odd"}

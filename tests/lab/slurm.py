@@ -115,7 +115,7 @@ def _push_image(reference):
     packed = io.BytesIO()
     with tarfile.open(fileobj=packed, mode="w", dereference=True) as tar:
         tar.add("/bin/busybox", "bin/busybox")
-        for name in ("sh", "cat", "sleep", "ls", "env"):
+        for name in ("sh", "cat", "sleep", "ls", "env", "grep", "stty"):
             link = tarfile.TarInfo(f"bin/{name}")
             link.type, link.linkname = tarfile.SYMTYPE, "busybox"
             tar.addfile(link)

@@ -34,7 +34,9 @@ class Report(TypedDict, total=False):
     working_dir: str
     """The setup is done, and the child waits for `RELEASE`."""
     environment: dict[str, str]
-    """Of a plain process. It comes with `working_dir`."""
+    """What a session's command gets. It comes with `started` at the latest."""
+    hidden: list[str]
+    """Variables of a container's first process that a session's command must not get."""
     started: bool
     container_id: str
     whereabouts: Whereabouts | None

@@ -50,6 +50,19 @@ class FolderOperations:
                 self._uploads.pop(name).close()
         return Reply()
 
+    async def read_tunnel(self, name: str) -> Reply:
+        return Reply(body=await self._tunnels[name].read() if name in self._tunnels else b"")
+
+    async def write_tunnel(self, name: str, body: bytes) -> Reply:
+        if name in self._tunnels:
+            await self._tunnels[name].write(body)
+        return Reply()
+
+    async def close_tunnel(self, name: str) -> Reply:
+        if name in self._tunnels:
+            self._tunnels.pop(name).close()
+        return Reply()
+
     def _find_or_bury(self, attempt_id: str) -> Spool | None:
         """Once we have called an attempt unknown, no late `start` may prove us wrong."""
         if not self._folder.is_claimed(attempt_id):
@@ -141,19 +154,6 @@ class Operations(FolderOperations):
         if spool:
             self._tunnels[name] = await open_tunnel(spool)
         return await self.write_tunnel(name, body)
-
-    async def read_tunnel(self, name: str) -> Reply:
-        return Reply(body=await self._tunnels[name].read() if name in self._tunnels else b"")
-
-    async def write_tunnel(self, name: str, body: bytes) -> Reply:
-        if name in self._tunnels:
-            await self._tunnels[name].write(body)
-        return Reply()
-
-    async def close_tunnel(self, name: str) -> Reply:
-        if name in self._tunnels:
-            self._tunnels.pop(name).close()
-        return Reply()
 
     async def forget(self, attempt_id: str) -> Reply:
         spool = self._find_or_bury(attempt_id)

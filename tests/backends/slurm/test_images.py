@@ -3,7 +3,16 @@
 import asyncio
 from dataclasses import replace
 
-from moorage.backends.executor import Archive, Container, Ending, Launch, Mount, RegistryLogin
+from moorage.backends.exec import Invocation
+from moorage.backends.executor import (
+    Archive,
+    Container,
+    Ending,
+    Launch,
+    Mount,
+    RegistryLogin,
+    Started,
+)
 from tests.backends.launches import (
     IDLE,
     Story,
@@ -14,6 +23,8 @@ from tests.backends.launches import (
     script,
     story_of,
 )
+from tests.backends.slurm.test_jobs import facts_until
+from tests.backends.test_exec_contract import TERMINAL, Outcome, outcome_of, read_until, sh
 from tests.lab.slurm import IMAGES_VARIABLE
 
 C3 = 'sleep 2 & printf "%s\\n" "$OVERRIDDEN" "$OF_IMAGE"'
@@ -40,10 +51,19 @@ os.execv("/usr/bin/srun", ["srun", *slurms, *inside])
 
 
 async def stop_politely(executor, container):
-    await executor.start(script(SAVES, "saves", container=container))
+    """With sessions in it, the first of which comes while the engine is starting."""
+    await executor.start(script(SAVES, "saves", container=container, env={"OVERRIDDEN": AWKWARD}))
+    await facts_until(executor.inner, "saves", Started)
+    text = f"{C3}; pwd; ls /app; env | grep -ie ^moorage -e password; cat; exit 7"
+    expected = f"{AWKWARD}\n{IMAGES_VARIABLE}\n/dstack/run\nown-file\ngiven".encode()
+    inside = sh(text.removeprefix("sleep 2 & "))
+    assert await outcome_of(executor, inside, b"given", "saves") == Outcome(expected, status=7)
     await output_until(executor, b"up\n", "saves")
-    await executor.stop("saves", 300)
-    return await story_of(executor, "saves")
+    async with executor.exec("saves", Invocation(("sh", "-i"), terminal=TERMINAL)) as shell:
+        await shell.write(b"stty size </dev/tty\r")
+        await read_until(shell, b"30 100")
+        await executor.stop("saves", None)
+        return await story_of(executor, "saves")
 
 
 async def test_apptainer(batch, slurm, tmp_path):
@@ -64,7 +84,7 @@ async def test_apptainer(batch, slurm, tmp_path):
         first = await run(executor, furnished)
         own, saves, refused = await asyncio.gather(
             run(executor, Launch("own", (), container=Container(slurm.image))),
-            stop_politely(executor, Container(slurm.image)),
+            stop_politely(executor, private),
             run(executor, script("true", "refused", container=wrong)),
         )
     expected = f"{AWKWARD}\n{IMAGES_VARIABLE}\n/app\nhere\nown-file\nsent\nsent\nsent\nhome\n\n"

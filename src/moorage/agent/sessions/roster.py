@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import signal
 import socket
 from typing import Collection
 
@@ -18,7 +19,7 @@ class Roster:
 
     def admit(self, line: socket.socket, inside: Inside, keep: Collection[int]) -> None:
         with contextlib.suppress(OSError):  # A host that can't fork is no reason to end the job.
-            self._pids.add(fork(lambda: serve(line, inside), (line.fileno(), *keep)))
+            self._pids.add(fork(lambda: _serve(line, inside), (line.fileno(), *keep)))
 
     def note_exit(self, pid: int) -> None:
         self._pids.discard(pid)
@@ -26,3 +27,8 @@ class Roster:
     def signal(self, number: int) -> None:
         for pid in self._pids:
             os.kill(pid, number)
+
+
+def _serve(line: socket.socket, inside: Inside) -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # Under Slurm the supervisor has a handler.
+    serve(line, inside)

@@ -41,7 +41,7 @@ def serve(line: socket.socket, inside: Inside) -> None:
 
 def _receive(line: socket.socket) -> Iterator[tuple[int, bytes]]:
     unpacker = packets.Unpacker()
-    with contextlib.suppress(ConnectionError):
+    with contextlib.suppress(OSError):
         for received in iter(lambda: line.recv(CHUNK_BYTES), b""):
             yield from unpacker.feed(received)
 

@@ -24,7 +24,7 @@ class Tunnel:
     async def read(self) -> bytes:
         """Empty at the end."""
         async with self._reading:
-            with contextlib.suppress(ConnectionError):
+            with contextlib.suppress(OSError):
                 return await self._reader.read(CHUNK_BYTES)
         return b""
 
@@ -32,7 +32,7 @@ class Tunnel:
         if not self._writer.is_closing():
             self._writer.write(data)
             async with self._draining:
-                with contextlib.suppress(ConnectionError):
+                with contextlib.suppress(OSError):
                     await self._writer.drain()
 
     def close(self) -> None:

@@ -27,6 +27,7 @@ from ..preparation import Job
 from ..spool import remove_tree
 from . import engines
 from .commands import engine_settings
+from .inside import InsideNamespaces
 from .process import ProcessCommand
 from .protocol import Engine
 
@@ -68,6 +69,13 @@ class ContainerCommand(ProcessCommand):
         self._login_folder = job.spool.path / "login"
         super().__init__(job, given_port)
 
+    def admit(self, line: socket.socket) -> None:
+        report = self.report
+        inside = InsideNamespaces(
+            self._find_init, report["working_dir"], report["environment"], report["hidden"]
+        )
+        self.sessions.admit(line, inside, keep=())
+
     def terminate(self) -> None:
         """Spare the engine, which would take the container from under its processes."""
         inside = self._list_inside()
@@ -77,6 +85,7 @@ class ContainerCommand(ProcessCommand):
         with contextlib.suppress(OSError):
             (self._ours / ".signalled").write_text(" ".join(map(str, inside)))
         processes.send_signal(inside, signal.SIGTERM)
+        self.sessions.signal(signal.SIGTERM)
 
     def kill(self) -> None:
         processes.send_signal(self._list_inside(), signal.SIGKILL)
@@ -90,13 +99,17 @@ class ContainerCommand(ProcessCommand):
                 removal = ["enroot", "remove", "--force", f"pyxis_{self._name}"]
                 subprocess.run(removal, capture_output=True)
 
-    def _list_inside(self) -> list[int]:
-        """Under Pyxis they descend from Slurm, not from us. Under Apptainer orphans come to us."""
-        inside = set()
+    def _find_init(self) -> int | None:
         with contextlib.suppress(OSError, ValueError):
             init = int((self._ours / ".pid").read_text())
             if b"moorage_status" in Path(f"/proc/{init}/cmdline").read_bytes():
-                inside.update(processes.list_descendants(init))
+                return init
+        return None
+
+    def _list_inside(self) -> list[int]:
+        """Under Pyxis they descend from Slurm, not from us. Under Apptainer orphans come to us."""
+        init = self._find_init()
+        inside = set(processes.list_descendants(init) if init else ())
         for pid in processes.list_descendants(os.getpid()):
             with contextlib.suppress(OSError):
                 variables = Path(f"/proc/{pid}/environ").read_bytes().split(b"\0")
@@ -146,7 +159,9 @@ class ContainerCommand(ProcessCommand):
         init, carriers = _wrap(variables, hidden=list(login))
         engine = engines.command_line(self._engine, wish._replace(mounts=layout.mounts))
         command = job.launch["command"] or engines.entrypoint(self._engine)
-        send_report(line, {"started": True})
+        send_report(
+            line, {"started": True, "environment": variables, "hidden": [*carriers, *login]}
+        )
         words = [*engine, "/bin/sh", "-c", init, "moorage", layout.working_dir, *command]
         execute_program(words, {**carriers, **outer, **login}, sink)
 

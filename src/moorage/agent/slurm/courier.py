@@ -6,6 +6,7 @@ import contextlib
 import json
 import os
 import queue
+import socket
 import threading
 import time
 from typing import Any, Mapping, cast
@@ -37,7 +38,7 @@ class Report:
 
 
 class Courier:
-    """A `Recorder` and an `Inbox`. It has threads, so start it only after forking."""
+    """A `Recorder` and an `Inbox`. It has threads, so fork the command before it starts."""
 
     def __init__(self, spool: SharedSpool, report: Report) -> None:
         self._spool = spool
@@ -62,6 +63,9 @@ class Courier:
         if not self._is_signalled:
             self._is_signalled = True
             self._deliver({"order": "evicted"})
+
+    def ask_for_session(self, line: socket.socket) -> None:
+        self._deliver({"order": "session", "enclosure": line})
 
     def append_output(self, data: bytes) -> None:
         while data:

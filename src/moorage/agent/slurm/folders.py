@@ -3,7 +3,7 @@
 It is an agent's state folder (see `spool`), with other spools and one more part:
 
     spools/ID.MARK.v1/
-        seat              JSON: the allocation's id and request, the rank, and the door's password
+        seat              JSON: the allocation's id and request, the rank, and the door's secrets
         launch, UPLOAD    JSON with secrets, and the files that it names. The node deletes the first
         revision          JSON: the command, variables and peers that came with the release
         orders            lines of JSON, from the login node

@@ -18,6 +18,7 @@ from ..operations import FolderOperations, Reply
 from ..protocol import CHUNK_BYTES, Launch
 from ..spool import StateFolder, remove_tree
 from . import commands
+from .door import open_session
 from .folders import (
     LENGTH_BYTES,
     Allocation,
@@ -65,12 +66,12 @@ class LoginOperations(FolderOperations):
         with contextlib.ExitStack() as stack:
             files = {name: stack.enter_context(self._uploads.pop(name)) for name in uploads}
             if not self._folder.is_claimed(attempt_id):
-                password = os.urandom(16).hex()
                 seat = {
                     "allocation": allocation_id,
                     "rank": rank,
                     "request": request,
-                    "password": password,
+                    "password": os.urandom(16).hex(),
+                    "countersign": os.urandom(16).hex(),
                 }
                 self._make_spool(attempt_id, launch, files, seat)
         return await self.resume(attempt_id)
@@ -173,8 +174,22 @@ class LoginOperations(FolderOperations):
         facts = {fact["kind"]: fact for fact in spool.read_report()[1]} if spool else {}
         if not spool or "started" not in facts or "ended" in facts or spool.verdict.exists():
             return Reply()
-        bound, password = facts["bound"], read_json(spool.seat)["password"]
-        return Reply(Door(address=bound["address"], port=bound["door"], password=password))
+        bound, seat = facts["bound"], read_json(spool.seat)
+        door = Door(
+            address=bound["address"],
+            port=bound["door"],
+            password=seat["password"],
+            countersign=seat["countersign"],
+        )
+        return Reply(door)
+
+    async def open_tunnel(self, attempt_id: str, name: str, body: bytes) -> Reply:
+        """To a new session of the attempt. It has ended unless that runs."""
+        door = (await self.locate(attempt_id)).result
+        tunnel = await open_session(door) if door else None
+        if tunnel:
+            self._tunnels[name] = tunnel
+        return await self.write_tunnel(name, body)
 
     async def forget(self, attempt_id: str) -> Reply:
         self._find_or_bury(attempt_id)

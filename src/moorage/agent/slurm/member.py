@@ -57,7 +57,7 @@ def _supervise(state: StateFolder, spool: SharedSpool) -> None:
     seat, report = read_json(spool.seat), Report(spool)
     node = os.environ["SLURMD_NODENAME"]
     address = _find_address(node)
-    door = Door(address, seat["password"])
+    door = Door(address, seat["password"], seat["countersign"])
     report.add({"kind": "bound", "node": node, "address": address, "door": door.port})
     stored = read_json(spool.launch)
     if not stored or any(order["order"] == "stop" for order in spool.read_orders()):
@@ -86,7 +86,7 @@ def _supervise(state: StateFolder, spool: SharedSpool) -> None:
     )
     _allow_more_files()
     courier.start()
-    door.start()
+    door.start(courier.ask_for_session)
     Supervisor(job, courier, courier, port_claim, command, child_signals).run()
 
 

@@ -34,7 +34,7 @@ class ProcessCommand(Command):
         if line.recv(1):
             environment.update(self._revise(job))
             (job.folder / "hostfile").write_text(mpi_hostfile(job.launch["peers"]))
-            send_report(line, {"started": True})
+            send_report(line, {"started": True, "environment": environment})
             execute_program(job.launch["command"], environment, sink)
 
     def _revise(self, job: Job) -> dict[str, str]:

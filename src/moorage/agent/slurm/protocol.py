@@ -100,3 +100,4 @@ class Door(TypedDict):
     address: str
     port: int
     password: str
+    countersign: str

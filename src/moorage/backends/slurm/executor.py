@@ -1,6 +1,7 @@
 """Runs attempts as batch jobs, through the agent on a login node."""
 
 import asyncio
+import hmac
 import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, ExitStack
@@ -11,7 +12,7 @@ from moorage.agent import protocol
 from moorage.agent.slurm.door import OPEN
 from moorage.agent.slurm.protocol import Door, News, Request
 from moorage.agent.slurm.protocol import Fact as NodeFact
-from moorage.backends.exec import ExecRefused, Invocation, Process
+from moorage.backends.exec import Invocation, Process
 from moorage.backends.executor import (
     Bound,
     Ended,
@@ -27,6 +28,7 @@ from moorage.backends.executor import (
 )
 from moorage.backends.hosts.connection import Refused
 from moorage.backends.hosts.executor import encode_launch, upload
+from moorage.backends.hosts.sessions import run_inside
 from moorage.backends.slurm.login import LoginNode
 from moorage.backends.slurm.queue import Queue
 from moorage.backends.slurm.requests import allocation_id
@@ -158,23 +160,23 @@ class SlurmExecutor:
                     stream = await self._login.dial(door["address"], door["port"])
                     on_failure.enter_context(stream)
                     await loop.sock_sendall(stream, f"{door['password']} {port}\n".encode())
-                    answer = await loop.sock_recv(stream, 1)
+                    answer = await _receive(stream, 1 + len(door["countersign"]))
             except (ConnectionRefusedError, TimeoutError):
                 self._doors.pop(attempt_id, None)
                 raise ConnectionError(
                     f"The login node can't reach the job's node at {door['address']}, port"
                     f" {door['port']}. The job has ended, or a firewall is in the way."
                 ) from None
-            if answer != OPEN:
+            if not hmac.compare_digest(answer[1:], door["countersign"].encode()):
+                self._doors.pop(attempt_id, None)
+                raise ConnectionError(_NOT_RUNNING)
+            if answer[:1] != OPEN:
                 raise ConnectionRefusedError(f"Nothing listens on port {port}.")
             on_failure.pop_all()
         return stream
 
     def exec(self, attempt_id: str, invocation: Invocation) -> AbstractAsyncContextManager[Process]:
-        raise ExecRefused(
-            "Moorage can't open a session in a job on Slurm. On the login node, run:"
-            " srun --overlap --jobid=JOB --pty bash"
-        )
+        return run_inside(self._login.connection, attempt_id, invocation)
 
     async def forget(self, attempt_id: str) -> None:
         await self._login.call("forget", attempt_id=attempt_id)
@@ -209,6 +211,14 @@ class SlurmExecutor:
 
         self._tasks.add(task)
         task.add_done_callback(reap)
+
+
+async def _receive(stream: socket.socket, size: int) -> bytes:
+    """Less only if the stream ends."""
+    loop, received = asyncio.get_running_loop(), b""
+    while len(received) < size and (data := await loop.sock_recv(stream, size - len(received))):
+        received += data
+    return received
 
 
 def _translate(fact: NodeFact, at: datetime, address: str | None) -> Fact | None:
