@@ -4,6 +4,7 @@ import re
 from contextlib import closing
 
 from tests.backends.launches import commit, create_repo
+from tests.e2e.test_attach import check_inside
 from tests.e2e.test_services import get, service, start, steady_requests
 from tests.lab.slurm import NODES
 from tests.support.shell import until
@@ -49,6 +50,10 @@ def test_two_nodes_with_files_a_repo_a_secret_and_c3(on_slurm):
             "GPUS_NUM": "4",
         }
     assert re.search(r"(?s)slurm \(lab\).*labs2.*labs3", on_slurm.ok("ps", "-v").out)
+
+
+def test_exec_ssh_scp_and_ports(on_slurm):
+    check_inside(on_slurm)
 
 
 def test_offers_and_an_image_without_an_engine(on_slurm, slurm):

@@ -66,6 +66,8 @@ def ending(story):
 async def test_a_gang_is_one_job_across_a_restart_and_keeps_its_secrets(open_cluster, slurm):
     text = 'echo $SECRET $MASTER $CUDA_VISIBLE_DEVICES $(cat "$DSTACK_MPI_HOSTFILE"); '
     text += f"[ $SLURM_PROCID = 0 ] || exit 7; {IDLE}"
+    text = f"env | grep -e ^SLURM_CPU_BIND -e ^SLURM_MPI_TYPE; {text}"  # Those of our own step.
+    slurm.wrap("sbatch", "export SLURM_CPU_BIND_LIST=0x1")  # As a cluster that binds has it.
     fields = {"env": {"SECRET": "hunter2", "MASTER": ""}, "max_duration_seconds": 3600}
     launches = gang(text, gpus=2, label="my run", stop_duration_seconds=60, **fields)
     async with open_cluster() as cluster:
@@ -158,6 +160,23 @@ async def test_a_lost_reply_submits_nothing_twice(open_cluster, slurm):
         story = await run(cluster.executor, job("echo ran"))
     assert (story.output, story.ending) == (b"ran\n", Ending.EXITED)
     assert slurm.exec(1, "cat", "/tmp/calls") == "\n"
+
+
+async def test_a_folder_that_takes_no_more_keeps_no_job_in_the_queue(open_cluster, slurm):
+    """Modes stand in for a full quota."""
+    slurm.occupy(*WHOLE_CLUSTER)
+    async with open_cluster() as cluster:
+        executor = cluster.executor
+        commands = slurm.record_commands()
+        await executor.start(job("true", "over-quota", gpus=1))
+        (spool,) = slurm.home.glob(".moorage-agent/*/*/spools/over-quota.*")
+        (spool / "orders").chmod(0o400)
+        spool.chmod(0o500)
+        await until(lambda: commands().count("squeue") > 1)  # The first had a reason to note.
+        spool.chmod(0o700)
+        await executor.stop("over-quota", 300)
+        assert (await story_of(executor, "over-quota")).ending is Ending.INTERRUPTED
+        assert len(slurm.queue()) == 1
 
 
 async def test_endings_that_are_slurms_doing(open_cluster, slurm):

@@ -68,6 +68,11 @@ def test_refusals(errors, expected):
     assert (verdict and verdict["ending"]) == expected
 
 
+@pytest.mark.parametrize("status", [-9, 137])
+def test_a_killed_sbatch_may_have_submitted(status):
+    assert verdicts.refusal(dossier(status=status)) is None
+
+
 HOPELESS = {
     "QOSMaxWallDurationPerJobLimit": True,
     "AssocMaxCpuPerJobLimit": True,

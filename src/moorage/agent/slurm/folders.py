@@ -94,8 +94,11 @@ def write(path: Path, content: bytes, flags: int = os.O_TRUNC) -> None:
 def publish(path: Path, value: Any) -> None:
     """Nobody sees a part of it. Only for a file that no other machine is waiting for."""
     draft = path.with_suffix(f".{os.urandom(8).hex()}")
-    write(draft, json.dumps(value).encode())
-    draft.replace(path)
+    try:
+        write(draft, json.dumps(value).encode())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def read_bytes(path: Path) -> bytes:

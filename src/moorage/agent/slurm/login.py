@@ -98,7 +98,12 @@ class LoginOperations(FolderOperations):
         self._find_or_bury(attempt_id)
         spool = self._find(attempt_id)
         if spool:
-            spool.give_order({"order": "stop", "grace_seconds": grace_seconds, "at": time.time()})
+            order = {"order": "stop", "grace_seconds": grace_seconds, "at": time.time()}
+            try:
+                spool.give_order(order)
+            except OSError:  # A job that has filled the quota must not be beyond stopping.
+                if not await self._cancel(spool):
+                    raise
             self._wake_readers(attempt_id)
         return await self.resume(attempt_id)
 
@@ -150,7 +155,8 @@ class LoginOperations(FolderOperations):
 
     async def explain(self, attempt_ids: list[str], waiting: str) -> Reply:
         for spool in filter(None, map(self._find, attempt_ids)):
-            publish(spool.waiting, waiting)
+            with contextlib.suppress(OSError):  # Not worth the connection that all jobs share.
+                publish(spool.waiting, waiting)
             self._wake_readers(spool.attempt_id)
         return Reply()
 
@@ -204,6 +210,14 @@ class LoginOperations(FolderOperations):
     def _find(self, attempt_id: str) -> SharedSpool | None:
         spool = self._folder.find_spool(attempt_id)
         return SharedSpool(spool.path) if spool else None
+
+    async def _cancel(self, spool: SharedSpool) -> bool:
+        """End its whole job through Slurm. False if there is none, or that failed."""
+        seat = read_json(spool.seat)
+        if not Allocation(self._folder, seat["allocation"]).submitted.exists():
+            return False
+        ours = [f"--user={os.getuid()}", f"--name={seat['request']['name']}"]
+        return bool((await self.run(["scancel", *ours])).result["status"] == 0)
 
     def _make_spool(
         self, attempt_id: str, launch: Launch, files: Mapping[str, IO[bytes]], seat: dict[str, Any]

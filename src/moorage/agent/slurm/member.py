@@ -24,6 +24,8 @@ from .folders import Allocation, SharedSpool, read_json
 from .process import ProcessCommand
 
 _SLURMS_PREFIXES = ("SLURM_", "SLURMD_")
+# A job's own `srun` would take these of our step for options, and bind to this node's CPUs on all.
+_OUR_STEPS_PREFIXES = ("SLURM_CPU_BIND", "SLURM_MEM_BIND", "SLURM_MPI_TYPE")
 _GPU_VARIABLES = (
     "CUDA_VISIBLE_DEVICES",
     "ROCR_VISIBLE_DEVICES",
@@ -104,7 +106,8 @@ def _take_job(state: StateFolder, spool: SharedSpool, launch: Any, uploads: list
         allotment={
             name: value
             for name, value in os.environ.items()
-            if name.startswith(_SLURMS_PREFIXES) or name in _GPU_VARIABLES
+            if (name.startswith(_SLURMS_PREFIXES) or name in _GPU_VARIABLES)
+            and not name.startswith(_OUR_STEPS_PREFIXES)
         },
     )
 

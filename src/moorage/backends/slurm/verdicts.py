@@ -2,7 +2,7 @@
 
 import re
 
-from moorage.agent.slurm.protocol import Dossier, Fact, Member, Verdict
+from moorage.agent.slurm.protocol import Dossier, Fact, Member, Outcome, Verdict
 from moorage.backends.executor import Ending
 from moorage.backends.slurm import words
 from moorage.backends.slurm.listings import FINAL_STATES, Job
@@ -33,10 +33,18 @@ def refusal(dossier: Dossier) -> Verdict | None:
     receipt = dossier["receipt"]
     if not receipt or receipt["status"] in (0, None) or words.is_uncertain(receipt["errors"]):
         return None
+    if _was_killed(receipt):  # Login nodes do that to whatever exceeds their limits.
+        return None
     if dossier["avoided_nodes"] and "node configuration" in receipt["errors"]:
         return _verdict(dossier, Ending.NO_ROOM, port_is_taken(dossier))
     ending = Ending.NO_ROOM if words.is_passing(receipt["errors"]) else Ending.SETUP_FAILED
     return _verdict(dossier, ending, f"Slurm refused the job: {words.quote(receipt['errors'])}.")
+
+
+def _was_killed(receipt: Outcome) -> bool:
+    """A site's wrapper reports a signal as a shell does."""
+    status = receipt["status"] or 0
+    return status < 0 or 128 < status <= 128 + 64
 
 
 def port_is_taken(dossier: Dossier) -> str:
@@ -113,7 +121,7 @@ def _unexplained(member: Member, dossier: Dossier, job: Job | None) -> tuple[End
     receipt = dossier["receipt"]
     if receipt and receipt["status"] == 0:
         return Ending.LOST, f"Slurm no longer knows the job, which never ran.{said}"
-    cause = words.quote(receipt["errors"]) if receipt else "sbatch was cut short"
+    cause = (receipt and words.quote(receipt["errors"])) or "sbatch was cut short"
     return Ending.NO_ROOM, f"The job did not reach Slurm: {cause}."
 
 
