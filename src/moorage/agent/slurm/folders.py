@@ -3,7 +3,7 @@
 It is an agent's state folder (see `spool`), with other spools and one more part:
 
     spools/ID.MARK.v1/
-        seat              JSON: the allocation's id and request, the rank, and the door's password
+        seat              JSON: the allocation's id and request, the rank, and the door's secrets
         launch, UPLOAD    JSON with secrets, and the files that it names. The node deletes the first
         revision          JSON: the command, variables and peers that came with the release
         orders            lines of JSON, from the login node
@@ -94,8 +94,11 @@ def write(path: Path, content: bytes, flags: int = os.O_TRUNC) -> None:
 def publish(path: Path, value: Any) -> None:
     """Nobody sees a part of it. Only for a file that no other machine is waiting for."""
     draft = path.with_suffix(f".{os.urandom(8).hex()}")
-    write(draft, json.dumps(value).encode())
-    draft.replace(path)
+    try:
+        write(draft, json.dumps(value).encode())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def read_bytes(path: Path) -> bytes:

@@ -18,6 +18,7 @@ from ..operations import FolderOperations, Reply
 from ..protocol import CHUNK_BYTES, Launch
 from ..spool import StateFolder, remove_tree
 from . import commands
+from .door import open_session
 from .folders import (
     LENGTH_BYTES,
     Allocation,
@@ -65,12 +66,12 @@ class LoginOperations(FolderOperations):
         with contextlib.ExitStack() as stack:
             files = {name: stack.enter_context(self._uploads.pop(name)) for name in uploads}
             if not self._folder.is_claimed(attempt_id):
-                password = os.urandom(16).hex()
                 seat = {
                     "allocation": allocation_id,
                     "rank": rank,
                     "request": request,
-                    "password": password,
+                    "password": os.urandom(16).hex(),
+                    "countersign": os.urandom(16).hex(),
                 }
                 self._make_spool(attempt_id, launch, files, seat)
         return await self.resume(attempt_id)
@@ -97,7 +98,12 @@ class LoginOperations(FolderOperations):
         self._find_or_bury(attempt_id)
         spool = self._find(attempt_id)
         if spool:
-            spool.give_order({"order": "stop", "grace_seconds": grace_seconds, "at": time.time()})
+            order = {"order": "stop", "grace_seconds": grace_seconds, "at": time.time()}
+            try:
+                spool.give_order(order)
+            except OSError:  # A job that has filled the quota must not be beyond stopping.
+                if not await self._cancel(spool):
+                    raise
             self._wake_readers(attempt_id)
         return await self.resume(attempt_id)
 
@@ -149,7 +155,8 @@ class LoginOperations(FolderOperations):
 
     async def explain(self, attempt_ids: list[str], waiting: str) -> Reply:
         for spool in filter(None, map(self._find, attempt_ids)):
-            publish(spool.waiting, waiting)
+            with contextlib.suppress(OSError):  # Not worth the connection that all jobs share.
+                publish(spool.waiting, waiting)
             self._wake_readers(spool.attempt_id)
         return Reply()
 
@@ -173,8 +180,22 @@ class LoginOperations(FolderOperations):
         facts = {fact["kind"]: fact for fact in spool.read_report()[1]} if spool else {}
         if not spool or "started" not in facts or "ended" in facts or spool.verdict.exists():
             return Reply()
-        bound, password = facts["bound"], read_json(spool.seat)["password"]
-        return Reply(Door(address=bound["address"], port=bound["door"], password=password))
+        bound, seat = facts["bound"], read_json(spool.seat)
+        door = Door(
+            address=bound["address"],
+            port=bound["door"],
+            password=seat["password"],
+            countersign=seat["countersign"],
+        )
+        return Reply(door)
+
+    async def open_tunnel(self, attempt_id: str, name: str, body: bytes) -> Reply:
+        """To a new session of the attempt. It has ended unless that runs."""
+        door = (await self.locate(attempt_id)).result
+        tunnel = await open_session(door) if door else None
+        if tunnel:
+            self._tunnels[name] = tunnel
+        return await self.write_tunnel(name, body)
 
     async def forget(self, attempt_id: str) -> Reply:
         self._find_or_bury(attempt_id)
@@ -189,6 +210,14 @@ class LoginOperations(FolderOperations):
     def _find(self, attempt_id: str) -> SharedSpool | None:
         spool = self._folder.find_spool(attempt_id)
         return SharedSpool(spool.path) if spool else None
+
+    async def _cancel(self, spool: SharedSpool) -> bool:
+        """End its whole job through Slurm. False if there is none, or that failed."""
+        seat = read_json(spool.seat)
+        if not Allocation(self._folder, seat["allocation"]).submitted.exists():
+            return False
+        ours = [f"--user={os.getuid()}", f"--name={seat['request']['name']}"]
+        return bool((await self.run(["scancel", *ours])).result["status"] == 0)
 
     def _make_spool(
         self, attempt_id: str, launch: Launch, files: Mapping[str, IO[bytes]], seat: dict[str, Any]
