@@ -67,6 +67,10 @@ def moorage() -> None:
 
 
 def main() -> None:
+    # A closed stream's number would go to our first socket, which we would then take for it.
+    sys.stdin = sys.stdin or open(os.devnull)  # noqa: SIM115
+    sys.stdout = sys.stdout or open(os.devnull, "w")  # noqa: SIM115
+    sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115
     try:
         moorage(prog_name="moorage")
     except SpecError as error:
