@@ -40,10 +40,14 @@ NOISE = os.urandom(3 * 1024**2 + 1)
 
 @pytest.fixture(scope="module")
 def shell(tmp_path_factory):
-    """Run `box` has this machine's tools and an echo server. Run `bare` has only busybox."""
+    """Run `box` has this machine's tools and an echo server. Run `bare` has only busybox.
+
+    It lacks even `xargs`, as an image with only coreutils does.
+    """
     root = tmp_path_factory.mktemp("ssh")
     (root / "bin").mkdir()
     subprocess.run(["busybox", "--install", "-s", root / "bin"], check=True)
+    (root / "bin/xargs").unlink()
     with closing(Shell(root).start_server()) as shell:
         shell.submit("over", "true")
         shell.finished("over")
@@ -90,6 +94,12 @@ def test_exec_passes_arguments_input_and_status(shell):
     script = 'cat; echo "$1" >&2; exit 9'
     result = shell("exec", "box", "--", "sh", "-c", script, "sh", "a $b", given=NOISE)
     assert (result.status, result.raw, result.err) == (9, NOISE, "a $b\n")
+
+
+def test_exec_takes_closed_streams_for_empty_ones(shell):
+    line = '"$0" exec box -- sh -c "cat; echo out; exit 9" <&- >&-'
+    result = shell("-c", line, COMMAND, command="sh")
+    assert (result.status, result.err) == (9, "")
 
 
 def test_ssh_commands_start_at_home_and_ours_in_the_working_directory(shell, ssh):

@@ -20,7 +20,7 @@ _MOST_ANSWER_BYTES = 64 * 1024**2
 _UNESCAPE = 'export LC_ALL=C; path=$(printf %b. "$1"); path=${path%.}\n'
 # `dd` only seeks, in the file that it shares with `cat`.
 _READ = f"""{_UNESCAPE}exec <"$path"
-[ "$2" = 0 ] || dd bs=1 skip="$2" count=0 2>/dev/null
+[ "$2" = 0 ] || dd bs=1 skip="$2" count=0 || exit
 exec cat"""
 _WRITE = f"""{_UNESCAPE}exec 1<>"$path"
 [ "$2" = 0 ] || dd bs=1 seek="$2" count=0 conv=notrunc || exit

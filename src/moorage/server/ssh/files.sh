@@ -12,6 +12,17 @@ there() { [ -e "$1" ] || [ -L "$1" ]; }
 
 refuse() { echo "$1"; return 1; }
 
+# xargs is no part of coreutils, and slim images lack it.
+describe() {
+  if command -v xargs >/dev/null; then
+    printf '%s\0' "$@" | xargs -0 stat -c "$entry" --
+  else
+    stat -c "$entry" -- "$@"
+    # From 126 on it did not start, as with too many names.
+    [ $? -lt 126 ] || for name; do stat -c "$entry" -- "$name"; done
+  fi
+}
+
 perform() {
   case $1 in
     home) pwd ;;
@@ -21,7 +32,7 @@ perform() {
       [ -d "$2" ] || { stat -L "$2" >/dev/null && refuse 'Not a directory'; return; }
       [ -r "$2" ] && [ -x "$2" ] || { refuse 'Permission denied'; return; }
       # A pattern that matches nothing stays as it is, and fails alone.
-      (cd "$2" && printf '%s\0' . .. .[!.]* ..?* * | xargs -0 stat -c "$entry" -- 2>/dev/null; :) ;;
+      (cd "$2" && describe . .. .[!.]* ..?* * 2>/dev/null; :) ;;
     open)
       [ -d "$2" ] && { refuse 'Is a directory'; return; }
       case $3 in *x*) there "$2" && { refuse 'File exists'; return; } ;; esac

@@ -141,6 +141,9 @@ class JobSftp(asyncssh.SFTPServer):
 
     async def scandir(self, path: bytes) -> AsyncIterator[asyncssh.SFTPName]:
         listing = b"\n" + await self._ask("list", path)
+        # Even an empty folder holds ".". A copy must not take a failure for one.
+        if b"\n/" not in listing:
+            raise failure(b"The folder could not be listed")
         # A file that is named like one of the script's patterns may come twice.
         for line in dict.fromkeys(listing.split(b"\n/")[1:]):
             yield _entry(line)
