@@ -1,6 +1,7 @@
 """The Python interface, against a real server."""
 
 import re
+import socket
 import sys
 from pathlib import Path
 
@@ -53,6 +54,14 @@ def test_an_active_run_is_replaced_only_on_request(client):
     first.stop()
     assert [run.data["id"] for run in client.runs.list()] == [second.data["id"]]
     assert (first.status, client.runs.get("nobody")) == ("terminated", None)
+
+
+def test_a_wait_keeps_its_timeout_while_the_server_is_away():
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        client = sdk.Client.from_config("main", f"http://127.0.0.1:{deaf.getsockname()[1]}", "t")
+        with pytest.raises(TimeoutError, match="Cannot reach the server"):
+            sdk.Run(client.api, {"id": "any"}).wait(0.1)
 
 
 BAD = {

@@ -1,5 +1,6 @@
 """Following a run to its end, across restarts of the server."""
 
+import math
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -146,14 +147,17 @@ def tirelessly(news: Callable[[], Iterable[T]]) -> Iterator[T]:
         time.sleep(_PAUSE_SECONDS)
 
 
-def patiently(request: Callable[[], T]) -> T:
-    """Repeat a request that changes nothing, for as long as a restart of the server may take."""
+def patiently(request: Callable[[], T], latest: float = math.inf) -> T:
+    """Repeat a request that changes nothing, for as long as a restart of the server may take.
+
+    But not past `latest`, on the monotonic clock.
+    """
     deadline = None
     while True:
         try:
             return request()
         except ServerUnreachable:
             deadline = deadline or time.monotonic() + _PATIENCE_SECONDS
-            if time.monotonic() > deadline:
+            if time.monotonic() >= min(deadline, latest):
                 raise
             time.sleep(_PAUSE_SECONDS)

@@ -5,10 +5,9 @@ import time
 from collections.abc import Callable, Iterator
 from datetime import datetime
 from enum import StrEnum
-from functools import partial
 
 from moorage.client.api import Api
-from moorage.client.errors import NotFound, Refused
+from moorage.client.errors import NotFound, Refused, ServerUnreachable
 from moorage.client.follow import Follower, is_settled, most_telling, patiently, submissions_of
 from moorage.wire import runs as wire
 
@@ -113,10 +112,18 @@ class Run:
 
     def _until(self, is_reached: Callable[[wire.Run], bool], timeout: float | None) -> None:
         deadline = time.monotonic() + (math.inf if timeout is None else timeout)
-        self.refresh()
-        while not is_reached(self.data):
-            if (left := deadline - time.monotonic()) <= 0:
-                raise TimeoutError(f'Run "{self.name}" is still {self.status}.')
-            self.data = patiently(
-                partial(self._api.watch_run, self.data, min(left, _WATCH_SECONDS))
-            )
+
+        def watch() -> wire.Run:
+            left = max(deadline - time.monotonic(), 0)
+            return self._api.watch_run(self.data, min(left, _WATCH_SECONDS))
+
+        try:
+            patiently(self.refresh, deadline)
+            while not is_reached(self.data):
+                if time.monotonic() >= deadline:
+                    raise TimeoutError(f'Run "{self.name}" is still {self.status}.')
+                self.data = patiently(watch, deadline)
+        except ServerUnreachable as error:
+            if time.monotonic() < deadline:
+                raise
+            raise TimeoutError(str(error)) from None
