@@ -4,7 +4,8 @@ import fcntl
 import hashlib
 import os
 import re
-from collections.abc import Iterator
+import shlex
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from moorage.client.api import Api
@@ -35,10 +36,25 @@ def is_included(home: Home) -> bool:
         lines = users_config_file().read_text(errors="replace").splitlines()
     except OSError:
         return False
-    ours = config_file(home)
-    names = [str(ours), str(ours).replace(str(Path.home()), "~", 1)]
-    includes = (line for line in lines if line.strip().lower().startswith("include"))
-    return any(name in line for line in includes for name in names)
+    return includes(lines, config_file(home))
+
+
+def includes(lines: Iterable[str], file: Path) -> bool:
+    """For every host: below a `Host` or `Match` line, an `Include` counts only for what fits."""
+    is_for_all = True
+    for line in lines:
+        try:
+            keyword, *values = shlex.split(re.sub(r"^(\s*\w+)\s*=", r"\1 ", line), comments=True)
+        except ValueError:
+            continue
+        if keyword.lower() in ("host", "match"):
+            is_for_all = values in (["*"], ["all"])
+        elif keyword.lower() == "include" and is_for_all:
+            # A relative path starts beside the user's file.
+            paths = (users_config_file().parent / os.path.expanduser(each) for each in values)
+            if os.path.realpath(file) in map(os.path.realpath, paths):
+                return True
+    return False
 
 
 def include(home: Home) -> None:
