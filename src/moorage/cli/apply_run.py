@@ -61,14 +61,15 @@ def apply_run(
     ports = {**declared_ports(plan["job_plans"][0]["job_spec"]), **flags["ports"]}
     needed = partial(check_ports, {} if flags["detach"] else ports, flags["host"])
     run = _carry_out(api, plan, needed, yes=flags["yes"], force=flags["force"])
+    is_workplace = isinstance(configuration, DevEnvironment)
+    # Also if it is left as it is: it may have been submitted from another machine.
+    if is_workplace and (run or plan["current_resource"]):
+        set_up_ssh(api, may_ask=run is not None and not flags["yes"])
+    elif config_file(Home()).exists():
+        write_hosts(api, Home())
     if run is None:
         return
     name = run["run_spec"]["run_name"]
-    is_workplace = isinstance(configuration, DevEnvironment)
-    if is_workplace:
-        set_up_ssh(api, may_ask=not flags["yes"])
-    elif config_file(Home()).exists():
-        write_hosts(api, Home())
     if run["service"]:
         for line in address_lines(run, api.connection):
             click.echo(text.printable(line))
