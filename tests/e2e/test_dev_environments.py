@@ -12,11 +12,11 @@ def environment(shell, name, **fields):
 
 
 def test_it_runs_its_init_prints_the_editors_link_and_stops_when_unused(moorage):
-    folder = moorage.folder / "my work"
+    folder = moorage.folder / "my work#1?"
     fields = {"init": ["echo prepared; cd /"], "working_dir": str(folder), "inactivity_duration": 1}
     moorage.ok("apply", "-yd", "-f", environment(moorage, "desk", ide="vscode", **fields))
     assert 'Run "desk" was stopped for lack of use.' in moorage.ok("wait", "desk").out
-    link = f"vscode://vscode-remote/ssh-remote+desk{moorage.folder}/my%20work"
+    link = f"vscode://vscode-remote/ssh-remote+desk{moorage.folder}/my%20work%231%3F"
     expected = f"prepared\nTo open it in VS Code: {link}\nTo connect: ssh desk\n"
     assert moorage.output("desk").decode() == expected
 

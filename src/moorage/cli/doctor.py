@@ -1,5 +1,6 @@
 """`moorage doctor`."""
 
+import shlex
 import shutil
 import stat
 import sys
@@ -52,9 +53,8 @@ def _of_client(home: Home) -> Iterator[Finding]:
             )
     file = home.client_settings
     if file.exists() and file.stat().st_mode & (stat.S_IRGRP | stat.S_IROTH):
-        yield _finding(
-            "client", "warning", f"Others may read the tokens in {file}.", f"chmod 600 {file}"
-        )
+        remedy = f"chmod 600 {shlex.quote(str(file))}"
+        yield _finding("client", "warning", f"Others may read the tokens in {file}.", remedy)
 
 
 def _of_server(project: str | None) -> Iterator[Finding]:

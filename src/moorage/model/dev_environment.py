@@ -8,6 +8,7 @@ _EDITORS = {
     "windsurf": ("Windsurf", "windsurf://vscode-remote/ssh-remote+"),
     "zed": ("Zed", "zed://ssh/"),
 }
+_ESCAPES = "s/%/%25/g; s/ /%20/g; s/#/%23/g; s/?/%3F/g"
 _GREETING = """printf 'To connect: ssh %s\\n' "$DSTACK_RUN_NAME" """
 _STAY = "while :; do sleep 3600; done"
 
@@ -17,7 +18,7 @@ def commands_of(environment: DevEnvironment) -> tuple[str, ...]:
     link = []
     if environment.ide:
         editor, scheme = _EDITORS[environment.ide]
-        folder = """$(printf %s "$DSTACK_WORKING_DIR" | sed 's/%/%25/g; s/ /%20/g')"""
+        folder = f"""$(printf %s "$DSTACK_WORKING_DIR" | sed '{_ESCAPES}')"""
         link = [
             f"""printf 'To open it in {editor}: {scheme}%s%s\\n' "$DSTACK_RUN_NAME" "{folder}" """
         ]
