@@ -56,8 +56,9 @@ def server(
     """Run a server in the foreground. Without one, commands start an embedded one."""
     if context.invoked_subcommand:
         return
+    from moorage.server.errors import StartupError
     from moorage.server.main import serve
-    from moorage.server.settings import Settings, StartupError
+    from moorage.server.settings import Settings
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("moorage").setLevel("DEBUG" if debug else log_level.upper())

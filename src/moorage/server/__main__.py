@@ -4,8 +4,9 @@ import logging
 import os
 import sys
 
+from moorage.server.errors import StartupError
 from moorage.server.main import serve
-from moorage.server.settings import Settings, StartupError
+from moorage.server.settings import Settings
 from moorage.wire.home import Home
 
 logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")

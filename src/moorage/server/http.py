@@ -8,8 +8,8 @@ from collections.abc import Iterator
 import uvicorn
 from starlette.types import ASGIApp
 
+from moorage.server.errors import StartupError
 from moorage.server.proxy.inbound import Inbound
-from moorage.server.settings import StartupError
 
 _SHUTDOWN_GRACE_SECONDS = 3
 _KEEPALIVE_SECONDS = 60

@@ -8,36 +8,28 @@ import resource
 import secrets
 import signal
 import socket
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractAsyncContextManager, closing, contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from time import monotonic
 
 import uvloop
 
-from moorage.backends.aws.settings import AwsSettings
-from moorage.backends.cluster import Cluster
-from moorage.backends.executor import Executor, SshLogin
-from moorage.backends.hosts.local import connect_local
-from moorage.backends.provider import Provider
-from moorage.backends.slurm.settings import SlurmSettings
 from moorage.control.bootstrap import bootstrap
 from moorage.control.clock import Clock
-from moorage.control.cluster_links import ConnectCluster
 from moorage.control.control import Control
-from moorage.control.main import run_control
 from moorage.control.writer import BACKENDS
-from moorage.placement.clusters import ClusterView
 from moorage.server.api.app import create_app
 from moorage.server.api.context import CLOSING, Activity
-from moorage.server.backends.clusters import ClusterEntry
+from moorage.server.backends.wiring import run_backends
+from moorage.server.errors import StartupError
 from moorage.server.http import HttpServer, listen, url_of
 from moorage.server.proxy.app import Proxy
 from moorage.server.proxy.pool import Pool
 from moorage.server.proxy.probe import ask
 from moorage.server.proxy.relay import Relay
-from moorage.server.settings import Settings, StartupError, read_settings_file
+from moorage.server.settings import Settings, read_settings_file
 from moorage.server.ssh.endpoint import SshEndpoint
 from moorage.store.errors import StoreError
 from moorage.store.files import write_durably
@@ -111,22 +103,10 @@ async def _run(
         asyncio.get_running_loop().add_signal_handler(number, closing.set)
     policy, entries = read_settings_file(home.server_settings)
     control = await Control.load(store, Clock(), policy)
-    clusters: dict[ClusterView, ConnectCluster] = {
-        ClusterView(each.backend, each.region, each.patience_seconds): partial(
-            _connect_cluster, each, home, store
-        )
-        for each in entries
-        if isinstance(each, ClusterEntry)
-    }
-    providers = dict(_aws(each, home, store) for each in entries if isinstance(each, AwsSettings))
-    connect, pool = partial(_connect, home, store), Pool(control.traffic.connect)
+    pool = Pool(control.traffic.connect)
 
     async with asyncio.TaskGroup() as tasks:
-        background = [
-            tasks.create_task(
-                run_control(control, connect, clusters, partial(ask, pool), providers)
-            )
-        ]
+        background = [tasks.create_task(run_backends(control, entries, home, partial(ask, pool)))]
         hostname = socket.gethostname() if settings.has_local_fleet else None
         await control.writer.write(bootstrap, _admin_token(settings), local_hostname=hostname)
         ssh = SshEndpoint(ssh_listener, control, activity)
@@ -149,36 +129,6 @@ async def _run(
         activity.is_closing = True
         control.writer.bell.ring(CLOSING)
     pool.close()
-
-
-def _connect(
-    home: Home, store: Store, route: Sequence[SshLogin]
-) -> AbstractAsyncContextManager[Executor]:
-    if not route:
-        return connect_local(home.local_fleet)
-    # A server without SSH fleets is spared the time and memory that this takes.
-    from moorage.backends.hosts.ssh import connect_ssh
-
-    return connect_ssh(route, store.installation_id)
-
-
-def _connect_cluster(
-    entry: ClusterEntry, home: Home, store: Store
-) -> AbstractAsyncContextManager[Cluster]:
-    if isinstance(entry.settings, SlurmSettings):
-        from moorage.backends.slurm.cluster import connect_slurm
-
-        pins_file = home.server / "host_keys" / f"slurm-{entry.region}.json"
-        return connect_slurm(entry.settings, store.installation_id, pins_file)
-    from moorage.backends.kubernetes.cluster import connect_kubernetes
-
-    return connect_kubernetes(entry.settings, store.installation_id)
-
-
-def _aws(settings: AwsSettings, home: Home, store: Store) -> tuple[str, Provider]:
-    from moorage.backends.aws.provider import AwsProvider
-
-    return "aws", AwsProvider(settings, store.installation_id, home.server / "prices")
 
 
 def _admin_token(settings: Settings) -> str:

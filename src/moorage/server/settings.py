@@ -4,33 +4,22 @@ import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator
+from pydantic import AfterValidator
 
-from moorage.backends.aws.settings import AwsSettings
-from moorage.control.bootstrap import PROJECT
 from moorage.control.policy import Policy
-from moorage.server.backends.aws import AwsBackend
-from moorage.server.backends.clusters import ClusterEntry
-from moorage.server.backends.kubernetes import KubernetesBackend
-from moorage.server.backends.slurm import SlurmBackend
-from moorage.spec.base import Model, Root, pick
+from moorage.server.backends.settings import BackendEntry, ProjectSettings, read_backends
+from moorage.server.errors import StartupError
+from moorage.spec.base import Root
 from moorage.spec.document import read_document
-from moorage.spec.errors import Problem, SpecError, show
-from moorage.spec.profiles import Backend
+from moorage.spec.errors import Problem, SpecError
 from moorage.spec.scalars import Duration, NonEmptyText, TimeLimit, at_least, matching
 from moorage.wire.home import Home
 
 logger = logging.getLogger(__name__)
 
-_BACKENDS: dict[str, type[Model]] = {
-    "aws": AwsBackend,
-    "kubernetes": KubernetesBackend,
-    "slurm": SlurmBackend,
-}
-_LACKING = [backend for backend in get_args(Backend) if backend not in _BACKENDS]
 _Domain = Annotated[
     str,
     matching(
@@ -56,10 +45,6 @@ _Address = Annotated[
 ]
 
 
-class StartupError(Exception):
-    """The server can't start. The message is for users."""
-
-
 @dataclass(frozen=True, slots=True)
 class Settings:
     home: Home
@@ -75,18 +60,6 @@ class Settings:
     """Set for the embedded server only."""
 
 
-def _backend(value: object) -> Model | str:
-    """Of a backend that we lack, only the type."""
-    if isinstance(value, dict) and value.get("type") in _LACKING:
-        return str(value["type"])
-    return pick("type", _BACKENDS, value)
-
-
-class _Project(Model):
-    name: NonEmptyText
-    backends: tuple[Annotated[Any, BeforeValidator(_backend)], ...] | None = None
-
-
 class _File(Root):
     default_image: NonEmptyText | None = None
     nvcc_image: NonEmptyText | None = None
@@ -97,7 +70,7 @@ class _File(Root):
     wake_timeout: Annotated[Duration, at_least(1, "1s")] | None = None
     boot_timeout: Annotated[Duration, at_least(1, "1s")] | None = None
     abandoned_after: TimeLimit = None
-    projects: tuple[_Project, ...] | None = None
+    projects: tuple[ProjectSettings, ...] | None = None
     # A file that was copied from dstack may have these.
     encryption: Any = None
     default_permissions: Any = None
@@ -108,7 +81,7 @@ class _File(Root):
             yield Problem(("abandoned_after",), "expected at least 1s, or off")
 
 
-def read_settings_file(path: Path) -> tuple[Policy, list[ClusterEntry | AwsSettings]]:
+def read_settings_file(path: Path) -> tuple[Policy, list[BackendEntry]]:
     """The server's `config.yml`, which need not exist."""
     try:
         document = read_document(str(path)) if path.exists() else None
@@ -122,28 +95,7 @@ def read_settings_file(path: Path) -> tuple[Policy, list[ClusterEntry | AwsSetti
         given["abandoned_after"] = None
     ours = given.keys() & {each.name for each in fields(Policy)}
     unused = [Problem((name,), "has no effect yet") for name in given.keys() - ours]
-    clusters: dict[str, ClusterEntry] = {}
-    clouds: list[AwsSettings] = []
-    for number, project in enumerate(file.projects or ()):
-        for index, backend in enumerate(project.backends or ()):
-            where = ("projects", number, "backends", index)
-            if project.name != PROJECT:
-                unused.append(Problem(where, f'has no effect: the only project is "{PROJECT}"'))
-            elif isinstance(backend, str):
-                unused.append(
-                    Problem(where, f"has no effect: {show(backend)} is not supported yet")
-                )
-            elif isinstance(backend, AwsBackend):
-                if clouds:
-                    unused.append(Problem(where, 'has no effect: "aws" is already listed'))
-                else:
-                    clouds.append(backend.as_settings(path.parent))
-            else:
-                for entry in backend.entries(path.parent):
-                    if clusters.setdefault(entry.region, entry) is not entry:
-                        message = f"another cluster is named {show(entry.region)}. Rename one"
-                        (repeat,) = document.locate([Problem(where, message)])
-                        raise StartupError(repeat.describe(document.source))
-    for problem in document.locate(unused):
+    backends, unused_backends = read_backends(file.projects or (), document, path.parent)
+    for problem in document.locate(unused + unused_backends):
         logger.warning(problem.describe(document.source))
-    return Policy(**{name: given[name] for name in ours}), [*clusters.values(), *clouds]
+    return Policy(**{name: given[name] for name in ours}), backends

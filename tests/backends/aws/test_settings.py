@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 
 from moorage.backends.aws.settings import AwsSettings, Image
-from moorage.server.settings import StartupError, read_settings_file
+from moorage.server.errors import StartupError
+from moorage.server.settings import read_settings_file
 
 ROOT = Path(__file__).parents[3]
 

@@ -4,7 +4,8 @@ import yaml
 from moorage.backends.slurm.settings import Login, SlurmSettings
 from moorage.model.hardware import GIB, GpuModel
 from moorage.server.backends.clusters import ClusterEntry
-from moorage.server.settings import StartupError, read_settings_file
+from moorage.server.errors import StartupError
+from moorage.server.settings import read_settings_file
 
 CLUSTER = {"name": "hpc", "hostname": "login", "user": "ada", "private_key": {"path": "key"}}
 

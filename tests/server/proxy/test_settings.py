@@ -3,7 +3,8 @@
 import pytest
 
 from moorage.control.policy import Policy
-from moorage.server.settings import StartupError, read_settings_file
+from moorage.server.errors import StartupError
+from moorage.server.settings import read_settings_file
 
 NO_DOMAIN = "proxy_domain: expected a domain with no scheme, port or wildcard"
 MISTAKES = {

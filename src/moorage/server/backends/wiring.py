@@ -1,0 +1,66 @@
+"""From the settings to what control connects with. A backend's code loads only if it is used."""
+
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
+from functools import partial
+
+from moorage.backends.aws.settings import AwsSettings
+from moorage.backends.cluster import Cluster
+from moorage.backends.executor import Executor, SshLogin
+from moorage.backends.hosts.local import connect_local
+from moorage.backends.provider import Provider
+from moorage.backends.slurm.settings import SlurmSettings
+from moorage.control.cluster_links import ConnectCluster
+from moorage.control.control import Control
+from moorage.control.main import run_control
+from moorage.control.probes import Ask
+from moorage.placement.clusters import ClusterView
+from moorage.server.backends.clusters import ClusterEntry
+from moorage.server.backends.settings import BackendEntry
+from moorage.store.store import Store
+from moorage.wire.home import Home
+
+
+async def run_backends(
+    control: Control, entries: Sequence[BackendEntry], home: Home, ask: Ask
+) -> None:
+    store = control.store
+    clusters: dict[ClusterView, ConnectCluster] = {
+        ClusterView(each.backend, each.region, each.patience_seconds): partial(
+            _connect_cluster, each, home, store
+        )
+        for each in entries
+        if isinstance(each, ClusterEntry)
+    }
+    providers = dict(_aws(each, home, store) for each in entries if isinstance(each, AwsSettings))
+    await run_control(control, partial(_connect, home, store), clusters, ask, providers)
+
+
+def _connect(
+    home: Home, store: Store, route: Sequence[SshLogin]
+) -> AbstractAsyncContextManager[Executor]:
+    if not route:
+        return connect_local(home.local_fleet)
+    # A server without SSH fleets is spared the time and memory that this takes.
+    from moorage.backends.hosts.ssh import connect_ssh
+
+    return connect_ssh(route, store.installation_id)
+
+
+def _connect_cluster(
+    entry: ClusterEntry, home: Home, store: Store
+) -> AbstractAsyncContextManager[Cluster]:
+    if isinstance(entry.settings, SlurmSettings):
+        from moorage.backends.slurm.cluster import connect_slurm
+
+        pins_file = home.server / "host_keys" / f"slurm-{entry.region}.json"
+        return connect_slurm(entry.settings, store.installation_id, pins_file)
+    from moorage.backends.kubernetes.cluster import connect_kubernetes
+
+    return connect_kubernetes(entry.settings, store.installation_id)
+
+
+def _aws(settings: AwsSettings, home: Home, store: Store) -> tuple[str, Provider]:
+    from moorage.backends.aws.provider import AwsProvider
+
+    return "aws", AwsProvider(settings, store.installation_id, home.server / "prices")

@@ -1,0 +1,5 @@
+"""How a server fails to start."""
+
+
+class StartupError(Exception):
+    """The message is for users."""
