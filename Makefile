@@ -26,6 +26,7 @@ labs: .peer/installed
 	@tests/lab/hosts.sh install
 	@tests/lab/kube.sh install
 	@tests/lab/slurm.sh install
+	@tests/lab/postgres.sh
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -11,6 +11,8 @@ GROUPS = (
     "local",
     "placement",
     "clouds",
+    "database",
+    "failover",
     "hosts",
     "attach",
     "kubernetes",

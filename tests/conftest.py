@@ -7,6 +7,7 @@ import pytest
 from tests.lab.aws import open_aws
 from tests.lab.hosts import open_lab
 from tests.lab.kube import open_kube
+from tests.lab.postgres import open_postgres
 from tests.lab.slurm import open_slurm
 from tests.support.shell import Shell
 
@@ -24,8 +25,11 @@ def pytest_collection_modifyitems(config, items):
                 item.add_marker(marker)
                 item.add_marker(pytest.mark.xdist_group(marker))
                 _skip_unless_asked(item, marker, config)
-        if item.get_closest_marker("compat"):
-            _skip_unless_asked(item, "compat", config)
+        if "postgres" in fixtures:
+            item.add_marker("postgres")
+        for marker in ("compat", "postgres"):
+            if item.get_closest_marker(marker):
+                _skip_unless_asked(item, marker, config)
 
 
 def _skip_unless_asked(item, marker, config):
@@ -141,3 +145,21 @@ def ec2():
     account = Account()
     yield account
     account.mend()
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with open_postgres() as postgres:
+        yield postgres
+
+
+@pytest.fixture
+def postgres_url(postgres):
+    with postgres.database() as url:
+        yield url
+
+
+@pytest.fixture(params=[None, "postgres_url"], ids=["sqlite", "postgres"])
+def database_url(request):
+    """Of an empty database of each kind."""
+    return request.param and request.getfixturevalue(request.param)

@@ -103,11 +103,14 @@ async def test_it_is_cleaned_up_once_it_has_been_unused_for_long(world):
 
 class SlowDatabase:
     def __init__(self, database):
-        self.read, self.close, self._commit = database.read, database.close, database.commit
+        self._database = database
+
+    def __getattr__(self, name):
+        return getattr(self._database, name)
 
     async def commit(self, changes):
         await asyncio.sleep(1)
-        await self._commit(changes)
+        await self._database.commit(changes)
 
 
 @simulated

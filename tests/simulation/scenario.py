@@ -32,10 +32,12 @@ class FlakyDatabase:
     """The real one, behind a commit that sometimes fails."""
 
     def __init__(self, database, chance):
-        self.read, self.close = database.read, database.close
         self.failure_rate = 0
         self.is_committing = False
         self._database, self._chance = database, chance
+
+    def __getattr__(self, name):
+        return getattr(self._database, name)
 
     async def commit(self, changes):
         if self._chance.random() < self.failure_rate:

@@ -48,10 +48,10 @@ def ssh_fleet(name, hostnames, **fields):
 
 
 class World:
-    def __init__(self, folder, seed):
+    def __init__(self, folder, seed, database_url):
         self.chance = random.Random(seed)
         self.clock = VirtualClock(self.chance)
-        self.store = Store(folder)
+        self.store = Store(folder, database_url)
         self.machines = {"local": Machine(hardware(), now)}
         self.clusters = {}
         self.clouds = {}
@@ -198,9 +198,9 @@ class World:
         return [self.store.logs.read(a.id, 0, -1) for a in (await self.record(name)).attempts]
 
 
-def run_in_world(scenario, seed=0):
+def run_in_world(scenario, seed=0, database_url=None):
     async def main(folder):
-        world = World(folder, seed)
+        world = World(folder, seed, database_url)
         try:
             await scenario(world)
         finally:
@@ -214,16 +214,17 @@ def run_in_world(scenario, seed=0):
 
 
 def simulated(test):
-    """Run an async test on virtual time. Its first argument is a world whose server is up."""
+    """Run an async test on virtual time and on each database, in a world whose server is up."""
 
     @functools.wraps(test, assigned=("__name__", "__doc__", "__module__"))
-    def run(**arguments):
+    def run(database_url, **arguments):
         async def scenario(world):
             await world.start_server()
             await test(world, **arguments)
 
-        run_in_world(scenario)
+        run_in_world(scenario, database_url=database_url)
 
     del run.__wrapped__
-    run.__signature__ = inspect.Signature(list(inspect.signature(test).parameters.values())[1:])
+    first, *others = inspect.signature(test).parameters.values()
+    run.__signature__ = inspect.Signature([first.replace(name="database_url"), *others])
     return run

@@ -14,6 +14,7 @@ from pathlib import Path
 from .activity import note_request
 from .containers.leftovers import Note, remove_leftovers
 from .doorbell import call_supervisor
+from .epochs import admit
 from .forking import ChildFailed, in_child
 from .identity import fingerprint
 from .operations import FolderOperations, Operations
@@ -69,7 +70,7 @@ async def _serve(state: StateFolder, operations: FolderOperations) -> None:
     in_progress: dict[int, asyncio.Task[None]] = {}
 
     async def answer(request: Frame) -> None:
-        replies.write(await _perform(operations, request))
+        replies.write(await _perform(state, operations, request))
 
     def begin(request_id: int, request: Frame) -> None:
         in_progress[request_id] = loop.create_task(answer(request))
@@ -89,9 +90,10 @@ async def _serve(state: StateFolder, operations: FolderOperations) -> None:
         sweeper.cancel()
 
 
-async def _perform(operations: FolderOperations, request: Frame) -> bytes:
+async def _perform(state: StateFolder, operations: FolderOperations, request: Frame) -> bytes:
     header, body = request
     try:
+        admit(state, header["epoch"])
         arguments = {**header["args"], "body": body} if body else header["args"]
         reply = await getattr(operations, header["op"])(**arguments)
         return encode_frame(Frame({"id": header["id"], "result": reply.result}, reply.body))

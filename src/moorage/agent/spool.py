@@ -11,6 +11,7 @@ Supervisors outlive upgrades, so every later agent must read this format and giv
         pulling           JSON (`protocol.Progress`), once an image has had to be fetched
     containers/ID         the engine may have containers of this attempt (see `leftovers`)
     disks/ID/N            where a disk of this attempt may be mounted (see `mounting`)
+    epochs/N              the latest server to have been here (see `epochs`)
     jobs/ID/              work/ (the scratch folder), venv/ and hostfile; or a container's stage/
     trash/                spools being deleted
 
@@ -111,11 +112,19 @@ class StateFolder:
         self.spools = path / "spools"
         self.containers = path / "containers"
         self.disks = path / "disks"
+        self.epochs = path / "epochs"
         self.jobs = path / "jobs"
         self.trash = path / "trash"
 
     def create(self) -> None:
-        for folder in (self.claims, self.spools, self.containers, self.jobs, self.trash):
+        for folder in (
+            self.claims,
+            self.spools,
+            self.containers,
+            self.epochs,
+            self.jobs,
+            self.trash,
+        ):
             folder.mkdir(mode=0o700, exist_ok=True)
 
     def name_spool(self, attempt_id: str) -> Spool:

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 import click
 
-from moorage.cli import options, text
+from moorage.cli import backups, options, text
 from moorage.client.embedded import stop_server, turn_to_start
 from moorage.wire.home import Home
 
@@ -75,13 +75,30 @@ def server(
             if not local:
                 click.echo("No job runs on this machine, since --local was not given.")
 
+        def announce_standby(url: str) -> None:
+            starting.close()
+            click.echo(f"Another server is active. This one stands by at {url}.")
+
         try:
             serve(
-                Settings(home, host, port, token, has_local_fleet=local, ssh_port=ssh_port),
+                Settings(
+                    home,
+                    host,
+                    port,
+                    token,
+                    has_local_fleet=local,
+                    ssh_port=ssh_port,
+                    database_url=backups.database_url(),
+                ),
                 announce,
+                announce_standby,
             )
         except StartupError as error:
             raise click.ClickException(str(error)) from None
+
+
+server.add_command(backups.backup)
+server.add_command(backups.restore)
 
 
 @server.command()
@@ -101,5 +118,6 @@ def status(as_json: bool) -> None:
         click.echo(text.as_json({**address._asdict(), "token_file": str(home.token)}))
     else:
         kind = "embedded server" if address.is_embedded else "server"
+        kind = "standby server" if address.is_standby else kind
         click.echo(f"The {kind} is at {address.url} (process {address.pid}).")
         click.echo(f"The admin's token is in {home.token}.")

@@ -130,6 +130,8 @@ def _refusal(response: HTTPResponse, url: str) -> ClientError:
     except (ValueError, LookupError, TypeError):
         kind = ServerUnreachable if response.status in (502, 503, 504) else ClientError
         return kind(f"The server at {url} answered {response.status} {response.reason}.")
+    if response.status == 503:
+        return ServerUnreachable(message)
     if any(detail.get("code") == NOT_FOUND for detail in body["detail"]):
         return NotFound(message)
     return Refused(message, body.get("problems", ()))

@@ -147,6 +147,7 @@ class _RegionWatch:
         # A row is committed before its launch, so a machine without one has been given up.
         for machine in machines:
             if machine.token not in self._control.state.rentals and machine.phase is not Phase.GONE:
+                await self._control.store.database.confirm_lead()
                 logger.warning("Terminating %s, which no instance accounts for", machine.id)
                 with self._logging_faults():
                     await self._provider.terminate(self._region, machine.id)
@@ -178,6 +179,7 @@ class _RegionWatch:
             each.rental.group for each in self._instances() if each.rental and each.rental.group
         }
         if self._groups - groups or self._time() - self._tidied_at >= _SWEEP_SECONDS:
+            await self._control.store.database.confirm_lead()
             with self._logging_faults():
                 await self._provider.tidy(self._region, groups)
             self._tidied_at = self._time()

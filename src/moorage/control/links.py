@@ -135,6 +135,7 @@ class Link:
         # A lost attempt that isn't there is stopped too, in case its start is still on its way.
         found |= set(current.lost_attempts)
         for stray in sorted(found - {attempt.id for attempt in self._state.attempts_on(self._id)}):
+            await self._control.store.database.confirm_lead()
             await end_stray(executor, stray)
         await self._write(instances.reached, instance, hardware, executor.host_keys)
         self._pause_seconds, self._down_since = _FIRST_PAUSE_SECONDS, None

@@ -1,6 +1,7 @@
 """A server from start to finish."""
 
 import asyncio
+import contextlib
 import json
 import logging
 import os
@@ -8,8 +9,8 @@ import resource
 import secrets
 import signal
 import socket
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from time import monotonic
@@ -19,9 +20,12 @@ import uvloop
 from moorage.control.bootstrap import bootstrap
 from moorage.control.clock import Clock
 from moorage.control.control import Control
+from moorage.control.driver import first_error
+from moorage.control.policy import Policy
 from moorage.control.writer import BACKENDS
 from moorage.server.api.app import create_app
 from moorage.server.api.context import CLOSING, Activity
+from moorage.server.backends.settings import BackendEntry
 from moorage.server.backends.wiring import run_backends
 from moorage.server.errors import StartupError
 from moorage.server.http import HttpServer, listen, url_of
@@ -31,7 +35,8 @@ from moorage.server.proxy.probe import ask
 from moorage.server.proxy.relay import Relay
 from moorage.server.settings import Settings, read_settings_file
 from moorage.server.ssh.endpoint import SshEndpoint
-from moorage.store.errors import StoreError
+from moorage.server.standby import take_over
+from moorage.store.errors import AnotherLeads, LeadLost, StoreError
 from moorage.store.files import write_durably
 from moorage.store.store import Store
 from moorage.wire.home import Address, Home
@@ -40,7 +45,15 @@ _FIRST_CONTACT_SECONDS = 3
 _OPEN_FILES = 65536
 
 
-def serve(settings: Settings, on_ready: Callable[[str], None] = lambda url: None) -> None:
+Announce = Callable[[str], None]
+"""Is given the server's URL."""
+
+
+def serve(
+    settings: Settings,
+    on_ready: Announce = lambda url: None,
+    on_standby: Announce = lambda url: None,
+) -> None:
     """Serve until SIGINT or SIGTERM. Running jobs go on after that."""
     logging.getLogger("uvicorn").setLevel(logging.ERROR)
     _allow_more_files()
@@ -51,11 +64,12 @@ def serve(settings: Settings, on_ready: Callable[[str], None] = lambda url: None
             _only_server(home),
             _listen(settings.host, settings.port, home.last_port) as listener,
             _listen(settings.host, settings.ssh_port, home.last_ssh_port) as ssh_listener,
-            closing(Store(home.data)) as store,
         ):
-            uvloop.run(_run(settings, store, listener, ssh_listener, on_ready))
+            uvloop.run(_start(settings, listener, ssh_listener, on_ready, on_standby))
+    except* LeadLost as errors:
+        raise StartupError(f"This server has stopped: {first_error(errors)}. Jobs go on.") from None
     except* (OSError, StoreError) as errors:
-        raise StartupError(f"The server cannot use {home.server}: {errors.exceptions[0]}") from None
+        raise StartupError(f"The server cannot use its data: {first_error(errors)}.") from None
 
 
 def _listen(host: str, port: int, file: Path) -> socket.socket:
@@ -91,17 +105,47 @@ def _only_server(home: Home) -> Iterator[None]:
         yield
 
 
+async def _start(
+    settings: Settings,
+    listener: socket.socket,
+    ssh_listener: socket.socket,
+    on_ready: Announce,
+    on_standby: Announce,
+) -> None:
+    home, closing = settings.home, asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, closing.set)
+    file = read_settings_file(home.server_settings)
+    open_store = partial(Store, home.data, settings.database_url)
+    try:
+        store: Store | None = open_store()
+    except AnotherLeads:
+        _publish(Address(url_of(listener), os.getpid(), False, is_standby=True), home, on_standby)
+        store = await take_over(open_store, listener, closing)
+    if store:
+        with contextlib.closing(store):
+            async with asyncio.TaskGroup() as tasks:
+                lead = tasks.create_task(store.database.keep_lead())
+                await _run(settings, *file, store, listener, ssh_listener, closing, on_ready)
+                lead.cancel()
+
+
+def _publish(address: Address, home: Home, announce: Announce) -> None:
+    write_durably(home.address, json.dumps(address._asdict()).encode())
+    announce(address.url)
+
+
 async def _run(
     settings: Settings,
+    policy: Policy,
+    entries: Sequence[BackendEntry],
     store: Store,
     listener: socket.socket,
     ssh_listener: socket.socket,
-    on_ready: Callable[[str], None],
+    closing: asyncio.Event,
+    on_ready: Announce,
 ) -> None:
-    home, closing, activity = settings.home, asyncio.Event(), Activity()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, closing.set)
-    policy, entries = read_settings_file(home.server_settings)
+    home, activity = settings.home, Activity()
     control = await Control.load(store, Clock(), policy)
     pool = Pool(control.traffic.connect)
 
@@ -122,8 +166,7 @@ async def _run(
             background.append(tasks.create_task(watch))
 
         address = Address(url_of(listener), os.getpid(), settings.idle_exit_seconds is not None)
-        write_durably(home.address, json.dumps(address._asdict()).encode())
-        on_ready(address.url)
+        _publish(address, home, on_ready)
         await closing.wait()
         home.address.unlink(missing_ok=True)
         activity.is_closing = True

@@ -56,6 +56,8 @@ class Settings:
     has_local_fleet: bool = False
     ssh_port: int = 0
     """On the same host. 0 is any free one."""
+    database_url: str | None = field(default=None, repr=False)
+    """Of PostgreSQL. None is SQLite, in the data folder."""
     idle_exit_seconds: float | None = None
     """Set for the embedded server only."""
 

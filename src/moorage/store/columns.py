@@ -6,7 +6,17 @@ from functools import cached_property
 from typing import Any
 
 from pydantic import TypeAdapter
-from sqlalchemy import DateTime, Dialect, String, Text, TypeDecorator
+from sqlalchemy import (
+    JSON,
+    ColumnElement,
+    DateTime,
+    Dialect,
+    String,
+    Text,
+    TypeDecorator,
+    cast,
+    type_coerce,
+)
 
 
 class Moment(TypeDecorator[datetime]):
@@ -40,7 +50,7 @@ class Word(TypeDecorator[StrEnum]):
 
 
 class Json(TypeDecorator[Any]):
-    """A structured value that no query looks into."""
+    """A structured value that queries seldom look into."""
 
     impl = Text
     cache_ok = True
@@ -58,3 +68,10 @@ class Json(TypeDecorator[Any]):
 
     def process_result_value(self, value: str | None, dialect: Dialect) -> Any:
         return None if value is None else self._adapter.validate_json(value)
+
+
+def text_in(column: ColumnElement[Any], key: str, dialect: Dialect) -> ColumnElement[str]:
+    """A field of a `Json` column. SQLite would take a cast to JSON for one to a number."""
+    document = (type_coerce if dialect.name == "sqlite" else cast)(column, JSON)
+    field: ColumnElement[str] = document[key].as_string()
+    return field

@@ -1,36 +1,61 @@
 """The database: one thread that commits, and a few that read."""
 
 import asyncio
+import logging
+import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from sqlalchemy import URL, Connection, Engine, Executable, Table, bindparam, create_engine, event
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy import URL, Connection, Executable, Table, bindparam
 
 from moorage.model.change import Change
-from moorage.store.errors import StoreError
-from moorage.store.migrations import migrate
+from moorage.store.engines import as_store_error, open_engine
+from moorage.store.errors import LeadLost, StoreError
+from moorage.store.installation import check_pairing, installation_id, mark_folder
+from moorage.store.lead import Lead
+from moorage.store.migrations import migrate, revision_of
 from moorage.store.tables import TABLE_OF
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
+logger = logging.getLogger(__name__)
+
 _READERS = 2
+_BEAT_SECONDS = 1
 
 
 class Database:
-    def __init__(self, path: Path) -> None:
-        """Open the file, creating or migrating it as needed."""
-        self._engine = _sqlite_engine(path)
-        with _as_store_error(), self._engine.begin() as connection:
-            migrate(connection)
-        self._writer = ThreadPoolExecutor(1, "database-writer")
-        self._readers = ThreadPoolExecutor(_READERS, "database-reader")
+    def __init__(self, url: URL, folder: Path) -> None:
+        """Become its active server, creating or migrating it as needed, or raise `AnotherLeads`."""
+        self.fault: str | None = None
+        """Why a contested database can't be reached, while that lasts."""
+        with ExitStack() as opened:
+            self._engine = open_engine(url, connections=_READERS + 1)
+            opened.callback(self._engine.dispose)
+            # Before the lock, so that a standby learns of these now and not when it is needed.
+            self._read(revision_of)
+            self._read(check_pairing, folder)
+            self._lead = Lead(url)
+            opened.callback(self._lead.close)
+            with self._lead.taking() as connection:
+                check_pairing(connection, folder)
+                migrate(connection)
+                self.installation_id = installation_id(connection)
+            mark_folder(folder, self.installation_id)
+            self._writer = opened.enter_context(ThreadPoolExecutor(1, "database-writer"))
+            self._readers = opened.enter_context(ThreadPoolExecutor(_READERS, "database-reader"))
+            self._opened = opened.pop_all()
+
+    @property
+    def epoch(self) -> int:
+        """Higher than that of any server that was active before."""
+        return self._lead.epoch
 
     async def commit(self, changes: Iterable[Change]) -> None:
         """Make all of the changes durable, or none."""
@@ -40,48 +65,57 @@ class Database:
         self, query: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """Run a function of `queries` on one consistent snapshot."""
+        return await asyncio.get_running_loop().run_in_executor(
+            self._readers, lambda: self._read(query, *args, **kwargs)
+        )
 
-        def run() -> T:
-            with _as_store_error(), self._engine.connect() as connection:
-                return query(connection, *args, **kwargs)
+    async def confirm_lead(self) -> None:
+        """Between finding a stray and ending it. To a server that has been replaced, all is one."""
+        await asyncio.get_running_loop().run_in_executor(self._writer, self._read, self._lead.check)
 
-        return await asyncio.get_running_loop().run_in_executor(self._readers, run)
+    async def keep_lead(self) -> None:
+        """Until cancelled, or `LeadLost` is raised."""
+        if self._lead.is_contested:
+            # On a thread, so that a long step of the event loop doesn't pass for our death.
+            cancelled = threading.Event()
+            try:
+                await asyncio.to_thread(self._beat_until, cancelled)
+            finally:
+                cancelled.set()
 
     def close(self) -> None:
-        self._writer.shutdown()
-        self._readers.shutdown()
-        self._engine.dispose()
+        self._opened.close()
+
+    def _read(
+        self, query: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        with as_store_error(), self._engine.connect() as connection:
+            return query(connection, *args, **kwargs)
 
     def _commit(self, changes: Iterable[Change]) -> None:
-        with _as_store_error(), self._engine.begin() as connection:
+        with self._lead.transaction() as connection:
             for statement, rows in _statements(changes):
                 connection.execute(statement, rows)
 
+    def _beat_until(self, cancelled: threading.Event) -> None:
+        while not cancelled.is_set():
+            self._writer.submit(self._beat).result()
+            cancelled.wait(_BEAT_SECONDS)
 
-def _sqlite_engine(path: Path) -> Engine:
-    engine = create_engine(URL.create("sqlite", database=str(path)))
-
-    @event.listens_for(engine, "connect")
-    def configure(driver: Any, _: object) -> None:
-        # Left to itself, the driver begins no transaction for reads or schema changes.
-        driver.isolation_level = None
-        for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON"):
-            driver.execute(f"PRAGMA {pragma}")
-
-    @event.listens_for(engine, "begin")
-    def begin(connection: Connection) -> None:
-        connection.exec_driver_sql("BEGIN")
-
-    return engine
-
-
-@contextmanager
-def _as_store_error() -> Iterator[None]:
-    try:
-        yield
-    except DBAPIError as error:
-        # SQLAlchemy's own text quotes the parameters, which hold users' variables.
-        raise StoreError(f"the database failed: {error.orig}") from None
+    def _beat(self) -> None:
+        try:
+            self._read(self._lead.check)
+            self._lead.beat()
+        except LeadLost:
+            raise
+        except StoreError as error:
+            if self.fault is None:
+                logger.error("No change is possible until the database is back: %s", error)
+            self.fault = str(error)
+        else:
+            if self.fault:
+                logger.warning("The database is back")
+            self.fault = None
 
 
 def _statements(changes: Iterable[Change]) -> Iterator[tuple[Executable, list[dict[str, Any]]]]:

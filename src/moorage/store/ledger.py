@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from sqlalchemy import JSON, Connection, select, type_coerce
+from sqlalchemy import Connection, select
 
 from moorage.model.attempt import Attempt
 from moorage.model.fleet import Instance
+from moorage.store.columns import text_in
 from moorage.store.queries import load
 from moorage.store.tables import attempts, fleets, instances, runs, users
 
@@ -29,7 +30,7 @@ def read_ledger(connection: Connection, project_id: str, since: datetime) -> Led
         .where(fleets.c.project_id == project_id, instances.c.rental.is_not(None))
         .where(instances.c.finished_at.is_(None) | (instances.c.finished_at > since))
     )
-    seated_on = type_coerce(attempts.c.seat, JSON)["instance_id"].as_string()
+    seated_on = text_in(attempts.c.seat, "instance_id", connection.dialect)
     theirs = select(attempts).where(seated_on.in_(rented.with_only_columns(instances.c.id)))
     names = select(runs.c.id, runs.c.name, users.c.name).join(users)
     names = names.where(runs.c.id.in_(theirs.with_only_columns(attempts.c.run_id)))

@@ -7,7 +7,6 @@ from datetime import datetime
 from typing import Any, TypeVar
 
 from sqlalchemy import (
-    JSON,
     Column,
     ColumnElement,
     Connection,
@@ -16,7 +15,6 @@ from sqlalchemy import (
     literal,
     select,
     tuple_,
-    type_coerce,
 )
 
 from moorage.model.account import Project, User
@@ -28,6 +26,7 @@ from moorage.model.repo import Repo
 from moorage.model.run import Run
 from moorage.model.secret import Secret
 from moorage.model.volume import Volume
+from moorage.store.columns import text_in
 from moorage.store.tables import TABLE_OF, attempts, events, fleets, instances, runs, users
 
 R = TypeVar("R", bound=Row)
@@ -98,7 +97,7 @@ def list_runs(
     if user_name is not None:
         query = query.join(users).where(users.c.name == user_name)
     if repo_id is not None:
-        query = query.where(type_coerce(runs.c.spec, JSON)["repo_id"].as_string() == repo_id)
+        query = query.where(text_in(runs.c.spec, "repo_id", connection.dialect) == repo_id)
     if only_active:
         query = query.where(runs.c.finished_at.is_(None))
     return _records(connection, _paged(query, runs.c.submitted_at, page), tries)

@@ -59,6 +59,15 @@ def _refers(name: str, table: str, *, nullable: bool = False, key: bool = False)
     return Column(name, String, target, nullable=nullable, primary_key=key)
 
 
+# One row. A standby reads it before any migration, so its columns must never change.
+installation = Table(
+    "installation",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("epoch", BigInteger, nullable=False),
+    Column("commits", BigInteger, nullable=False),
+)
+
 users = Table(
     "users",
     metadata,

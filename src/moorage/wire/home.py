@@ -10,6 +10,7 @@ class Address(NamedTuple):
     url: str
     pid: int
     is_embedded: bool
+    is_standby: bool = False
 
 
 class Home:

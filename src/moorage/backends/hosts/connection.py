@@ -27,7 +27,8 @@ class Refused(Exception):
 class Connection:
     """Every caller waits for its reply, so no buffer holds more than one frame for each."""
 
-    def __init__(self, writer: Writer, host: str) -> None:
+    def __init__(self, writer: Writer, host: str, epoch: int) -> None:
+        self._epoch = epoch
         self._writer = writer
         self._host = host
         self._ids = itertools.count()
@@ -38,7 +39,7 @@ class Connection:
     async def call(self, op: str, body: bytes = b"", **args: Any) -> tuple[Any, bytes]:
         """The result and the body of the reply."""
         request_id = next(self._ids)
-        self._send(Frame({"id": request_id, "op": op, "args": args}, body))
+        self._send(Frame({"id": request_id, "epoch": self._epoch, "op": op, "args": args}, body))
         self.check()
         self._waiting[request_id] = asyncio.get_running_loop().create_future()
         try:
@@ -56,7 +57,7 @@ class Connection:
 
     def notify(self, op: str, **args: Any) -> None:
         """Make a request whose outcome does not matter."""
-        self._send(Frame({"id": next(self._ids), "op": op, "args": args}))
+        self._send(Frame({"id": next(self._ids), "epoch": self._epoch, "op": op, "args": args}))
 
     def check(self) -> None:
         if self._broken.is_set():
@@ -104,9 +105,11 @@ class Connection:
 
 
 @contextlib.asynccontextmanager
-async def open_connection(reader: Reader, writer: Writer, host: str) -> AsyncIterator[Connection]:
+async def open_connection(
+    reader: Reader, writer: Writer, host: str, epoch: int = 0
+) -> AsyncIterator[Connection]:
     """Speak to an agent that was just started. `host` names its machine in messages."""
-    connection = Connection(writer, host)
+    connection = Connection(writer, host, epoch)
     try:
         async with asyncio.timeout(_GREETING_TIMEOUT_SECONDS):
             await reader.readuntil(GREETING)  # This skips whatever a login shell prints first.

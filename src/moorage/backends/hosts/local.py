@@ -24,7 +24,7 @@ _NOBODY_THERE = (errno.ECONNREFUSED, errno.EAFNOSUPPORT, errno.EADDRNOTAVAIL, er
 
 
 @contextlib.asynccontextmanager
-async def connect_local(folder: Path) -> AsyncIterator[Executor]:
+async def connect_local(folder: Path, epoch: int = 0) -> AsyncIterator[Executor]:
     """Start an agent that keeps its state in `folder`. Its jobs go on after the block ends."""
     folder = folder.absolute()
     try:
@@ -42,7 +42,7 @@ async def connect_local(folder: Path) -> AsyncIterator[Executor]:
     assert agent.stdin
     assert agent.stdout
     try:
-        async with open_connection(agent.stdout, agent.stdin, "this machine") as connection:
+        async with open_connection(agent.stdout, agent.stdin, "this machine", epoch) as connection:
             yield HostExecutor(connection, _dial)
     finally:
         agent.stdin.close()

@@ -69,15 +69,17 @@ class Agent(NamedTuple):
 
 
 @contextlib.asynccontextmanager
-async def connect_ssh(route: Sequence[SshLogin], installation_id: str) -> AsyncIterator[Executor]:
+async def connect_ssh(
+    route: Sequence[SshLogin], installation_id: str, epoch: int = 0
+) -> AsyncIterator[Executor]:
     """The last host of `route`. Its jobs go on after the block ends."""
-    async with open_agent(route, installation_id, "--per-machine") as agent:
+    async with open_agent(route, installation_id, epoch, "--per-machine") as agent:
         yield HostExecutor(*agent)
 
 
 @contextlib.asynccontextmanager
 async def open_agent(
-    route: Sequence[SshLogin], installation_id: str, role: str, parent: str = "~"
+    route: Sequence[SshLogin], installation_id: str, epoch: int, role: str, parent: str = "~"
 ) -> AsyncIterator[Agent]:
     """Start an agent on the last host of `route`, with the option `role`, and below `parent`."""
     root = f"{parent}/.moorage-agent"
@@ -92,7 +94,7 @@ async def open_agent(
         await _start_agent(host, route[-1].user, session, _script(root, installation_id, role))
         try:
             connection = await stack.enter_async_context(
-                open_connection(session.output, session, host.name)
+                open_connection(session.output, session, host.name, epoch)
             )
         except Unreachable:
             if session.has_failed:

@@ -23,9 +23,9 @@ _NO_ENGINE = "its login node has neither Pyxis nor Apptainer"
 
 @asynccontextmanager
 async def connect_slurm(
-    settings: SlurmSettings, installation_id: str, pins_file: Path
+    settings: SlurmSettings, installation_id: str, pins_file: Path, epoch: int = 0
 ) -> AsyncIterator[Cluster]:
-    async with open_login_node(settings, installation_id, pins_file) as login:
+    async with open_login_node(settings, installation_id, pins_file, epoch) as login:
         site, picture = await login.call("survey"), await _take_picture(login, settings)
         async with aclosing(_Slurm(login, site, picture, settings, installation_id)) as cluster:
             yield cluster

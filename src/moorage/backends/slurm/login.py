@@ -43,7 +43,7 @@ class LoginNode:
 
 @asynccontextmanager
 async def open_login_node(
-    settings: SlurmSettings, installation_id: str, pins_file: Path
+    settings: SlurmSettings, installation_id: str, pins_file: Path, epoch: int
 ) -> AsyncIterator[LoginNode]:
     """Each host on the way must show the key that it showed first."""
     pins = _read_pins(pins_file)
@@ -54,7 +54,7 @@ async def open_login_node(
     async with AsyncExitStack() as stack:
         try:
             opening = open_agent(
-                route, installation_id, f"--slurm={settings.name}", settings.work_dir
+                route, installation_id, epoch, f"--slurm={settings.name}", settings.work_dir
             )
             agent = await stack.enter_async_context(opening)
         except HostKeyChanged as error:

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from fastapi import APIRouter, Request
+from fastapi import APIRouter, Request, Response
 
 from moorage import __version__
-from moorage.server.api.context import TheUser
+from moorage.server.api.context import TheControl, TheUser
 from moorage.server.api.doorway import TheDoorway
 from moorage.server.views.users import user_view
 
@@ -13,7 +13,11 @@ router = APIRouter()
 
 
 @router.get("/healthcheck")
-async def healthcheck() -> dict[str, str]:
+async def healthcheck(control: TheControl, response: Response) -> dict[str, str]:
+    # A server that can't reach the database can't know that it is still the active one.
+    if control.store.database.fault:
+        response.status_code = 503
+        return {"status": "no_database"}
     return {"status": "running"}
 
 

@@ -27,7 +27,7 @@ async def run_backends(
     store = control.store
     clusters: dict[ClusterView, ConnectCluster] = {
         ClusterView(each.backend, each.region, each.patience_seconds): partial(
-            _connect_cluster, each, home, store
+            _connect_cluster, each, store
         )
         for each in entries
         if isinstance(each, ClusterEntry)
@@ -40,21 +40,19 @@ def _connect(
     home: Home, store: Store, route: Sequence[SshLogin]
 ) -> AbstractAsyncContextManager[Executor]:
     if not route:
-        return connect_local(home.local_fleet)
+        return connect_local(home.local_fleet, store.database.epoch)
     # A server without SSH fleets is spared the time and memory that this takes.
     from moorage.backends.hosts.ssh import connect_ssh
 
-    return connect_ssh(route, store.installation_id)
+    return connect_ssh(route, store.installation_id, store.database.epoch)
 
 
-def _connect_cluster(
-    entry: ClusterEntry, home: Home, store: Store
-) -> AbstractAsyncContextManager[Cluster]:
+def _connect_cluster(entry: ClusterEntry, store: Store) -> AbstractAsyncContextManager[Cluster]:
     if isinstance(entry.settings, SlurmSettings):
         from moorage.backends.slurm.cluster import connect_slurm
 
-        pins_file = home.server / "host_keys" / f"slurm-{entry.region}.json"
-        return connect_slurm(entry.settings, store.installation_id, pins_file)
+        pins_file = store.folder / "host_keys" / f"slurm-{entry.region}.json"
+        return connect_slurm(entry.settings, store.installation_id, pins_file, store.database.epoch)
     from moorage.backends.kubernetes.cluster import connect_kubernetes
 
     return connect_kubernetes(entry.settings, store.installation_id)

@@ -34,6 +34,9 @@ def _refers(name: str, table: str, *, nullable: bool = False, key: bool = False)
 
 def upgrade() -> None:
     op.create_table(
+        "installation", _id(), _required("epoch", BigInteger), _required("commits", BigInteger)
+    )
+    op.create_table(
         "users",
         _id(),
         _required("name", String, unique=True),
