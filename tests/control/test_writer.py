@@ -32,7 +32,7 @@ async def test_a_commit_that_the_database_refuses_changes_nothing_and_the_server
         runs.submit(tx, world.caller, task("undone"))
         tx.add(Allocation("no such instance", 0, "no such attempt"))
 
-    with pytest.raises(StoreError, match="(?i)foreign key"):
+    with pytest.raises(StoreError, match=r"(?i)foreign key"):
         await world.write(book_nowhere)
     assert (world.state.runs, world.state.attempts) == ({}, {})
     await world.submit("later")
