@@ -12,7 +12,7 @@ from moorage.cli.fleet_table import show_launches, show_setup
 from moorage.cli.overrides import Flags
 from moorage.cli.plan import offers_table, requirements
 from moorage.client.api import Api
-from moorage.spec.fleet import Fleet
+from moorage.spec.fleet import Fleet, QueueRules
 from moorage.wire.fleets import FleetPlan
 
 _FLAGS = {"path", "project", "yes", "detach", "force", "verbose", "name"}
@@ -55,6 +55,14 @@ def apply_fleet(api: Api, configuration: Fleet, folder: Path, flags: Flags) -> N
             sys.exit(not show_launches(api, applied, wanted))
 
 
+def _queue(rules: bool | QueueRules | None) -> str:
+    if not isinstance(rules, QueueRules):
+        return "on" if rules else "off"
+    most = rules.max_gpus_per_user
+    limit = "" if most is None else f", GPUs per user: {most}"
+    return f"on{limit}{', with preemption' * rules.preemption}"
+
+
 def _plan_text(plan: FleetPlan, configuration: Fleet) -> str:
     rows = {
         "Project": plan["project_name"],
@@ -62,7 +70,7 @@ def _plan_text(plan: FleetPlan, configuration: Fleet) -> str:
         "Type": "fleet",
         **(_of_hosts(configuration) or _of_backend(configuration, has_offers=bool(plan["offers"]))),
         "Placement": configuration.placement or "any",
-        "Queue": "on" if configuration.queue else "off",
+        "Queue": _queue(configuration.queue),
     }
     changes = "\n".join(text.printable(f"  {change}") for change in plan["changes"])
     offers = plan["offers"][:_OFFERS_SHOWN]

@@ -26,6 +26,7 @@ _MODULES = {
     "offer": "offer",
     "project": "project",
     "ps": "ps",
+    "queue": "queue",
     "run": "runs",
     "schema": "validate",
     "secret": "secret",

@@ -1,9 +1,10 @@
 """Tables, and the values in their cells."""
 
 import json
+import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime
+from collections.abc import Callable, Iterable, Sequence
+from datetime import UTC, datetime, timedelta
 
 import click
 
@@ -111,11 +112,21 @@ def price(dollars: float) -> str:
 
 
 def ago(time: str) -> str:
-    seconds = (datetime.now(UTC) - datetime.fromisoformat(time)).total_seconds()
+    length = _length(datetime.now(UTC) - datetime.fromisoformat(time), math.floor)
+    return f"{length} ago" if length else "now"
+
+
+def within(time: str) -> str:
+    length = _length(datetime.fromisoformat(time) - datetime.now(UTC), math.ceil)
+    return f"within {length}" if length else "now"
+
+
+def _length(span: timedelta, rounded: Callable[[float], int]) -> str | None:
     for unit, length in _AGES:
-        if (count := int(seconds // length)) >= 1:
-            return f"{count} {unit}{'s' * (count > 1)} ago"
-    return "now"
+        if span.total_seconds() >= length:
+            count = rounded(span.total_seconds() / length)
+            return f"{count} {unit}{'s' * (count > 1)}"
+    return None
 
 
 def local_time(time: str) -> str:

@@ -15,6 +15,7 @@ from moorage.wire.gpus import GpuListing
 from moorage.wire.home import Home
 from moorage.wire.logs import OFFSET_HEADER, LogPage
 from moorage.wire.metrics import JobMetrics
+from moorage.wire.queue import Queue
 from moorage.wire.runs import Run, RunPlan, RunSpec, Why
 from moorage.wire.secrets import Secret
 from moorage.wire.uploads import Archive, Repo
@@ -142,6 +143,9 @@ class Api:
 
     def get_costs(self, *, since: str | None = None, by: str = "fleet") -> Costs:
         return cast(Costs, self._post("costs/get", since=since, by=by))
+
+    def get_queue(self, *, fleet: str | None = None, limit: int = 100) -> Queue:
+        return cast(Queue, self._post("queue/get", fleet=fleet, limit=limit))
 
     def check_up(self) -> list[Finding]:
         return cast(list[Finding], self._post("doctor"))

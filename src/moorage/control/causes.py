@@ -16,6 +16,7 @@ from moorage.placement.cluster_survey import ClusterSurvey
 from moorage.placement.explain import Explanation
 from moorage.placement.explain_clusters import finding_lines
 from moorage.placement.outcomes import Verdict
+from moorage.placement.outlook import Prospect
 from moorage.placement.request import request_for
 from moorage.store.queries import RunRecord
 
@@ -33,7 +34,7 @@ class Why:
     details: tuple[str, ...] = ()
     next_step: str | None = None
     verdict: Verdict | None = None
-    position: int | None = None
+    prospect: Prospect | None = None
     culprit: Attempt | None = None
     """The attempt whose ending is being explained."""
 

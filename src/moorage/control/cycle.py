@@ -12,9 +12,9 @@ from moorage.model.attempt import Attempt, AttemptReason
 from moorage.model.fleet import Instance
 from moorage.model.retry import LONGEST_WAIT
 from moorage.model.run import Run, RunReason
+from moorage.placement.cycle import Cycle, schedule
 from moorage.placement.explain import Explanation, explain
 from moorage.placement.outcomes import Verdict
-from moorage.placement.queue import Cycle, schedule
 
 _ROLLOUT_REPRIEVE = timedelta(seconds=30)
 
@@ -29,7 +29,7 @@ def advance(tx: Transaction) -> Cycle:
             tx.replace(run, run.without_refusals())
 
     while True:
-        cycle = schedule(state.inventory, state.queue)
+        cycle = schedule(state.inventory, state.queue, now)
         rented: dict[str, Instance] = {}
         for ticket_id, placed in cycle.placed.items():
             lifecycle.seat(tx, ticket_id, placed, rented)
@@ -37,11 +37,13 @@ def advance(tx: Transaction) -> Cycle:
             explanation = explain(blocked, state.run_names_on_clusters(), waits=False)
             lifecycle.turn_away(tx, state.runs[run_id], RunReason.JOB_FAILED, explanation)
 
+        has_preempted = _enforce_the_queue(tx, cycle)
+
         overdue = state.due_by(now)
         # What these runs were keeping goes to others in the next round.
         for run in overdue:
             (_check_rollout if run.places_singly else _end_of_patience)(tx, run, cycle)
-        if overdue or _make_way(tx, cycle) or _pass_refusals_down(tx, cycle):
+        if overdue or has_preempted or _make_way(tx, cycle) or _pass_refusals_down(tx, cycle):
             continue
         steps = tx.steps
         keep_up(tx, cycle, now)
@@ -50,13 +52,25 @@ def advance(tx: Transaction) -> Cycle:
             return cycle
 
 
+def _enforce_the_queue(tx: Transaction, cycle: Cycle) -> bool:
+    for ticket in (each.ticket for each in cycle.reservations.values() if each.keeps_idle_room):
+        run = tx.state.runs[ticket.run_id]
+        tx.replace(run, replace(run, has_reserved=True))
+    for ticket, run_names in cycle.victims.items():
+        for name in run_names:
+            victim = tx.state.run_named(ticket.request.project_id, name)
+            assert victim is not None
+            lifecycle.preempt(tx, victim, by=tx.state.runs[ticket.run_id])
+    return bool(cycle.victims)
+
+
 def _pass_refusals_down(tx: Transaction, cycle: Cycle) -> bool:
     """Runs that were held behind a refused one keep its refusal, and so are woken in turn."""
     held = {
         ticket.run_id: blocked.request.refusals
-        for request, blocked in cycle.lines.items()
-        if blocked.request.refusals != request.refusals
-        for ticket in tx.state.queue.lines.get(request, ())
+        for line, blocked in cycle.lines.items()
+        if blocked.request.refusals != line.request.refusals
+        for ticket in tx.state.queue.lines.get(line, ())
     }
     for run_id, refusals in held.items():
         run, until = tx.state.runs[run_id], tx.clock.now() + LONGEST_WAIT
@@ -66,7 +80,7 @@ def _pass_refusals_down(tx: Transaction, cycle: Cycle) -> bool:
 
 def _make_way(tx: Transaction, cycle: Cycle) -> bool:
     """Stop, then start, where an update can go no other way."""
-    lines = (tx.state.queue.lines.get(r, ()) for r in cycle.lines if r.is_later_replica)
+    lines = (tx.state.queue.lines.get(k, ()) for k in cycle.lines if k.request.is_later_replica)
     for ticket in (ticket for line in lines for ticket in line):
         if rival := deployments.rival_of(tx.state, ticket):
             stop_jobs(tx, [rival], AttemptReason.SCALED_DOWN)

@@ -8,6 +8,7 @@ from moorage.control import instances, pods, services
 from moorage.control.events import record
 from moorage.control.progress import move, record_outcome, save, stop_jobs, submit_jobs
 from moorage.control.transaction import Transaction
+from moorage.control.usage import settle_usage
 from moorage.model.attempt import Attempt, AttemptReason, AttemptStatus, Health, Seat, first_failure
 from moorage.model.fitness import cluster_address
 from moorage.model.fleet import Allocation, Instance
@@ -37,6 +38,8 @@ def seat(tx: Transaction, ticket_id: str, placed: Placed, rented: dict[str, Inst
     replica = tx.state.attempts.get(ticket_id)
     run = tx.state.runs[replica.run_id if replica else ticket_id]
     attempts = [replica] if replica else tx.state.unfinished_of(run)
+    if any(placed.gpus):
+        settle_usage(tx, placed.fleet.id, run.user_id)
     if placed.order:
         pods.seat_in_cluster(tx, attempts, placed.fleet, placed.order)
     else:
@@ -95,6 +98,13 @@ def stop(tx: Transaction, run: Run, *, abort: bool) -> None:
     reason = AttemptReason.ABORTED if abort else AttemptReason.STOPPED
     stop_jobs(tx, tx.state.attempts_of(run), reason)
     _settle(tx, run.stopping(run_reason))
+
+
+def preempt(tx: Transaction, run: Run, *, by: Run) -> None:
+    cause = f'Run "{by.name}", of priority {by.priority}, needs its room.'
+    record(tx, run, f"Preempted: {cause}")
+    stop_jobs(tx, tx.state.attempts_of(run), AttemptReason.PREEMPTED, cause)
+    _settle(tx, run.stopping(RunReason.PREEMPTED))
 
 
 def stop_attempt(tx: Transaction, attempt_id: str, reason: AttemptReason, message: str) -> None:

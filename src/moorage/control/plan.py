@@ -12,11 +12,12 @@ from moorage.model.replicas import first_counts, service_of
 from moorage.model.run import Run, RunStatus
 from moorage.model.run_spec import RunSpec
 from moorage.model.serving import Scale
+from moorage.placement.cycle import schedule
 from moorage.placement.listing import Offers, View
 from moorage.placement.offers import list_offers
 from moorage.placement.outcomes import Bar, Blocked, Placed, Verdict
+from moorage.placement.outlook import Outlook, Prospect
 from moorage.placement.place import candidates
-from moorage.placement.queue import schedule
 from moorage.placement.request import request_for
 
 
@@ -26,8 +27,10 @@ class Plan:
     """By node of a task, or by group of a service."""
     outcome: Placed | Blocked | None = None
     """None where nothing is placed: a listing of offers, or an update in place."""
-    waits: bool = False
-    runs_ahead: int = 0
+    prospect: Prospect | None = None
+    """Set if it would wait."""
+    victims: tuple[str, ...] = ()
+    """The runs that it would preempt."""
     updates: bool = False
     rolls_out: bool = False
     stops_first: bool = False
@@ -36,6 +39,10 @@ class Plan:
     """The fields that differ from the unfinished run of that name."""
     run_names: Mapping[str, str] = field(default_factory=dict)
     """Of the attempts on clusters."""
+
+    @property
+    def waits(self) -> bool:
+        return self.prospect is not None
 
 
 def plan_run(tx: Transaction, caller: Caller, spec: RunSpec, view: View) -> Plan:
@@ -56,7 +63,7 @@ def plan_run(tx: Transaction, caller: Caller, spec: RunSpec, view: View) -> Plan
             counts, now = first_counts(service_of(spec)).items(), tx.clock.now()
             run = run.with_serving(scales=tuple(Scale(*each, now) for each in counts))
         lifecycle.begin_try(tx, run)
-    return replace(_plan_ticket(state, caller, run, view), changes=changes)
+    return replace(_plan_ticket(tx, caller, run, view), changes=changes)
 
 
 def _plan_update(tx: Transaction, caller: Caller, active: Run, spec: RunSpec, view: View) -> Plan:
@@ -64,17 +71,18 @@ def _plan_update(tx: Transaction, caller: Caller, active: Run, spec: RunSpec, vi
         return plan_offers(tx.state, caller, spec, view)
     run = runs.apply(tx, caller, spec, seen=None, force=True)
     is_new = run.service.deployment_num != active.service.deployment_num
-    plan = _plan_ticket(tx.state, caller, run, view)
+    plan = _plan_ticket(tx, caller, run, view)
     return replace(plan, rolls_out=is_new and run.service.is_rolling_out)
 
 
-def _plan_ticket(state: State, caller: Caller, run: Run, view: View) -> Plan:
+def _plan_ticket(tx: Transaction, caller: Caller, run: Run, view: View) -> Plan:
     """What becomes of the run's waiting jobs: of the first to find no room, if any does."""
+    state, now = tx.state, tx.clock.now()
     if not (tickets := state.queue.of_run(run.id)):
         return plan_offers(state, caller, run.spec, view)
-    cycle = schedule(state.inventory, state.queue)
+    cycle = schedule(state.inventory, state.queue, now)
     ticket = next((each for each in tickets if each.id not in cycle.placed), tickets[0])
-    holdup = None if ticket.id in cycle.placed else cycle.holdup(ticket)
+    holdup = cycle.holdup(ticket)
     outcome = cycle.placed.get(ticket.id) or cycle.refused.get(ticket.id) or holdup
     listed = ticket.request
     if run.serving:
@@ -97,9 +105,10 @@ def _plan_ticket(state: State, caller: Caller, run: Run, view: View) -> Plan:
     return Plan(
         offers=list_offers(state.inventory, pools, listed, view),
         outcome=outcome,
-        waits=holdup is not None,
+        prospect=holdup
+        and Outlook(state.inventory, state.queue, cycle, run.project_id, now).of(ticket),
+        victims=cycle.victims.get(ticket, ()),
         stops_first=bool(holdup and deployments.rival_of(state, ticket)),
-        runs_ahead=state.queue.count_ahead(ticket),
         run_names=state.run_names_on_clusters(),
     )
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from moorage.control import instances
 from moorage.control.events import record
 from moorage.control.transaction import Transaction
+from moorage.control.usage import settle_usage
 from moorage.model.attempt import Attempt, AttemptReason, AttemptStatus
 from moorage.model.job import Job
 from moorage.model.run import Run
@@ -44,6 +45,9 @@ def move(tx: Transaction, before: Attempt, after: Attempt) -> None:
         return
     record(tx, after, _describe(after))
     if after.is_finished and after.seat:
+        if after.seat.gpu_count:
+            fleet_id = tx.state.instances[after.seat.instance_id].fleet_id
+            settle_usage(tx, fleet_id, tx.state.runs[after.run_id].user_id)
         instances.free_blocks(tx, after.seat.instance_id, after.id)
         _note_use_of_volumes(tx, after)
 
@@ -67,6 +71,8 @@ def record_outcome(tx: Transaction, run: Run) -> None:
     """Of a try whose jobs are all gone."""
     if run.due_at and run.refusals:
         words = f"Placing it again, without {run.refusals[-1].place}"
+    elif run.due_at and run.was_preempted:
+        words = "Waiting again, in its old place"
     elif run.due_at:
         words = f"{'Retrying' if run.failures else 'Next start'} at {moment(run.due_at)}"
     else:

@@ -18,6 +18,7 @@ from moorage.model.repo import Repo
 from moorage.model.run import Run, RunStatus
 from moorage.model.secret import Secret
 from moorage.model.shape import gpus_in
+from moorage.model.usage import Usage
 from moorage.model.volume import Volume, VolumeStatus, names_in
 from moorage.placement.inventory import Holder, Host, Inventory
 from moorage.placement.queue import Queue, Ticket
@@ -183,6 +184,10 @@ class State:
             self._add(change.after)
         if isinstance(change.row, Fleet) and change.row.id not in self.fleets:
             self._inventory.remove_fleet(change.row.id)
+        before, after = change.before, change.after
+        if isinstance(before, Run) and isinstance(after, Run) and before.priority != after.priority:
+            for seat in filter(None, (attempt.seat for attempt in self.unfinished_of(after))):
+                self._mark_stale(seat.instance_id)
 
     def forget_past_tries(self, run_id: str) -> None:
         """Only once committed: a transaction that is taken back needs them still."""
@@ -232,6 +237,8 @@ class State:
             case Allocation():
                 self._allocations.setdefault(row.instance_id, {})[row.block] = row
                 self._mark_stale(row.instance_id)
+            case Usage():
+                self._inventory.usage[row.fleet_id, row.user_id] = row
 
     def _remove(self, row: Row) -> None:
         match row:
@@ -268,24 +275,37 @@ class State:
                 if not self._allocations[row.instance_id]:
                     del self._allocations[row.instance_id]
                 self._mark_stale(row.instance_id)
+            case Usage():
+                del self._inventory.usage[row.fleet_id, row.user_id]
 
     def _mark_stale(self, instance_id: str) -> None:
         if instance := self.instances.get(instance_id):
             self._stale_hosts[instance_id] = instance
 
     def _holders(self, instance_id: str) -> dict[int, Holder]:
-        allocations = self.allocations_on(instance_id)
-        return {each.block: self._holder(self.attempts[each.attempt_id]) for each in allocations}
+        by_attempt = {each.id: self._holder(each) for each in self.attempts_on(instance_id)}
+        return {a.block: by_attempt[a.attempt_id] for a in self.allocations_on(instance_id)}
 
     def _holder(self, attempt: Attempt) -> Holder:
-        is_stopping = attempt.status is AttemptStatus.TERMINATING
-        demand = attempt.seat.demand if attempt.seat else None
-        if attempt.seat and demand and demand.gang_id:
-            is_gang = attempt.seat.listing.backend not in BATCH_BACKENDS
+        run, seat = self.runs[attempt.run_id], attempt.seat
+        assert seat is not None
+        if seat.demand and seat.demand.gang_id:
+            is_gang = seat.listing.backend not in BATCH_BACKENDS
         else:
             # Once it is ready, its fellow replicas may be replaced without this host hearing of it.
-            is_gang = bool(demand and not attempt.is_ready and self.gang_of(attempt)[1:])
-        return Holder(self.runs[attempt.run_id].name, is_stopping, is_gang, attempt.port)
+            is_gang = bool(seat.demand and not attempt.is_ready and self.gang_of(attempt)[1:])
+        return Holder(
+            run.name,
+            is_stopping=attempt.status is AttemptStatus.TERMINATING,
+            is_gang=is_gang,
+            port=attempt.port,
+            job_id=attempt.id,
+            user_id=run.user_id,
+            gpus=seat.gpu_count,
+            task_priority=run.priority if run.is_task else None,
+            began_at=(attempt.started_at or seat.taken_at).timestamp(),
+            max_seconds=run.max_seconds,
+        )
 
     def _disks_held_by(self, attempt: Attempt) -> list[tuple[str, str]]:
         names = attempt.seat.disks if attempt.seat and not attempt.is_finished else ()
@@ -302,10 +322,10 @@ class State:
                         is_later_replica=True,
                         waits=True,
                     )
-                    at = attempt.submitted_at
-                    yield Ticket(run.id, run.name, run.priority, at, request, attempt.id)
+                    ticket = Ticket.of(run, request)
+                    yield replace(ticket, submitted_at=attempt.submitted_at, attempt_id=attempt.id)
         elif run.status is RunStatus.SUBMITTED:
-            yield Ticket(run.id, run.name, run.priority, run.submitted_at, self._request(run, None))
+            yield Ticket.of(run, self._request(run, None))
 
     def _request(self, run: Run, jobs: Sequence[Job] | None) -> Request:
         others = (fleet for fleet in self.fleets_of(run.project_id) if not fleet.built_in)

@@ -14,8 +14,8 @@ from moorage.model.retry import retry_policy
 from moorage.model.units import moment
 from moorage.model.volume import Volume, VolumeStatus
 from moorage.placement.cloud_survey import CloudFinding, CloudHoldup
+from moorage.placement.cycle import Cycle
 from moorage.placement.explain_clouds import cloud_lines
-from moorage.placement.queue import Cycle
 from moorage.placement.upkeep import floor_of, own_surveys, staying, surplus
 
 _WAITS_MINUTES = (1, 2, 5, 10, 30)

@@ -11,8 +11,10 @@ from moorage.model.attempt import AttemptReason
 from moorage.model.job import kinds_of
 from moorage.model.run import Run, RunReason, RunStatus
 from moorage.model.units import counted, duration, moment, span
+from moorage.placement.cycle import Cycle
 from moorage.placement.explain import explain
-from moorage.placement.queue import Cycle
+from moorage.placement.explain_queue import standing
+from moorage.placement.outlook import Outlook
 from moorage.store.queries import RunRecord
 
 _JOBS_NAMED = 5
@@ -69,13 +71,14 @@ def _waiting(run: Run, state: State, cycle: Cycle, now: datetime) -> Why:
     if not ticket or not blocked:
         return Why(f'Run "{run.name}" is being placed.')
     explanation = explain(blocked, state.run_names_on_clusters(), waits=True)
-    ahead = state.queue.count_ahead(ticket)
-    line = f"{counted(ahead, 'run')} ahead of it" if ahead else "It is first in line"
+    prospect = Outlook(state.inventory, state.queue, cycle, run.project_id, now).of(ticket)
+    line, *estimate = standing(prospect)
     if run.gives_up_at and run.retry and (run.retry.duration_is_stated or not blocked.is_queued):
         line += f"; it gives up in {span(run.gives_up_at - now)}"
-    summary = f'Run "{run.name}" is waiting: {explanation.cause}.'
-    details = (*explanation.details, line)
-    return Why(summary, details, explanation.next_step, blocked.verdict, position=ahead + 1)
+    again = " again, after a preemption" * run.was_preempted
+    summary = f'Run "{run.name}" is waiting{again}: {explanation.cause}.'
+    details = (*explanation.details, line, *estimate)
+    return Why(summary, details, explanation.next_step, blocked.verdict, prospect)
 
 
 def _under_way(record: RunRecord, now: datetime) -> Why:
@@ -96,6 +99,11 @@ def _under_way(record: RunRecord, now: datetime) -> Why:
     grace = kinds_of(run.spec)[0].stop_duration_seconds
     limit = "as long as it likes" if grace is None else f"up to {duration(grace)}"
     summary = f'Run "{run.name}" is stopping on {where}, and has {limit} to exit.'
+    if run.reason is RunReason.PREEMPTED:
+        summary = f'Run "{run.name}" is being preempted on {where}, and has {limit} to exit.'
+        causes = (each.message for each in record.current if each.reason is AttemptReason.PREEMPTED)
+        step = "It then waits again in its old place, and starts over."
+        return Why(summary, tuple(filter(None, causes))[:1], step)
     cause = cause_of(record.culprit, run) if record.culprit else None
     details = (f"It failed: {cause.cause}.", *cause.details) if cause else ()
     return Why(summary, details, f"To kill it now: moorage stop --abort {run.name}")

@@ -16,7 +16,7 @@ from moorage.model.change import Change
 from moorage.model.fleet import Instance
 from moorage.model.run import Run
 from moorage.model.volume import Volume
-from moorage.placement.queue import Cycle
+from moorage.placement.cycle import Cycle
 from moorage.store.database import Database
 
 P = ParamSpec("P")

@@ -32,6 +32,7 @@ class AttemptReason(StrEnum):
     STOPPED = "terminated_by_user"
     FOLLOWED_OTHERS = "terminated_by_server"
     SCALED_DOWN = "scaled_down"
+    PREEMPTED = "preempted"
     MAX_DURATION = "max_duration_exceeded"
     INACTIVE = "inactivity_duration_exceeded"
     IDLE_GPU = "terminated_due_to_utilization_policy"
@@ -69,6 +70,7 @@ _FINAL_STATUS = {
     AttemptReason.STOPPED: AttemptStatus.TERMINATED,
     AttemptReason.FOLLOWED_OTHERS: AttemptStatus.TERMINATED,
     AttemptReason.SCALED_DOWN: AttemptStatus.TERMINATED,
+    AttemptReason.PREEMPTED: AttemptStatus.TERMINATED,
     AttemptReason.MAX_DURATION: AttemptStatus.TERMINATED,
     AttemptReason.INACTIVE: AttemptStatus.TERMINATED,
     AttemptReason.IDLE_GPU: AttemptStatus.TERMINATED,

@@ -9,10 +9,22 @@ from moorage.model.fleet import Allocation, Fleet, Instance
 from moorage.model.repo import Repo
 from moorage.model.run import Run
 from moorage.model.secret import Secret
+from moorage.model.usage import Usage
 from moorage.model.volume import Volume
 
 Row = (
-    User | Project | Repo | Secret | Volume | Fleet | Instance | Run | Attempt | Allocation | Event
+    User
+    | Project
+    | Repo
+    | Secret
+    | Volume
+    | Fleet
+    | Instance
+    | Run
+    | Attempt
+    | Allocation
+    | Event
+    | Usage
 )
 RowKey = tuple[object, ...]
 
@@ -40,5 +52,7 @@ def key_of(row: Row) -> RowKey:
             return (Allocation, row.instance_id, row.block)
         case Repo():
             return (Repo, row.project_id, row.user_id, row.repo_id)
+        case Usage():
+            return (Usage, row.fleet_id, row.user_id)
         case _:
             return (type(row), row.id)

@@ -10,10 +10,13 @@ from moorage.model.hardware import Hardware
 from moorage.model.rental import Rental, Supply
 from moorage.model.shape import Division, Shape, divide, division_fault
 from moorage.spec.fleet import Fleet as FleetConfiguration
+from moorage.spec.fleet import QueueRules
 
 BATCH_BACKENDS = frozenset({"slurm"})
 """Clusters that give a task all its nodes at once, have a queue, and can run plain processes."""
 CLUSTER_BACKENDS = BATCH_BACKENDS | {"kubernetes"}
+
+_DEFAULT_RULES = QueueRules.model_construct()
 
 
 class FleetStatus(StrEnum):
@@ -37,6 +40,12 @@ class Fleet:
     @property
     def has_queue(self) -> bool:
         return bool(self.configuration.queue)
+
+    @property
+    def rules(self) -> QueueRules:
+        """Without a queue, the defaults limit nobody."""
+        queue = self.configuration.queue
+        return queue if isinstance(queue, QueueRules) else _DEFAULT_RULES
 
     @property
     def is_elastic(self) -> bool:

@@ -33,6 +33,8 @@ class RunReason(StrEnum):
     RETRY_LIMIT_EXCEEDED = "retry_limit_exceeded"
     STOPPED = "stopped_by_user"
     ABORTED = "aborted_by_user"
+    PREEMPTED = "preempted"
+    """Only while its jobs stop. It then waits again."""
 
     @property
     def status(self) -> RunStatus:
@@ -74,6 +76,9 @@ class Run:
     deleted: bool = False
     serving: Serving | None = None
     """Set for a service."""
+    has_reserved: bool = False
+    """Room has stood idle for it, so it stays first among those of its priority."""
+    was_preempted: bool = False
 
     @property
     def is_finished(self) -> bool:
@@ -84,6 +89,16 @@ class Run:
         return self.spec.configuration.priority or 0
 
     @property
+    def is_task(self) -> bool:
+        return self.spec.configuration.type == "task"
+
+    @property
+    def max_seconds(self) -> int | None:
+        """For how long a job of it holds its room at most. A service replaces its jobs."""
+        limit = self.spec.configuration.max_duration
+        return limit if isinstance(limit, int) and self.serving is None else None
+
+    @property
     def retry(self) -> RetryPolicy | None:
         return retry_policy(self.spec.configuration.retry)
 
@@ -91,7 +106,7 @@ class Run:
     def waits_for_room(self) -> bool:
         """Whether it waits even where the fleet has no queue. A run being retried always does."""
         # A request must not be the end of the service that it wakes.
-        if self.failures or self._may_sleep:
+        if self.failures or self.was_preempted or self._may_sleep:
             return True
         return self.retry is not None and "no-capacity" in self.retry.events
 
@@ -150,7 +165,7 @@ class Run:
     def submitted(self, now: datetime) -> Self:
         """Begin a try. The retry window opens now, or opened with the failure being retried."""
         gives_up_at = self.gives_up_at
-        if self._may_sleep:
+        if self._may_sleep or self.was_preempted:
             gives_up_at = None
         elif gives_up_at is None and self.retry and self.waits_for_room:
             waited = wait_before_retry(self.failures) if self.failures else timedelta()
@@ -160,13 +175,14 @@ class Run:
 
     def placed(self, fleet_id: str) -> Self:
         status = self.status if self.status is RunStatus.RUNNING else RunStatus.PROVISIONING
-        return replace(self, status=status, fleet_id=fleet_id)
+        return replace(self, status=status, fleet_id=fleet_id, has_reserved=False)
 
     def refused(self, refusal: Refusal, now: datetime) -> Self:
         """No command ran, so it goes again at once, without that host and whatever its `retry`."""
         return replace(
             self._pending(now, self.failures),
             gives_up_at=self.gives_up_at,
+            was_preempted=self.was_preempted,
             refusals=(*self.refusals, refusal),
             refusals_end_at=now + wait_before_retry(self.tries),
         )
@@ -183,6 +199,8 @@ class Run:
 
     def after_try(self, reason: RunReason, retry_event: str | None, now: datetime) -> Self:
         """All its jobs are gone: retry, await the next scheduled time, or finish."""
+        if reason is RunReason.PREEMPTED:
+            return replace(self._pending(now, self.failures), was_preempted=True)
         if reason is RunReason.JOB_FAILED and self.retry and retry_event in self.retry.events:
             failures = self.failures + 1
             wait = wait_before_retry(failures)
@@ -195,4 +213,5 @@ class Run:
 
     def _pending(self, due_at: datetime, failures: int) -> Self:
         run = replace(self.without_refusals(), status=RunStatus.PENDING, reason=None)
+        run = replace(run, has_reserved=False, was_preempted=False)
         return replace(run, due_at=due_at, gives_up_at=None, failures=failures)

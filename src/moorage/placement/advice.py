@@ -17,6 +17,12 @@ def next_step(blocked: Blocked, *, waits: bool) -> str:
         return "It starts as soon as the jobs that are stopping, or the new instances, are done."
     if not blocked.fleets:
         step = "Create a fleet, or start the server with --local."
+    elif excess := blocked.fleets[0].excess:
+        step = (
+            "Ask for fewer GPUs, or have the fleet's `max_gpus_per_user` raised."
+            if excess.is_for_good
+            else "It starts by itself once its user holds fewer, and holds up nobody meanwhile."
+        )
     elif blocked.verdict is Verdict.NEVER:
         step = _way_to_fit(blocked)
     elif blocked.fleets[0].was_refused:

@@ -49,6 +49,8 @@ def _cause(blocked: Blocked) -> str:
     best = blocked.fleets[0]
     if best.was_refused:
         return "the instances that could hold it could not start it"
+    if best.excess:
+        return f'it would pass the `max_gpus_per_user` of fleet "{best.fleet.name}"'
     if best.verdict is Verdict.NEVER:
         return "no fleet could hold it, even when empty"
     fleet = f'fleet "{best.fleet.name}"'
@@ -86,6 +88,12 @@ def _fleet_lines(
     if report.bar is Bar.NO_CONTAINER:
         fields = " and ".join(f"`{field}`" for field in blocked.request.container_fields)
         yield f"{fleet} runs a job without `image` as a plain process, which can't have {fields}"
+        return
+    if excess := report.excess:
+        yield (
+            f"{fleet} allows each user {counted(excess.most, 'GPU')}. The run takes {excess.gpus},"
+            f" and its user holds {excess.held}"
+        )
         return
     if report.disk:
         yield f'volume "{report.disk[0]}" can be attached to one instance at a time'

@@ -3,16 +3,21 @@
 import itertools
 import math
 from bisect import bisect_left, insort
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from enum import IntEnum, StrEnum
 from functools import cached_property
 
 from moorage.model.fleet import Fleet, Instance, InstanceStatus, Listing
 from moorage.model.shape import Shape
+from moorage.model.usage import Usage
 from moorage.placement.clouds import CloudView
 from moorage.placement.clusters import ClusterView
+
+UNKNOWN = 1e300
+"""When a task without a `max_duration` ends: after any that has one, and yet some day."""
+ENDLESS = math.inf
 
 
 class Condition(StrEnum):
@@ -43,6 +48,27 @@ class Holder:
     is_gang: bool = False
     """It has yet to get a node together with others."""
     port: int | None = None
+    job_id: str = ""
+    user_id: str = ""
+    gpus: int = 0
+    """In all of the job's blocks."""
+    task_priority: int | None = None
+    """None for a service or a dev environment, which is never preempted."""
+    began_at: float = 0
+    """In seconds since 1970, like every time in placement."""
+    max_seconds: int | None = None
+
+    @property
+    def gone_by(self) -> float:
+        if self.is_stopping:
+            return 0
+        if self.max_seconds is not None:
+            return self.began_at + self.max_seconds
+        return ENDLESS if self.task_priority is None else UNKNOWN
+
+    def yields_to(self, priority: int) -> bool:
+        is_lower = self.task_priority is not None and self.task_priority < priority
+        return is_lower and not self.is_stopping
 
 
 @dataclass(frozen=True)
@@ -122,6 +148,18 @@ class Host:
         )
         return Standing(self.instance.listing, shape, self.condition, available, ports)
 
+    @cached_property
+    def jobs(self) -> list[Holder]:
+        return list({holder.job_id: holder for holder in self.holders.values()}.values())
+
+    @cached_property
+    def free_at(self) -> tuple[float, ...]:
+        """By block. One that is kept for a run is not known to come free at all."""
+        shape = self.instance.shape
+        times = {block: holder.gone_by for block, holder in self.holders.items()}
+        times |= dict.fromkeys(self.promised, ENDLESS)
+        return tuple(times.get(block, 0) for block in (shape.blocks if shape else ()))
+
     def holder_of(self, port: int | None) -> Holder | None:
         return next((each for each in self.holders.values() if port and each.port == port), None)
 
@@ -138,6 +176,10 @@ class Pool:
         self.hosts: dict[int, Host] = {}
         self.ordered = 0
         """Instances that a draft has given away."""
+        self.gpus_held: Counter[str] = Counter()
+        """By user."""
+        self._tasks: Counter[int] = Counter()
+        """Their jobs, by priority."""
         self._groups: dict[Make, dict[Standing, list[int]]] = {}
 
     @property
@@ -148,12 +190,14 @@ class Pool:
     def put(self, host: Host) -> None:
         self.remove(host.instance.num)
         self.hosts[host.instance.num] = host
+        self._count_jobs(host, 1)
         standing = host.standing
         alike = self._groups.setdefault((standing.listing, standing.shape), {})
         insort(alike.setdefault(standing, []), host.instance.num)
 
     def remove(self, num: int) -> None:
         if host := self.hosts.pop(num, None):
+            self._count_jobs(host, -1)
             standing = host.standing
             alike = self._groups[standing.listing, standing.shape]
             nums = alike[standing]
@@ -162,6 +206,15 @@ class Pool:
                 del alike[standing]
             if not alike:
                 del self._groups[standing.listing, standing.shape]
+
+    def _count_jobs(self, host: Host, sign: int) -> None:
+        for job in host.jobs:
+            self.gpus_held[job.user_id] += sign * job.gpus
+            if job.task_priority is not None:
+                self._tasks[job.task_priority] += sign
+
+    def has_tasks_below(self, priority: int) -> bool:
+        return any(count and each < priority for each, count in self._tasks.items())
 
     def free_nums(self) -> Iterator[int]:
         return (num for num in itertools.count() if num not in self.hosts)
@@ -183,6 +236,8 @@ class Inventory:
         """By the project and name of a volume that a job has to itself."""
         self.ordered_gangs: set[str] = set()
         """The regions to which a draft has sent a run of several nodes."""
+        self.usage: dict[tuple[str, str], Usage] = {}
+        """By fleet and user."""
         self._pools: dict[str, Pool] = {}
 
     @property
@@ -226,64 +281,3 @@ class Inventory:
     def remove(self, instance: Instance) -> None:
         if pool := self._pools.get(instance.fleet_id):
             pool.remove(instance.num)
-
-    @contextmanager
-    def draft(self) -> Iterator["Draft"]:
-        """Give blocks away on paper. All is as it was afterwards."""
-        draft = Draft(self)
-        try:
-            yield draft
-        finally:
-            for host in draft.originals.values():
-                self.put(host)
-            for instance in draft.launched:
-                self.remove(instance)
-            for disk in draft.disks:
-                del self.disk_holders[disk]
-            for pool in self._pools.values():
-                pool.ordered = 0
-            self.ordered_gangs.clear()
-
-
-class Draft:
-    def __init__(self, inventory: Inventory) -> None:
-        self._inventory = inventory
-        self.originals: dict[str, Host] = {}
-        self.launched: list[Instance] = []
-        self.disks: list[tuple[str, str]] = []
-
-    def launch(self, instance: Instance) -> None:
-        self.launched.append(instance)
-        self._inventory.put(Host(instance))
-
-    def retire(self, instance: Instance) -> None:
-        leaving = replace(instance, status=InstanceStatus.TERMINATING)
-        self._inventory.put(replace(self._host(instance), instance=leaving))
-
-    def attach(self, disk: tuple[str, str], holder: Holder) -> None:
-        self.disks.append(disk)
-        self._inventory.disk_holders[disk] = holder
-
-    def keep_room(self, fleet: Fleet, instances: int) -> None:
-        """Under its `nodes.max`."""
-        self._inventory.pool(fleet.id).ordered += instances
-
-    def give(self, instance: Instance, blocks: Sequence[int], holder: Holder) -> None:
-        host = self._host(instance)
-        holders = {**host.holders, **dict.fromkeys(blocks, holder)}
-        self._inventory.put(replace(host, holders=holders))
-
-    def order(self, fleet: Fleet, region: str, jobs: int, *, binds_one_by_one: bool) -> None:
-        self.keep_room(fleet, jobs)
-        if binds_one_by_one:
-            self._inventory.ordered_gangs.add(region)
-
-    def promise(self, instance: Instance, blocks: Sequence[int], run_name: str) -> None:
-        host = self._host(instance)
-        promised = {**host.promised, **dict.fromkeys(blocks, run_name)}
-        self._inventory.put(replace(host, promised=promised))
-
-    def _host(self, instance: Instance) -> Host:
-        host = self._inventory.pool(instance.fleet_id).hosts[instance.num]
-        self.originals.setdefault(instance.id, host)
-        return host

@@ -9,7 +9,7 @@ from moorage.placement.cloud_survey import CloudFinding
 from moorage.placement.cluster_survey import ClusterSurvey, Finding
 from moorage.placement.fit import Claim, Fits, Misfits
 from moorage.placement.inventory import Holder, Horizon, Host
-from moorage.placement.request import Request
+from moorage.placement.request import Excess, Request
 from moorage.placement.survey import Pick
 
 
@@ -30,6 +30,14 @@ class Placed:
     order: Order | None = None
     launches: tuple[Instance, ...] = ()
     """Those of the picks' instances that are yet to be launched."""
+
+    @property
+    def gpus(self) -> list[int]:
+        """By job."""
+        if self.order:
+            return [demand.least.gpus for demand in self.order.demands]
+        shapes = ((pick.instance.shape, pick.blocks) for pick in self.picks)
+        return [len(shape.share(blocks).gpus) if shape else 0 for shape, blocks in shapes]
 
     @property
     def price_microdollars(self) -> int:
@@ -65,6 +73,7 @@ class Source(Enum):
     CLOUD = auto()
     CEILING = auto()
     DISK = auto()
+    QUOTA = auto()
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,6 +111,7 @@ class FleetReport:
     source: Source = Source.HOSTS
     disk: tuple[str, Holder] | None = None
     """A volume that it needs, and who has that."""
+    excess: Excess | None = None
     findings: tuple[Finding, ...] = ()
     """This and the rest are for an elastic fleet. Its clusters, the most promising first."""
     clouds: tuple[CloudFinding, ...] = ()
@@ -137,3 +147,8 @@ class Blocked:
     @property
     def is_queued(self) -> bool:
         return self.verdict is Verdict.BUSY and self.fleets[0].fleet.has_queue
+
+    @property
+    def fleet(self) -> Fleet | None:
+        """The one that it waits for."""
+        return None if self.verdict is Verdict.NEVER else self.fleets[0].fleet

@@ -19,7 +19,7 @@ from moorage.placement.outcomes import (
     Source,
     Verdict,
 )
-from moorage.placement.request import Request
+from moorage.placement.request import Excess, Request
 from moorage.placement.survey import Group, Pick, Spot, Suitability, Survey
 
 _HOSTS_NAMED = 5
@@ -30,7 +30,8 @@ def place(inventory: Inventory, request: Request) -> Placed | Blocked:
     pools = candidates(inventory, request)
     if taken := _disk_taken(inventory, request, pools):
         return taken
-    surveys = [(Survey(pool, request), bar) for pool, bar in pools]
+    excesses = {each.fleet_id: each for each in request.excesses}
+    surveys = [(Survey(pool, request), bar) for pool, bar in pools if pool.fleet.id not in excesses]
     options = []
     for survey, bar in surveys:
         if bar is None and all(assigned := survey.assign(Horizon.NOW)):
@@ -59,12 +60,18 @@ def place(inventory: Inventory, request: Request) -> Placed | Blocked:
         elastic[survey].report(_report(survey, bar)) if survey in elastic else _report(survey, bar)
         for survey, bar in surveys
     ]
+    reports += (_over_quota(inventory.pool(id_).fleet, each) for id_, each in excesses.items())
     # Nothing is bought in place of what is about to be free.
     if not any(_is_about_to_gain(report) for report in reports):
         purchases = filter(None, (fleet.with_new_instances() for fleet in elastic.values()))
         if cheapest := min(purchases, key=_expense, default=None):
             return cheapest
     return Blocked(request, tuple(sorted(reports, key=_promise, reverse=True)))
+
+
+def _over_quota(fleet: Fleet, excess: Excess) -> FleetReport:
+    verdict = Verdict.NEVER if excess.is_for_good else Verdict.BUSY
+    return FleetReport(fleet, verdict, None, 0, source=Source.QUOTA, excess=excess)
 
 
 def _is_about_to_gain(report: FleetReport) -> bool:
@@ -96,7 +103,14 @@ def _groups(assigned: Iterable[Spot | None]) -> set[Group]:
 
 
 def _promise(report: FleetReport) -> tuple[int, ...]:
-    return (report.verdict, not report.bar, report.fleet.has_queue, bool(report.awaited))
+    is_open = not report.bar
+    return (
+        report.verdict,
+        is_open,
+        report.fleet.has_queue,
+        bool(report.awaited),
+        not report.excess,
+    )
 
 
 def candidates(inventory: Inventory, request: Request) -> list[tuple[Pool, Bar | None]]:

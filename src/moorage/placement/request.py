@@ -43,6 +43,22 @@ class Need:
     filters: Filters = Filters()
     has_image: bool = False
 
+    @property
+    def least_gpus(self) -> int:
+        return (self.resources.gpu.count.min or 0) if self.resources.gpu else 0
+
+
+@dataclass(frozen=True, slots=True)
+class Excess:
+    """A run would take its user past a fleet's `max_gpus_per_user`."""
+
+    fleet_id: str
+    gpus: int
+    held: int
+    most: int
+    is_for_good: bool
+    """Also if the user held nothing."""
+
 
 @dataclass(frozen=True, slots=True)
 class Request:
@@ -62,6 +78,7 @@ class Request:
     instances: tuple[InstanceSelector, ...] | None = None
     refusals: tuple[Refusal, ...] = ()
     turned_down: tuple[Refusal, ...] = ()
+    excesses: tuple[Excess, ...] = ()
     container_fields: tuple[str, ...] = ()
     """Without an image, these rule out fleets that would run it as a plain process."""
     used_fields: tuple[str, ...] = ()

@@ -149,7 +149,7 @@ class Survey:
         """Name the blocks, as far as they are available by `horizon`."""
         picks: dict[int, Pick] = {}
         taken: dict[int, set[int]] = {}
-        for job in self._hardest_first:
+        for job in self.hardest_first:
             if spot := assigned[job]:
                 host, kind = self.pool.hosts[spot.num], self.request.jobs[job]
                 others = taken.setdefault(spot.num, set())
@@ -170,7 +170,7 @@ class Survey:
         jobs = self.request.jobs
         spots: list[Spot | None] = [None] * len(jobs)
         rooms: dict[int, Room] = {}
-        for kind, alike in groupby(self._hardest_first, key=jobs.__getitem__):
+        for kind, alike in groupby(self.hardest_first, key=jobs.__getitem__):
             waiting = deque(alike)
             for spot in (Spot(group, num) for group in suitable[kind] for num in group.nums):
                 room = rooms.setdefault(spot.num, Room(spot.group.standing.available[horizon]))
@@ -181,7 +181,7 @@ class Survey:
         return spots
 
     @cached_property
-    def _hardest_first(self) -> list[int]:
+    def hardest_first(self) -> list[int]:
         """Job numbers: those that suit the fewest hosts, and among them the largest."""
         jobs, kinds = self.request.jobs, self.request.kinds
         if len(kinds) == 1:
@@ -194,6 +194,13 @@ class Survey:
 
         eases = [ease(kind) for kind in range(len(kinds))]
         return sorted(range(len(jobs)), key=lambda job: eases[jobs[job]])
+
+    def in_service(self, kind: int) -> Iterator[Group]:
+        """Those that will have room for such a job once the jobs that they have are gone."""
+        for group in self.groups:
+            is_barred = any(held == self.ports[kind] for held, _ in group.standing.ports)
+            if group.is_in_service and group.soonest[kind] <= _EMPTY and not is_barred:
+                yield group
 
     def hosts(self, group: Group) -> Iterator[Host]:
         return (self.pool.hosts[num] for num in group.nums)

@@ -14,7 +14,7 @@ from moorage.spec.limits import MAX_AMOUNT
 from moorage.spec.profiles import OfferFields, Profile
 from moorage.spec.ranges import range_ends
 from moorage.spec.resources import Resources
-from moorage.spec.scalars import Count, PortNumber, is_word, read_with
+from moorage.spec.scalars import Count, Duration, PortNumber, at_least, is_word, read_with
 from moorage.spec.validation import expected
 
 
@@ -155,6 +155,26 @@ class SshConfig(SshLogin):
         return {name: getattr(self, name) for name in unset}
 
 
+class QueueRules(Model):
+    """How a fleet's queue shares it out."""
+
+    written_as = "true, false or a mapping"
+
+    half_life: Annotated[Duration, at_least(1, "1s")] = 24 * 3600
+    """How long it takes for a user's past GPU time to count half."""
+    max_gpus_per_user: Count | None = None
+    """A run that would take its user past this waits. Unlimited if unset."""
+    preemption: bool = False
+    """Let a run stop tasks of a lower `priority`, which then wait again in their old place."""
+
+
+def _queue(value: object) -> bool | QueueRules:
+    return value if isinstance(value, bool) else QueueRules.model_validate(value)
+
+
+Queue = Annotated[bool | QueueRules, read_with(_queue, bool | QueueRules)]
+
+
 class Fleet(OfferFields, BaseConfiguration):
     """A set of instances: SSH hosts (`ssh_config`), or the right to create some (`nodes`)."""
 
@@ -182,8 +202,8 @@ class Fleet(OfferFields, BaseConfiguration):
     # Our own keys are left out of the wire form when unset, so that dstack can read it.
     runtime: Literal["container", "process"] | None = Field(default=None, exclude_if=_is_unset)
     """How a job without `image` runs: in the default image, or as a plain process. Moorage only."""
-    queue: bool | None = Field(default=None, exclude_if=_is_unset)
-    """Let runs wait for room instead of failing. Moorage only."""
+    queue: Queue | None = Field(default=None, exclude_if=_is_unset)
+    """Let runs wait for room instead of failing, and share it fairly. Moorage only."""
 
     def inherit(self, profile: Profile) -> Self:
         # A profile says what to create, and an SSH fleet creates nothing.

@@ -25,6 +25,7 @@ from moorage.model.fleet import Allocation, Fleet, FleetStatus, Instance
 from moorage.model.repo import Repo
 from moorage.model.run import Run
 from moorage.model.secret import Secret
+from moorage.model.usage import Usage
 from moorage.model.volume import Volume
 from moorage.store.columns import text_in
 from moorage.store.tables import TABLE_OF, attempts, events, fleets, instances, runs, users
@@ -80,6 +81,7 @@ def live_rows(connection: Connection) -> list[Row]:
         *_all(connection, Run, runs.c.finished_at.is_(None)),
         *_latest_attempts(connection, unfinished, tries=1),
         *_all(connection, Allocation),
+        *_all(connection, Usage),
     ]
 
 

@@ -13,6 +13,7 @@ from sqlalchemy import (
     String,
     Table,
     Text,
+    false,
     text,
 )
 
@@ -37,6 +38,7 @@ from moorage.model.run_spec import RunSpec
 from moorage.model.secret import Secret
 from moorage.model.serving import Serving
 from moorage.model.shape import Division
+from moorage.model.usage import Usage
 from moorage.model.volume import Disk, Volume, VolumeStatus
 from moorage.spec.fleet import Fleet as FleetConfiguration
 from moorage.spec.volume import VolumeConfiguration
@@ -187,6 +189,8 @@ runs = Table(
     Column("finished_at", Moment),
     _required("deleted", Boolean),
     Column("serving", Json(Serving)),
+    Column("has_reserved", Boolean, nullable=False, server_default=false()),
+    Column("was_preempted", Boolean, nullable=False, server_default=false()),
     Index("runs_by_time", "submitted_at", "id"),
     Index("runs_by_name", "project_id", "name", "submitted_at"),
     Index(
@@ -233,6 +237,15 @@ allocations = Table(
     _refers("attempt_id", "attempts"),
 )
 
+usages = Table(
+    "usages",
+    metadata,
+    _refers("fleet_id", "fleets", key=True),
+    _refers("user_id", "users", key=True),
+    _required("at", Moment),
+    _required("gpu_millis", BigInteger),
+)
+
 events = Table(
     "events",
     metadata,
@@ -262,4 +275,5 @@ TABLE_OF: dict[type, Table] = {
     Attempt: attempts,
     Allocation: allocations,
     Event: events,
+    Usage: usages,
 }

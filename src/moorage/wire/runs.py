@@ -5,6 +5,7 @@ from typing import Any, Literal, NotRequired
 from typing_extensions import TypedDict
 
 from moorage.wire.offers import InstanceType, Offer
+from moorage.wire.queue import Place, Verdict
 
 FINISHED = frozenset({"done", "failed", "terminated", "aborted"})
 """The final statuses of runs and of job submissions."""
@@ -175,15 +176,16 @@ class JobPlan(TypedDict):
     max_price: float | None
 
 
-class Decision(TypedDict):
+class Decision(Place):
     """Ours: what applying the plan would do at this moment."""
 
     outcome: Literal["starts", "waits", "fails"]
-    verdict: Literal["releasing", "busy", "never"] | None
+    verdict: Verdict | None
     fleet: str | None
     instances: list[str]
     price: float | None
     """Of the whole run, in dollars an hour."""
+    preempts: list[str]
     summary: str
     details: list[str]
     next_step: str | None
@@ -207,7 +209,7 @@ class RunPlan(TypedDict):
     """Ours: what a reader of the offers should know, such as that their prices are old."""
 
 
-class Why(TypedDict):
+class Why(Place):
     """Ours: why a run is where it is."""
 
     run_name: str
@@ -215,8 +217,6 @@ class Why(TypedDict):
     summary: str
     details: list[str]
     next_step: str | None
-    verdict: Literal["releasing", "busy", "never"] | None
-    position: int | None
-    """Its place among the project's waiting runs, from 1."""
+    verdict: Verdict | None
     exit_status: int | None
     last_output: list[str]

@@ -14,6 +14,7 @@ from moorage.server.api import (
     logs,
     metrics,
     projects,
+    queue,
     runs,
     secrets,
     sessions,
@@ -36,6 +37,7 @@ def create_app(control: Control, activity: Activity, ssh: SshEndpoint) -> FastAP
     handle_refusals(app)
     for routes in (
         runs,
+        queue,
         logs,
         sessions,
         metrics,

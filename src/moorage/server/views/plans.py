@@ -13,10 +13,13 @@ from moorage.model.serving import ROOM_PATIENCE
 from moorage.model.units import counted, dollars, duration, span
 from moorage.placement.explain import explain
 from moorage.placement.explain_clusters import finding_lines
+from moorage.placement.explain_queue import standing
 from moorage.placement.listing import Offers
 from moorage.placement.outcomes import Blocked, Placed, Verdict
 from moorage.server.views.offers import dearest, offers_view
-from moorage.server.views.runs import VERDICTS, job_spec_views
+from moorage.server.views.queue import VERDICTS, place_view
+from moorage.server.views.runs import job_spec_views
+from moorage.spec.errors import show
 from moorage.spec.service import Service
 from moorage.wire import runs as wire
 
@@ -79,6 +82,8 @@ def _decision_view(plan: Plan, outcome: Placed | Blocked, spec: RunSpec) -> wire
         elif isinstance(spec.configuration, Service) and may_sleep(spec.configuration):
             details += ["It has no replica until a request comes"] * (not plan.updates)
     return {
+        **place_view(None),
+        "preempts": [],
         "outcome": "starts",
         "verdict": None,
         "fleet": fleet.name,
@@ -94,14 +99,20 @@ def _blocked_view(plan: Plan, blocked: Blocked) -> wire.Decision:
     explanation = explain(blocked, plan.run_names, waits=plan.waits)
     subject = "A new replica" if blocked.request.is_later_replica else "The run"
     fate, details, next_step = "fail", list(explanation.details), explanation.next_step
-    if plan.waits:
-        fate = f"wait behind {counted(plan.runs_ahead, 'run')}" if plan.runs_ahead else "wait"
+    if plan.victims:
+        fate = f"preempt {', '.join(map(show, plan.victims))}"
+    elif plan.prospect:
+        ahead = plan.prospect.position - 1
+        fate = f"wait behind {counted(ahead, 'run')}" if ahead else "wait"
+        details += standing(plan.prospect)[1:]
     if plan.rolls_out and blocked.verdict is not Verdict.RELEASING:
         details.append(
             f"The old replicas serve meanwhile. After {span(ROOM_PATIENCE)}, the update is undone"
         )
         next_step = "Make room for one more replica, or pass --force to stop it and start again."
     return {
+        **place_view(plan.prospect),
+        "preempts": list(plan.victims),
         "outcome": "waits" if plan.waits else "fails",
         "verdict": VERDICTS[blocked.verdict],
         "fleet": None,

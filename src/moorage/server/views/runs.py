@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Literal
 
 from moorage.control.causes import Why, cause_of
 from moorage.control.control import Control
@@ -13,10 +12,10 @@ from moorage.model.job import Job, command_line, job_name, jobs_of
 from moorage.model.ports import ports_of
 from moorage.model.replicas import probes_of, service_of
 from moorage.model.retry import retry_policy
-from moorage.model.run import Run, RunStatus
+from moorage.model.run import Run, RunReason, RunStatus
 from moorage.placement.explain import NO_FLEETS
-from moorage.placement.outcomes import Verdict
 from moorage.server.views.offers import backend_name, instance_type_view, offer_view, price
+from moorage.server.views.queue import VERDICTS, place_view
 from moorage.server.views.services import probe_view, service_view
 from moorage.spec.ports import RESERVED_PORTS
 from moorage.spec.service import Service
@@ -25,14 +24,12 @@ from moorage.store.logs import Logs
 from moorage.store.queries import RunRecord
 from moorage.wire import runs as wire
 
-VERDICTS: dict[Verdict | None, Literal["releasing", "busy", "never"] | None] = {
-    Verdict.RELEASING: "releasing",
-    Verdict.BUSY: "busy",
-    Verdict.NEVER: "never",
-    None: None,
-}
-
 _LINES_QUOTED = 5
+# dstack's client accepts only reasons that it knows.
+_NEAREST_KNOWN_REASON = {
+    AttemptReason.OUT_OF_MEMORY: AttemptReason.EXITED_WITH_ERROR,
+    AttemptReason.PREEMPTED: AttemptReason.INTERRUPTED,
+}
 _SPOT = {"spot": True, "auto": None}
 
 
@@ -70,7 +67,7 @@ def run_view(record: RunRecord, control: Control) -> wire.Run:
         "last_processed_at": run.updated_at.isoformat(),
         "status": run.status,
         "status_message": _run_status_message(record),
-        "termination_reason": run.reason,
+        "termination_reason": None if run.reason is RunReason.PREEMPTED else run.reason,
         "error": _error(culprit, run) if culprit else None,
         "run_spec": run.spec.model_dump(mode="json"),
         "jobs": jobs,
@@ -132,8 +129,8 @@ def why_view(run: Run, why: Why, logs: Logs) -> wire.Why:
         "summary": why.summary,
         "details": list(why.details),
         "next_step": why.next_step,
-        "verdict": VERDICTS[why.verdict],
-        "position": why.position,
+        "verdict": None if why.verdict is None else VERDICTS[why.verdict],
+        **place_view(why.prospect),
         "exit_status": culprit.exit_status if culprit else None,
         "last_output": last_lines(logs, culprit.id, _LINES_QUOTED) if culprit else [],
     }
@@ -151,10 +148,7 @@ def _submission_view(attempt: Attempt, run: Run, control: Control) -> wire.JobSu
         "finished_at": _time(attempt.finished_at),
         "status": attempt.status,
         "status_message": _status_message(attempt),
-        # dstack's client knows no reason for running out of memory.
-        "termination_reason": (
-            AttemptReason.EXITED_WITH_ERROR if reason is AttemptReason.OUT_OF_MEMORY else reason
-        ),
+        "termination_reason": reason and _NEAREST_KNOWN_REASON.get(reason, reason),
         "termination_reason_message": attempt.message,
         "exit_status": attempt.exit_status,
         "error": _error(attempt, run) if reason and reason.fails_run else None,
@@ -221,6 +215,8 @@ def _status_message(attempt: Attempt) -> str:
             return "stopped"
         case AttemptReason.INTERRUPTED:
             return "interrupted"
+        case AttemptReason.PREEMPTED:
+            return "preempted"
         case AttemptReason.OUT_OF_MEMORY:
             return "out of memory"
         case _ if attempt.status is AttemptStatus.FAILED:

@@ -1,0 +1,89 @@
+"""The waiting runs, and each user's share."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from itertools import islice
+
+from moorage.control.control import Control
+from moorage.model.fleet import Fleet
+from moorage.placement.explain import explain
+from moorage.placement.outcomes import Verdict
+from moorage.placement.outlook import Outlook, Prospect
+from moorage.placement.shares import usage_in
+from moorage.wire import queue as wire
+
+VERDICTS: dict[Verdict, wire.Verdict] = {
+    Verdict.RELEASING: "releasing",
+    Verdict.BUSY: "busy",
+    Verdict.NEVER: "never",
+}
+
+_HOUR_MILLIS = 3_600_000
+
+
+def queue_view(control: Control, project_id: str, only: Fleet | None, limit: int) -> wire.Queue:
+    state, now = control.state, control.writer.clock.now()
+    outlook = Outlook(state.inventory, state.queue, control.writer.cycle, project_id, now)
+    fleets = [only] if only else state.fleets_of(project_id)
+    awaited: list[Fleet | None] = [*fleets] if only else [*fleets, None]
+    prospects = [each for fleet in awaited for each in islice(outlook.in_order(fleet), limit)]
+    run_names = state.run_names_on_clusters()
+    holdups = {id(each.blocked): each.blocked for each in prospects}
+    causes = {key: explain(each, run_names, waits=True).cause for key, each in holdups.items()}
+    return {
+        "runs": [_waiting_view(each, causes[id(each.blocked)], control) for each in prospects],
+        "total": sum(map(outlook.count, awaited)),
+        "shares": [
+            share
+            for fleet in fleets
+            if fleet.has_queue
+            for share in _share_views(fleet, outlook, control, now)
+        ],
+    }
+
+
+def place_view(prospect: Prospect | None) -> wire.Place:
+    starts_at = prospect and prospect.starts_at
+    return {
+        "position": prospect and prospect.position,
+        "estimated_start": starts_at.isoformat() if starts_at else None,
+    }
+
+
+def _waiting_view(prospect: Prospect, cause: str, control: Control) -> wire.Waiting:
+    ticket, fleet, request = prospect.ticket, prospect.blocked.fleet, prospect.ticket.request
+    return {
+        **place_view(prospect),
+        "run_id": ticket.run_id,
+        "run_name": ticket.run_name,
+        "user": control.state.users[ticket.user_id].name,
+        "fleet": fleet and fleet.name,
+        "priority": ticket.priority,
+        "gpus": sum(request.kinds[kind].least_gpus for kind in request.jobs),
+        "max_duration": ticket.max_seconds,
+        "submitted_at": ticket.submitted_at.isoformat(),
+        "verdict": VERDICTS[prospect.blocked.verdict],
+        "reason": cause,
+        "is_reserved": prospect.is_reserved,
+    }
+
+
+def _share_views(
+    fleet: Fleet, outlook: Outlook, control: Control, now: datetime
+) -> Iterator[wire.Share]:
+    inventory, waiting = control.state.inventory, outlook.count_by_user(fleet)
+    pool = inventory.pool(fleet.id)
+    users = {user for fleet_id, user in inventory.usage if fleet_id == fleet.id} | waiting.keys()
+    millis = {user: usage_in(inventory, pool, user, now).gpu_millis for user in users}
+    names = {user: control.state.users[user].name for user in users}
+    for user in sorted(users, key=lambda each: (millis[each], names[each])):
+        if millis[user] or waiting[user] or pool.gpus_held[user]:
+            yield {
+                "fleet": fleet.name,
+                "user": names[user],
+                "gpus": pool.gpus_held[user],
+                "max_gpus": fleet.rules.max_gpus_per_user,
+                "waiting": waiting[user],
+                "gpu_hours": millis[user] / _HOUR_MILLIS,
+                "share": millis[user] / (sum(millis.values()) or 1),
+            }
