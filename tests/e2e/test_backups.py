@@ -28,7 +28,7 @@ def test_a_live_server_is_backed_up_and_restored_whole(moorage, tmp_path, databa
         new.ok("server", "backup", "--no-logs", "again.tar")
         with tarfile.open(new.folder / "again.tar") as again:
             parts = {name.partition("/")[0] for name in again.getnames()}
-        assert parts == {"moorage.db", "installation", "encryption.key", "uploads"}
+        assert parts == {"moorage.db", "installation", "encryption.key", "token", "uploads"}
 
 
 def tar_of(name):

@@ -13,13 +13,11 @@ from moorage.client.settings import Login
 from tests.support.shell import Shell, read_until, until
 from tests.support.team import TeamShell
 
-TOKEN = "the-admins-token"
-
 
 class Server(Shell):
     def __init__(self, root, database_url, data, settings):
         root.mkdir()
-        super().__init__(root, MOORAGE_DATABASE_URL=database_url, MOORAGE_SERVER_TOKEN=TOKEN)
+        super().__init__(root, MOORAGE_DATABASE_URL=database_url)
         self.home.create()
         self.home.data.symlink_to(data)
         self.home.server_settings.symlink_to(settings)
@@ -82,8 +80,9 @@ def open_pair(root, lab, database_url):
             stack.callback(server.close)
             server.start()
         url = f"http://127.0.0.1:{balancer.server_address[1]}"
-        user.env |= {"MOORAGE_SERVER_URL": url, "MOORAGE_TOKEN": TOKEN}
-        user.api = Api(Connection(user.home, Login(url, TOKEN)), "main")
+        token = servers[0].home.token.read_text()
+        user.env |= {"MOORAGE_SERVER_URL": url, "MOORAGE_TOKEN": token}
+        user.api = Api(Connection(user.home, Login(url, token)), "main")
         stack.callback(user.close)
         yield user, *servers
         user.remove_fleets()

@@ -68,7 +68,7 @@ def restore(source: Path, folder: Path, database_url: str | None) -> None:
 
 
 def _kept_in(folder: Path, *, with_logs: bool) -> list[Path]:
-    names = (ID_FILE, "encryption.key", "host_keys", "uploads", *["logs"] * with_logs)
+    names = (ID_FILE, "encryption.key", "token", "host_keys", "uploads", *["logs"] * with_logs)
     return [folder / name for name in names if (folder / name).exists()]
 
 

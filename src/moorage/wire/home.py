@@ -23,7 +23,7 @@ class Home:
         self.server_settings = self.server / "config.yml"
         self.data = self.server / "data"
         self.local_fleet = self.server / "local"
-        self.token = self.server / "token"
+        self.token = self.data / "token"
         self.last_port = self.server / "port"
         self.last_ssh_port = self.server / "ssh-port"
         self.log = self.server / "server.log"
