@@ -9,7 +9,7 @@ from tests.simulation.world import simulated
 
 
 async def troubles(world):
-    findings = await check_up(world.control, world.caller.project.id)
+    findings = await check_up(world.control, world.caller.project.id, by_admin=True)
     assert all(each.remedy for each in findings if each.level != "ok")
     return [
         (f.subject, f.level, f.message)

@@ -111,6 +111,32 @@ def test_a_git_repo_arrives_with_its_local_changes_and_metrics_answer(moorage, d
     assert (measured.status, "no data" in measured.out) == (0, False), measured.out
 
 
+ACCOUNTS = """
+import os
+from dstack.api.server import APIClient
+from dstack._internal.server.schemas.projects import MemberSetting
+
+url = os.environ["DSTACK_SERVER_URL"]
+api = APIClient(url, os.environ["DSTACK_TOKEN"])
+api.users.create("stock", "admin")
+api.users.update("stock", "user")
+theirs = APIClient(url, api.users.refresh_token("stock").creds.token)
+api.projects.create("stock")
+api.projects.set_members("stock", [MemberSetting(username="admin", project_role="admin")])
+api.projects.add_member("stock", "stock", "manager")
+print([each.project_role.value for each in theirs.projects.get("stock").members])
+print(theirs.users.list(return_total_count=True).total_count, api.users.get_user("stock").active)
+print(len(theirs.projects.list()), len(api.projects.remove_member("stock", "stock").members))
+api.projects.delete(["stock"])
+print([each.message for each in api.events.list(include_target_types=["project"], limit=2)])
+"""
+
+
+def test_its_python_client_manages_users_and_projects(dstack):
+    done = dstack("-c", ACCOUNTS, command=PEER / "python")
+    assert done.out == "['admin', 'manager']\n1 True\n1 1\n['Deleted', 'Created']\n", done.err
+
+
 def test_it_logs_in_and_a_route_that_we_lack_reads_as_a_sentence(moorage, dstack):
     login = ("--url", moorage.home.find_server().url, "--token", moorage.home.token.read_text())
     added = dstack("project", "add", "--name", "main", *login, "-y")

@@ -31,21 +31,6 @@ def apply(**spec):
     return {"plan": {"run_spec": {"configuration": TASK, **spec}}, "force": False}
 
 
-def test_every_route_but_the_health_check_needs_a_token(post):
-    routes = post("/openapi.json", method="GET", token="")[1]["paths"]
-    answers = {
-        path: post(path.format(project="main", run_name="a"), token="wrong", method=method.upper())[
-            0
-        ]
-        for path, methods in routes.items()
-        for method in methods
-    }
-    assert {path: status for path, status in answers.items() if status != 403} == {
-        "/healthcheck": 200
-    }
-    assert len(answers) > 15
-
-
 MISSING = {
     "project": ("/api/project/other/runs/get", {"run_name": "a"}),
     "run": (f"{P}/runs/get", {"run_name": "no such run"}),

@@ -66,8 +66,7 @@ class World:
 
     @property
     def caller(self):
-        (user,), (project,) = self.state.users.values(), self.state.projects.values()
-        return Caller(user, project)
+        return Caller(self.state.user_named("admin"), self.state.project_named("main"))
 
     async def start_server(self, *, local=True, settle_seconds=1):
         self.control = await Control.load(self.store, self.clock, self.policy)

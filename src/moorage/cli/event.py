@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from moorage.cli import options, text
+from moorage.cli.secret import secret_id
 from moorage.client.api import Api
 from moorage.wire.events import Event
 
@@ -29,7 +30,10 @@ _TYPES = ["project", "user", "fleet", "instance", "run", "job", "volume", "gatew
     type=click.Choice(_TYPES),
     multiple=True,
     metavar="TYPE",
-    help="Of this kind of thing: run, job, fleet, instance or secret.",
+    help="Of this kind of thing: run, job, fleet, instance, volume, secret, user or project.",
+)
+@click.option(
+    "-a", "--all", is_flag=True, help="Of all your projects, and for admins of users too."
 )
 @options.as_json
 @options.project
@@ -47,33 +51,36 @@ def event(watch: bool, since: str | None, as_json: bool, project: str | None, **
             del events[0]
             click.echo(f"These are the latest {_LATEST}. --since shows earlier ones.", err=True)
     if as_json:
-        click.echo(text.as_json({"project": api.project, "events": events}))
+        click.echo(text.as_json({"project": query.get("project_name"), "events": events}))
         return
-    _print(events)
+    _print(events, with_project=flags["all"])
     query |= {"ascending": True, "prev_recorded_at": since}
     while watch:
         if events:
             query |= {"prev_recorded_at": events[-1]["recorded_at"], "prev_id": events[-1]["id"]}
         time.sleep(_REFRESH_SECONDS)
-        _print(events := list(api.list_events(query)))
+        _print(events := list(api.list_events(query)), with_project=flags["all"])
 
 
 def _filters(api: Api, flags: dict[str, Any]) -> dict[str, Any]:
     filters = {
-        "project_name": api.project,
+        "project_name": None if flags["all"] else api.project,
         "target_runs": [api.get_run(name)["id"] for name in flags["target_run"]],
         "within_runs": [api.get_run(name)["id"] for name in flags["within_run"]],
         "target_fleets": [api.get_fleet(name)["id"] for name in flags["target_fleet"]],
         "within_fleets": [api.get_fleet(name)["id"] for name in flags["within_fleet"]],
-        "target_secrets": [api.get_secret(name)["id"] for name in flags["target_secret"]],
+        "target_secrets": [secret_id(api, name) for name in flags["target_secret"]],
         "include_target_types": flags["include_target_type"],
     }
     return {name: values for name, values in filters.items() if values}
 
 
-def _print(events: Iterable[Event]) -> None:
+def _print(events: Iterable[Event], *, with_project: bool) -> None:
     for each in events:
         targets = ", ".join(f"{target['type']} {target['name']}" for target in each["targets"])
         actor = f" (by {each['actor_user']})" if each["actor_user"] else ""
-        line = text.printable(f"{targets}: {each['message']}{actor}")
+        project = each["targets"][0]["project_name"] if with_project else None
+        line = text.printable(
+            f"{f'[{project}] ' if project else ''}{targets}: {each['message']}{actor}"
+        )
         click.echo(f"{click.style(text.local_time(each['recorded_at']), dim=True)}  {line}")

@@ -5,6 +5,7 @@ import os
 import click
 
 from moorage.cli import options, text
+from moorage.client.accounts import Accounts
 from moorage.client.api import Api
 from moorage.client.connection import Connection
 from moorage.client.errors import NotFound
@@ -19,15 +20,19 @@ _name = click.option("--name", required=True, help="The project's name on its se
 @options.as_json
 @click.pass_context
 def project(context: click.Context, as_json: bool) -> None:
-    """List and edit the servers and projects that this client knows."""
+    """Edit this client's logins, and manage the server's projects."""
     if context.invoked_subcommand is None:
         context.invoke(list_projects, as_json=as_json)
 
 
 @project.command("list")
+@click.option("--remote", is_flag=True, help="List the projects that you can see on the server.")
 @options.as_json
-def list_projects(as_json: bool) -> None:
-    """List them, without their tokens."""
+def list_projects(remote: bool, as_json: bool) -> None:
+    """List this client's logins, without their tokens."""
+    if remote:
+        _list_remote(as_json)
+        return
     projects, default = read_projects(Home())
     if as_json:
         rows = [
@@ -85,6 +90,53 @@ def set_default(name: str) -> None:
     write_projects(home, _knowing(home, name)[0], name)
     click.echo(f'Project "{name}" is the default.')
     _warn_if_overridden()
+
+
+@project.command()
+@click.argument("name")
+@click.option("--public", is_flag=True, help="Let any user join it.")
+def create(name: str, public: bool) -> None:
+    """Create a project on the server, with you as its admin."""
+    home, accounts = Home(), Accounts.from_settings(name)
+    accounts.create_project(is_public=public)
+    projects, default = read_projects(home)
+    if (login := accounts.connection.login) and login in projects.values():
+        write_projects(home, projects | {name: login}, default)
+    click.echo(f'Created project "{name}". Commands use it with: --project {name}')
+
+
+@project.command()
+@click.argument("name")
+@click.option("--public/--private", default=None, help="Whether any user may join it.")
+def update(name: str, public: bool | None) -> None:
+    """Change a project on the server."""
+    if public is None:
+        raise click.UsageError("Give --public or --private.")
+    Accounts.from_settings(name).update_project(is_public=public)
+    click.echo(f'Project "{name}" is {"public" if public else "private"}.')
+
+
+@project.command()
+@click.argument("name")
+@options.yes
+def destroy(name: str, yes: bool) -> None:
+    """Delete a project from the server, with its secrets. Its history stays."""
+    accounts = Accounts.from_settings(name)
+    accounts.get_project()
+    question = f'Delete project "{name}" and its secrets from {accounts.connection.url}?'
+    if yes or options.confirm(question):
+        accounts.delete_project()
+        click.echo(f'Deleted project "{name}".')
+
+
+def _list_remote(as_json: bool) -> None:
+    found = Accounts.from_settings().list_projects()
+    rows = (
+        [each["project_name"], str(len(each["members"])), "yes" * each["is_public"]]
+        for each in found
+    )
+    table = text.table(["PROJECT", "MEMBERS", "PUBLIC"], rows)
+    click.echo(text.as_json({"projects": found}) if as_json else table)
 
 
 def _knowing(home: Home, name: str) -> tuple[dict[str, Login], str | None]:

@@ -7,6 +7,8 @@ import click
 
 from moorage.cli import options, text
 from moorage.client.api import Api
+from moorage.client.errors import NotFound
+from moorage.spec.errors import did_you_mean, show
 
 _LARGEST_READ = 1024**2
 
@@ -72,7 +74,15 @@ def set_secret(name: str, value: str | None, project: str | None) -> None:
 def delete(name: str, yes: bool, project: str | None) -> None:
     """Delete a secret. Jobs that already have it keep it."""
     api = Api.from_settings(project)
-    api.get_secret(name)
+    secret_id(api, name)
     if yes or options.confirm(f'Delete secret "{name}"?'):
         api.delete_secret(name)
         click.echo(f'Deleted secret "{name}".')
+
+
+def secret_id(api: Api, name: str) -> str:
+    """From the listing, since to get a secret is to read its value."""
+    ids = {each["name"]: each["id"] for each in api.list_secrets()}
+    if name not in ids:
+        raise NotFound(f"There is no secret {show(name)}.{did_you_mean(name, ids)}")
+    return ids[name]

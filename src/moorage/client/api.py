@@ -22,7 +22,6 @@ from moorage.wire.volumes import Volume
 
 InstanceVerb = Literal["delete_instances", "drain", "resume", "trust"]
 
-_PAGE_SIZE = 1000
 _CHUNK_BYTES = 1024**2
 
 
@@ -30,7 +29,7 @@ class Api:
     def __init__(self, connection: Connection, project: str) -> None:
         self.project = project
         self.connection = connection
-        self._prefix = f"/api/project/{_in_path(project)}/"
+        self._prefix = f"/api/project/{in_path(project)}/"
 
     @classmethod
     def from_settings(cls, project: str | None = None) -> Self:
@@ -42,7 +41,9 @@ class Api:
         """Newest first, however many pages that takes."""
         query = {"project_name": self.project, "only_active": only_active}
         cursor = {"prev_submitted_at": "submitted_at", "prev_run_id": "id"}
-        return self._pages("/api/runs/list", query | {"job_submissions_limit": 1}, cursor, limit)
+        return self.connection.pages(
+            "/api/runs/list", query | {"job_submissions_limit": 1}, cursor, limit
+        )
 
     def get_run(self, name: str | None = None, *, run_id: str | None = None) -> Run:
         return cast(Run, self._post("runs/get", run_name=name, id=run_id))
@@ -137,7 +138,7 @@ class Api:
 
     def get_metrics(self, run_name: str, replica_num: int, job_num: int) -> JobMetrics:
         query = f"replica_num={replica_num}&job_num={job_num}"
-        path = f"{self._prefix}metrics/job/{_in_path(run_name)}?{query}"
+        path = f"{self._prefix}metrics/job/{in_path(run_name)}?{query}"
         return cast(JobMetrics, self.connection.get(path))
 
     def get_costs(self, *, since: str | None = None, by: str = "fleet") -> Costs:
@@ -151,7 +152,7 @@ class Api:
 
     def list_events(self, query: dict[str, Any], limit: int | None = None) -> Iterator[Event]:
         cursor = {"prev_recorded_at": "recorded_at", "prev_id": "id"}
-        return self._pages("/api/events/list", query, cursor, limit)
+        return self.connection.pages("/api/events/list", query, cursor, limit)
 
     def get_repo(self, repo_id: str) -> Repo:
         return cast(Repo, self._post("repos/get", repo_id=repo_id, include_creds=False))
@@ -169,19 +170,6 @@ class Api:
     def _post(self, route: str, **body: object) -> Any:
         return self.connection.post(self._prefix + route, body)
 
-    def _pages(
-        self, path: str, query: dict[str, Any], cursor: dict[str, str], limit: int | None
-    ) -> Iterator[Any]:
-        """`cursor` names the field of the last row that each parameter takes."""
-        left = float("inf") if limit is None else limit
-        while (size := int(min(left, _PAGE_SIZE))) > 0:
-            rows = self.connection.post(path, query | {"limit": size})
-            yield from rows
-            if len(rows) < size:
-                return
-            left -= size
-            query = query | {name: rows[-1][field] for name, field in cursor.items()}
 
-
-def _in_path(name: str) -> str:
+def in_path(name: str) -> str:
     return quote(os.fsencode(name), safe="")

@@ -19,6 +19,7 @@ from moorage.wire.home import Home
 
 _CONNECT_SECONDS = 10
 _REPLY_SECONDS = 90
+_PAGE_SIZE = 1000
 
 
 class Connection:
@@ -34,6 +35,11 @@ class Connection:
         return (self._login or self._login_at_home()).url.rstrip("/")
 
     @property
+    def login(self) -> Login | None:
+        """None for the server of this home."""
+        return self._login
+
+    @property
     def token_file(self) -> Path | None:
         """Where the token is kept, if that is with a server of this home."""
         return None if self._login else self._home.token
@@ -45,6 +51,19 @@ class Connection:
     def post(self, path: str, body: object) -> Any:
         with self.open(path, body) as response:
             return _parse(response)
+
+    def pages(
+        self, path: str, query: dict[str, Any], cursor: dict[str, str], limit: int | None = None
+    ) -> Iterator[Any]:
+        """`cursor` names the field of the last row that each parameter takes."""
+        left = float("inf") if limit is None else limit
+        while (size := int(min(left, _PAGE_SIZE))) > 0:
+            rows = self.post(path, query | {"limit": size})
+            yield from rows
+            if len(rows) < size:
+                return
+            left -= size
+            query = query | {name: rows[-1][field] for name, field in cursor.items()}
 
     def upload(self, path: str, data: bytes) -> Any:
         """Send a form with one file, named by its hash."""

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from moorage.client.errors import ClientError
@@ -61,6 +62,20 @@ def write_projects(home: Home, projects: Mapping[str, Login], default: str | Non
     with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as file:
         yaml.safe_dump(_read(home) | {"projects": entries}, file, sort_keys=False)
     os.replace(file.name, path)
+
+
+def replace_token(home: Home, old: str, new: str) -> list[Path]:
+    """Wherever this home keeps it. Returns those files."""
+    files = []
+    projects, default = read_projects(home)
+    if stale := [name for name, login in projects.items() if login.token == old]:
+        renewed = {name: projects[name]._replace(token=new) for name in stale}
+        write_projects(home, projects | renewed, default)
+        files.append(home.client_settings)
+    if home.token.exists() and home.token.read_text().strip() == old:
+        home.token.write_text(new)
+        files.append(home.token)
+    return files
 
 
 def _read(home: Home) -> Any:

@@ -23,23 +23,29 @@ class Listener:
 
 class Bell:
     def __init__(self) -> None:
-        self._listeners: dict[Hashable, list[Listener]] = {}
+        self._listeners: dict[Hashable, dict[Callable[[], None], None]] = {}
 
     def ring(self, topic: Hashable) -> None:
-        for listener in self._listeners.get(topic, ()):
-            listener.ring()
+        for call in self._listeners.get(topic, ()):
+            call()
 
     @contextmanager
     def listen(self, *topics: Hashable) -> Iterator[Listener]:
         """Listen first, then look, then wait: that way no change is missed."""
         listener = Listener()
-        for topic in topics:
-            self._listeners.setdefault(topic, []).append(listener)
-        try:
+        with self.calling(listener.ring, *topics):
             yield listener
+
+    @contextmanager
+    def calling(self, call: Callable[[], None], *topics: Hashable) -> Iterator[None]:
+        """For what has no task to spare for waiting."""
+        for topic in topics:
+            self._listeners.setdefault(topic, {})[call] = None
+        try:
+            yield
         finally:
-            for topic in topics:
-                self._listeners[topic].remove(listener)
+            for topic in set(topics):
+                del self._listeners[topic][call]
                 if not self._listeners[topic]:
                     del self._listeners[topic]
 

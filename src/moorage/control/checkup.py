@@ -33,11 +33,12 @@ class Finding:
     remedy: str | None = None
 
 
-async def check_up(control: Control, project_id: str) -> list[Finding]:
+async def check_up(control: Control, project_id: str, *, by_admin: bool) -> list[Finding]:
+    """Stray jobs and machines belong to no project, so only a global admin hears of them."""
     await control.refresh_offers(None)
     state = control.state
     inventory, fleets = state.inventory, state.fleets_of(project_id)
-    findings = list(_of_storage(control))
+    findings = list(_of_storage(control, project_id))
     findings += (each for fleet in fleets for each in _of_fleet(fleet, state))
     findings += (each for view in inventory.clusters.values() for each in _of_cluster(view))
     if not fleets or (inventory.backends and not any(fleet.is_elastic for fleet in fleets)):
@@ -46,21 +47,25 @@ async def check_up(control: Control, project_id: str) -> list[Finding]:
         )
         remedy = "Apply a fleet with `nodes: 0..`." if inventory.backends else "Apply an SSH fleet."
         findings.append(Finding("fleets", "warning", lack, remedy))
+    connections = control.connections if by_admin else {}
     looks = [
-        *(_of_cloud(view, control) for view in inventory.clouds.values()),
-        *(_of_strays(place, launcher, state) for launcher, place in control.connections.items()),
+        *(_of_cloud(view, control, by_admin) for view in inventory.clouds.values()),
+        *(_of_strays(place, launcher, state) for launcher, place in connections.items()),
     ]
     return findings + [each for found in await asyncio.gather(*looks) for each in found]
 
 
-def _of_storage(control: Control) -> Iterator[Finding]:
+def _of_storage(control: Control, project_id: str) -> Iterator[Finding]:
     free_bytes = shutil.disk_usage(control.store.folder).free
     message = f"{gigabytes(free_bytes)} are free for the database and jobs' output."
     if free_bytes < _LITTLE_DISK_BYTES:
         yield Finding("storage", "warning", message, "Free some, as with: moorage delete RUN")
     else:
         yield Finding("storage", "ok", message)
-    for fault in dict.fromkeys(control.vitals.save_faults.values()):
+    state, faults = control.state, control.vitals.save_faults
+    runs = (run for run in state.runs.values() if run.project_id == project_id)
+    attempts = (attempt for run in runs for attempt in state.attempts_of(run))
+    for fault in dict.fromkeys(faults[each.id] for each in attempts if each.id in faults):
         yield Finding("storage", "failure", fault, "Mend it. Hosts keep the output meanwhile.")
 
 
@@ -134,7 +139,7 @@ def _of_cluster(view: ClusterView) -> Iterator[Finding]:
         yield Finding(view.name, "warning", f"It can't run containers: {cause}.", remedy)
 
 
-async def _of_cloud(view: CloudView, control: Control) -> list[Finding]:
+async def _of_cloud(view: CloudView, control: Control, by_admin: bool) -> list[Finding]:
     name, provider = view.backend, control.providers[view.backend]
     if view.catalog is None or view.fault:
         return [Finding(name, "failure", view.fault or "It has not answered yet.", _IN_SETTINGS)]
@@ -153,7 +158,8 @@ async def _of_cloud(view: CloudView, control: Control) -> list[Finding]:
             Finding(name, "failure", str(fault) or "It did not answer.", _IN_SETTINGS),
         ]
     alive = (each for listing in listings for each in listing if each.phase is Phase.ALIVE)
-    if strays := [machine.id for machine in alive if machine.token not in control.state.rentals]:
+    strays = [machine.id for machine in alive if machine.token not in control.state.rentals]
+    if strays and by_admin:
         message = f"No instance accounts for {', '.join(strays)}."
         findings.append(Finding(name, "warning", message, "They are terminated within 10 minutes."))
     return findings

@@ -83,9 +83,11 @@ class Control:
         raise NotFound(f"There is no run {show(run_id or name)}.{advice}")
 
     async def delete_runs(self, caller: Caller, names: Collection[str]) -> None:
-        """Hide every run that has had one of these names, and remove its output."""
+        """Hide the runs that have had one of these names, and remove their output."""
         records = await self.store.database.read(queries.runs_named, caller.project.id, names)
-        await self.writer.write(runs.delete, caller, [record.run for record in records])
-        for record in records:
-            for attempt in record.attempts:
+        chosen = runs.deletable(self.state, caller, [record.run for record in records])
+        await self.writer.write(runs.delete, caller, chosen)
+        attempts = {record.run.id: record.attempts for record in records}
+        for run in chosen:
+            for attempt in attempts[run.id]:
                 await asyncio.to_thread(self.store.logs.remove, attempt.id)

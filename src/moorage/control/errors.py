@@ -9,5 +9,9 @@ class NotFound(Refused):
     pass
 
 
+class Forbidden(Refused):
+    pass
+
+
 class AlreadyExists(Refused):
     pass

@@ -1,6 +1,7 @@
 """Recording what happens, in the transaction that makes it happen."""
 
 from moorage.control.transaction import Transaction
+from moorage.model.account import Project, User
 from moorage.model.attempt import Attempt
 from moorage.model.event import Event
 from moorage.model.fleet import Fleet, Instance
@@ -12,11 +13,11 @@ from moorage.model.volume import Volume
 
 def record(
     tx: Transaction,
-    subject: Run | Attempt | Fleet | Instance | Secret | Volume,
+    subject: Run | Attempt | Fleet | Instance | Secret | Volume | User | Project,
     message: str,
     actor_id: str | None = None,
 ) -> None:
-    owner: Run | Fleet | Secret | Volume
+    owner: Run | Fleet | Secret | Volume | User | Project
     match subject:
         case Run():
             owner, kind, name = subject, "run", subject.name
@@ -31,10 +32,14 @@ def record(
             owner, kind, name = subject, "secret", subject.name
         case Volume():
             owner, kind, name = subject, "volume", subject.name
+        case User():
+            owner, kind, name = subject, "user", subject.name
+        case Project():
+            owner, kind, name = subject, "project", subject.name
     tx.add(
         Event(
             id=tx.clock.new_id(),
-            project_id=owner.project_id,
+            project_id=_project_of(owner),
             recorded_at=tx.clock.now(),
             message=message,
             target_type=kind,
@@ -45,3 +50,17 @@ def record(
             actor_id=actor_id,
         )
     )
+
+
+def record_membership(
+    tx: Transaction, project: Project, user: User, message: str, actor_id: str
+) -> None:
+    """It is about the user, and the project's members see it."""
+    heading = (tx.clock.new_id(), project.id, tx.clock.now(), message)
+    tx.add(Event(*heading, "user", user.id, user.name, actor_id=actor_id))
+
+
+def _project_of(owner: Run | Fleet | Secret | Volume | User | Project) -> str | None:
+    if isinstance(owner, User):
+        return None
+    return owner.id if isinstance(owner, Project) else owner.project_id

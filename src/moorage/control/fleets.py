@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import count
 
-from moorage.control import instances
+from moorage.control import access, instances
 from moorage.control.errors import NotFound, Refused
 from moorage.control.events import record
 from moorage.control.fleet_plan import (
@@ -18,6 +18,7 @@ from moorage.control.names import made_up_name
 from moorage.control.runs import Caller
 from moorage.control.state import State
 from moorage.control.transaction import Transaction
+from moorage.model.account import Role
 from moorage.model.fleet import Fleet, Instance, Listing
 from moorage.model.rental import Supply
 from moorage.spec.errors import did_you_mean, either, show
@@ -37,6 +38,7 @@ def apply(
     force: bool,
 ) -> Fleet:
     """Create a fleet, or change in place the one of that name, which the plan showed as `seen`."""
+    check_may_manage(tx.state, caller)
     plan = plan_fleet(tx.state, caller, configuration, vault)
     name = configuration.name or made_up_name(tx.clock.new_id())
     stored = without_private_keys(configuration).model_copy(update={"name": name})
@@ -91,7 +93,7 @@ def _new_instance(tx: Transaction, fleet: Fleet, host: WantedHost, num: int) -> 
 
 def delete(tx: Transaction, caller: Caller, names: Iterable[str]) -> None:
     for name in dict.fromkeys(names):
-        fleet = find(tx.state, caller, name)
+        fleet = _managed(tx.state, caller, name)
         _check_removable(tx.state, fleet, _chosen(tx.state, fleet, None))
         for run in tx.state.services.values():
             if run.places_singly and run.fleet_id == fleet.id:
@@ -101,7 +103,7 @@ def delete(tx: Transaction, caller: Caller, names: Iterable[str]) -> None:
 
 
 def delete_instances(tx: Transaction, caller: Caller, name: str, nums: Sequence[int]) -> None:
-    fleet = find(tx.state, caller, name)
+    fleet = _managed(tx.state, caller, name)
     chosen = _chosen(tx.state, fleet, nums)
     _check_removable(tx.state, fleet, chosen)
     for instance in chosen:
@@ -145,10 +147,21 @@ def find(state: State, caller: Caller, name: str) -> Fleet:
     raise NotFound(f"There is no fleet {show(name)}.{advice}")
 
 
+def check_may_manage(state: State, caller: Caller) -> None:
+    access.require_role(state, caller.user, caller.project, Role.MANAGER, "manage fleets")
+
+
+def _managed(state: State, caller: Caller, name: str) -> Fleet:
+    check_may_manage(state, caller)
+    if (fleet := find(state, caller, name)).built_in:
+        access.require_admin(state, caller.user, f'manage fleet "{name}"')
+    return fleet
+
+
 def _chosen_hosts(
     state: State, caller: Caller, name: str, nums: Sequence[int] | None
 ) -> list[Instance]:
-    fleet = find(state, caller, name)
+    fleet = _managed(state, caller, name)
     chosen = [each for each in _chosen(state, fleet, nums) if not each.is_on_cluster]
     if fleet.is_elastic and not chosen:
         raise Refused(f'Fleet "{name}" has no such hosts. A cluster looks after its own nodes.')

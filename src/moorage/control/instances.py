@@ -14,12 +14,17 @@ from moorage.model.units import cards, counted, dollars, gigabytes
 from moorage.spec.profiles import OfferFields
 
 
-def claim_machine(tx: Transaction, tried: Instance, fingerprint: str) -> Instance | None:
-    """Returns the other instance that has this machine already, if one does."""
+def claim_machine(tx: Transaction, tried: Instance, fingerprint: str) -> str | None:
+    """Returns, in words, the other instance that has this machine already, if one does."""
     owner = tx.state.instance_on(fingerprint)
     if owner is None and (instance := _if_same_route(tx, tried)):
         tx.replace(instance, replace(instance, fingerprint=fingerprint))
-    return owner if owner and owner.id != tried.id else None
+    if owner is None or owner.id == tried.id:
+        return None
+    ours = tx.state.fleets.get(tried.fleet_id)
+    if ours and ours.project_id == tx.state.fleets[owner.fleet_id].project_id:
+        return f"instance {owner.name} ({owner.hostname})"
+    return "an instance of another project"
 
 
 def reached(tx: Transaction, tried: Instance, hardware: Hardware, host_keys: Sequence[str]) -> None:

@@ -125,8 +125,8 @@ class Link:
             owner = await self._write(instances.claim_machine, instance, hardware.fingerprint)
             if owner:
                 raise Unreachable(
-                    f"{instance.hostname} is the same machine as instance {owner.name}"
-                    f" ({owner.hostname}). A machine can be in one fleet, once: remove one of them."
+                    f"{instance.hostname} is the same machine as {owner}."
+                    " A machine can be in one fleet, once: remove one of them."
                 )
         found = await executor.list_attempts()
         current = self._state.instances.get(self._id)

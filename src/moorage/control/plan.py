@@ -42,8 +42,10 @@ def plan_run(tx: Transaction, caller: Caller, spec: RunSpec, view: View) -> Plan
     """`tx` is a rehearsal."""
     state = tx.state
     active = runs.active_run(state, caller, spec)
+    if active:
+        runs.check_may_replace(state, caller, active)
     changes = tuple(sorted(runs.differences(active.spec, spec))) if active else ()
-    if active and runs.can_update(active, spec):
+    if active and runs.can_update(caller, active, spec):
         return replace(_plan_update(tx, caller, active, spec, view), updates=True, changes=changes)
     if active:
         lifecycle.stop(tx, active, abort=False)
@@ -100,7 +102,7 @@ def _plan_ticket(state: State, caller: Caller, run: Run, view: View) -> Plan:
         waits=holdup is not None,
         stops_first=bool(holdup and deployments.rival_of(state, ticket)),
         runs_ahead=state.queue.count_ahead(ticket),
-        run_names=state.run_names_on_clusters(),
+        run_names=state.run_names_on_clusters(run.project_id),
     )
 
 

@@ -1,16 +1,16 @@
 """What users do to runs."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from moorage.control import deployments, lifecycle, services
+from moorage.control import access, deployments, lifecycle, services
 from moorage.control.errors import AlreadyExists, Refused
 from moorage.control.events import record
 from moorage.control.names import made_up_name
 from moorage.control.progress import save
 from moorage.control.state import State
 from moorage.control.transaction import Transaction
-from moorage.model.account import Project, User
+from moorage.model.account import Project, Role, User
 from moorage.model.replicas import CHANGED_IN_PLACE
 from moorage.model.run import Run, RunStatus
 from moorage.model.run_spec import RunSpec
@@ -23,6 +23,8 @@ _BY_ROLLOUT = frozenset(
     | {"image", "python", "nvcc", "docker", "privileged", "registry_auth"}
     | {"resources", "volumes", "files", "repos", "single_branch"}
 )
+# Anything more would run with its owner's Git credentials, uploads and rights.
+_BY_OTHERS = _IN_PLACE | {"replicas", "scaling"}
 _CONTENTS = {"file_archives": "files", "repo_data": "repos", "repo_code_hash": "repos"}
 
 
@@ -36,20 +38,24 @@ def apply(
     tx: Transaction, caller: Caller, spec: RunSpec, *, seen: RunSpec | None, force: bool
 ) -> Run:
     """Submit a run, or update the unfinished one of that name, which the plan showed as `seen`."""
+    access.require_member(tx.state, caller.user, caller.project)
     active = active_run(tx.state, caller, spec)
     if active is None:
         return submit(tx, caller, spec)
+    check_may_replace(tx.state, caller, active)
     if active.status is RunStatus.TERMINATING:
         raise AlreadyExists(
             f'Run "{active.name}" is still stopping. Apply again when it has ended.'
         )
-    if not can_update(active, spec):
-        fields = ", ".join(sorted(differences(active.spec, spec) - _updatable(active)))
+    if not can_update(caller, active, spec):
+        fields = ", ".join(sorted(differences(active.spec, spec) - _updatable(caller, active)))
         raise AlreadyExists(f'Run "{active.name}" is active. Stop it to change: {fields}.')
     if not force and (seen is None or differences(seen, active.spec)):
         raise Refused(f'Run "{active.name}" has changed since the plan was made. Apply again.')
     fields = ", ".join(sorted(differences(active.spec, spec))) or "nothing"
     record(tx, active, f"Updated: {fields}", caller.user.id)
+    if caller.user.id != active.user_id:
+        spec = active.spec.model_copy(update={"configuration": spec.configuration})
     if active.serving:
         return services.settle(tx, deployments.update(tx, active, spec))
     return save(tx, replace(active, spec=spec))
@@ -71,12 +77,22 @@ def stop(tx: Transaction, caller: Caller, names: Iterable[str], *, abort: bool) 
     """Names of finished runs are passed over: they are as stopped as can be."""
     for name in names:
         if run := tx.state.run_named(caller.project.id, name):
+            _check_oversees(tx.state, caller, run, f'stop run "{run.name}"')
             record(tx, run, "Abort requested" if abort else "Stop requested", caller.user.id)
             lifecycle.stop(tx, run, abort=abort)
 
 
+def deletable(state: State, caller: Caller, runs: Sequence[Run]) -> list[Run]:
+    """A user who has had a name deletes their own runs of it, and leaves other people's."""
+    if access.has_role(state, caller.user, caller.project.id, Role.MANAGER):
+        return list(runs)
+    own = {run.name for run in runs if run.user_id == caller.user.id}
+    return [run for run in runs if run.user_id == caller.user.id or run.name not in own]
+
+
 def delete(tx: Transaction, caller: Caller, runs: Iterable[Run]) -> None:
     for run in runs:
+        _check_oversees(tx.state, caller, run, f'delete run "{run.name}"')
         if not run.is_finished:
             raise Refused(f'Run "{run.name}" is {run.status}. Stop it before deleting it.')
         tx.replace(run, replace(run, deleted=True))
@@ -87,14 +103,23 @@ def active_run(state: State, caller: Caller, spec: RunSpec) -> Run | None:
     return state.run_named(caller.project.id, spec.run_name) if spec.run_name else None
 
 
-def can_update(run: Run, spec: RunSpec) -> bool:
-    return run.status is not RunStatus.TERMINATING and differences(run.spec, spec) <= _updatable(
-        run
-    )
+def check_may_replace(state: State, caller: Caller, active: Run) -> None:
+    deed = f'change run "{active.name}" while it is active. Give yours another name'
+    _check_oversees(state, caller, active, deed)
 
 
-def _updatable(run: Run) -> frozenset[str]:
-    return CHANGED_IN_PLACE | _BY_ROLLOUT if run.serving else _IN_PLACE
+def _check_oversees(state: State, caller: Caller, run: Run, deed: str) -> None:
+    access.require_owner(state, caller.user, caller.project, run.user_id, Role.MANAGER, deed)
+
+
+def can_update(caller: Caller, run: Run, spec: RunSpec) -> bool:
+    is_stopping = run.status is RunStatus.TERMINATING
+    return not is_stopping and differences(run.spec, spec) <= _updatable(caller, run)
+
+
+def _updatable(caller: Caller, run: Run) -> frozenset[str]:
+    fields = CHANGED_IN_PLACE | _BY_ROLLOUT if run.serving else _IN_PLACE
+    return fields if caller.user.id == run.user_id else fields & _BY_OTHERS
 
 
 def differences(old: RunSpec, new: RunSpec) -> set[str]:

@@ -4,11 +4,13 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
+from moorage.control import access
 from moorage.control.errors import NotFound, Refused
 from moorage.control.events import record
 from moorage.control.runs import Caller
 from moorage.control.state import State
 from moorage.control.transaction import Transaction
+from moorage.model.account import Role
 from moorage.model.secret import Secret
 from moorage.spec.env import FromEnvironment
 from moorage.spec.errors import FieldPath, Problem, did_you_mean, show
@@ -23,6 +25,7 @@ _NAME = re.compile(r"[A-Za-z0-9_-]{1,200}")
 
 
 def save(tx: Transaction, caller: Caller, name: str, value: str, vault: Vault) -> Secret:
+    _require_admin(tx.state, caller, "set secrets")
     if not _NAME.fullmatch(name):
         raise Refused(f"{show(name)} can't be a name: use up to 200 letters, digits, _ and -.")
     if len(value.encode()) > MAX_VALUE_BYTES:
@@ -35,7 +38,15 @@ def save(tx: Transaction, caller: Caller, name: str, value: str, vault: Vault) -
     return secret
 
 
+def read(tx: Transaction, caller: Caller, name: str) -> Secret:
+    _require_admin(tx.state, caller, "read secrets' values")
+    secret = find(tx.state, caller, name)
+    record(tx, secret, "Read", caller.user.id)
+    return secret
+
+
 def delete(tx: Transaction, caller: Caller, names: list[str]) -> None:
+    _require_admin(tx.state, caller, "delete secrets")
     for name in dict.fromkeys(names):
         secret = find(tx.state, caller, name)
         for fleet in tx.state.fleets_of(caller.project.id):
@@ -47,6 +58,10 @@ def delete(tx: Transaction, caller: Caller, names: list[str]) -> None:
                 )
         record(tx, secret, "Deleted", caller.user.id)
         tx.remove(secret)
+
+
+def _require_admin(state: State, caller: Caller, deed: str) -> None:
+    access.require_role(state, caller.user, caller.project, Role.ADMIN, deed)
 
 
 def find(state: State, caller: Caller, name: str) -> Secret:

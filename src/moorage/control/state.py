@@ -7,7 +7,7 @@ from dataclasses import replace
 from datetime import datetime
 from itertools import takewhile
 
-from moorage.model.account import Project, User
+from moorage.model.account import Member, Project, User
 from moorage.model.attempt import Attempt, AttemptStatus, latest_of_each_job
 from moorage.model.change import Change, Row
 from moorage.model.fitness import defect
@@ -34,7 +34,10 @@ class State:
 
     def __init__(self, rows: Iterable[Row] = ()) -> None:
         self.users: dict[str, User] = {}
+        """Deleted ones too, as with projects: history refers to them."""
         self.projects: dict[str, Project] = {}
+        self.members: dict[str, dict[str, Member]] = defaultdict(dict)
+        """By project, then user."""
         self.repos: dict[tuple[str, str, str], Repo] = {}
         self.secrets: dict[str, dict[str, Secret]] = defaultdict(dict)
         """By project, then name."""
@@ -50,7 +53,8 @@ class State:
         self.attempts: dict[str, Attempt] = {}
         self._queue = Queue()
         self._stale_tickets: dict[str, None] = {}
-        self._users_by_token_hash: dict[str, User] = {}
+        self._users_by_token_hash: dict[str | None, User] = {}
+        self._projects_by_name: dict[str, Project] = {}
         self._instances_by_fingerprint: dict[str, Instance] = {}
         self._runs_by_name: dict[tuple[str, str], Run] = {}
         self._attempts_by_run: dict[str, dict[str, Attempt]] = {}
@@ -61,11 +65,15 @@ class State:
         for row in rows:
             self._add(row)
 
-    def user_with(self, token_hash: str) -> User | None:
+    def user_with(self, token_hash: str | None) -> User | None:
+        """Only one who can log in."""
         return self._users_by_token_hash.get(token_hash)
 
+    def user_named(self, name: str) -> User | None:
+        return next((u for u in self.users.values() if u.name == name and not u.deleted_at), None)
+
     def project_named(self, name: str) -> Project | None:
-        return next((project for project in self.projects.values() if project.name == name), None)
+        return self._projects_by_name.get(name)
 
     def run_named(self, project_id: str, name: str) -> Run | None:
         return self._runs_by_name.get((project_id, name))
@@ -115,9 +123,10 @@ class State:
         hosts = (h for pool in pools for h in pool.hosts.values() if h.instance.is_on_cluster)
         return [attempt for host in hosts for attempt in self.attempts_on(host.instance.id)]
 
-    def run_names_on_clusters(self) -> dict[str, str]:
-        """By attempt."""
-        return {each.id: self.runs[each.run_id].name for each in self.attempts_on_clusters()}
+    def run_names_on_clusters(self, project_id: str) -> dict[str, str]:
+        """By attempt. The name of another project's run is empty."""
+        runs = {each.id: self.runs[each.run_id] for each in self.attempts_on_clusters()}
+        return {id_: run.name if run.project_id == project_id else "" for id_, run in runs.items()}
 
     def volume_for(self, project_id: str, mount: VolumeMount, job_num: int) -> Volume | None:
         known = self.volumes[project_id]
@@ -195,9 +204,18 @@ class State:
     def _add(self, row: Row) -> None:
         match row:
             case User():
-                self.users[row.id] = self._users_by_token_hash[row.token_hash] = row
+                self.users[row.id] = row
+                if row.can_log_in:
+                    self._users_by_token_hash[row.token_hash] = row
+                # Where a run may go depends on whether its user is an admin.
+                theirs = (run.id for run in self.runs.values() if run.user_id == row.id)
+                self._stale_tickets.update(dict.fromkeys(theirs))
             case Project():
                 self.projects[row.id] = row
+                if not row.deleted_at:
+                    self._projects_by_name[row.name] = row
+            case Member():
+                self.members[row.project_id][row.user_id] = row
             case Repo():
                 self.repos[row.project_id, row.user_id, row.repo_id] = row
             case Secret():
@@ -236,9 +254,14 @@ class State:
     def _remove(self, row: Row) -> None:
         match row:
             case User():
-                del self.users[row.id], self._users_by_token_hash[row.token_hash]
+                del self.users[row.id]
+                self._users_by_token_hash.pop(row.token_hash, None)
             case Project():
                 del self.projects[row.id]
+                if not row.deleted_at:
+                    del self._projects_by_name[row.name]
+            case Member():
+                del self.members[row.project_id][row.user_id]
             case Repo():
                 del self.repos[row.project_id, row.user_id, row.repo_id]
             case Secret():

@@ -3,13 +3,15 @@
 import asyncio
 import socket
 from collections import Counter, deque
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 
 from moorage.backends.executor import Launcher, Unreachable
+from moorage.control.access import while_member
 from moorage.control.bell import Bell
 from moorage.control.policy import Policy
 from moorage.control.state import State
+from moorage.model.account import User
 from moorage.model.attempt import Attempt, Health
 from moorage.model.replicas import bounds_of, groups_of, may_sleep, service_of
 from moorage.model.run import Run
@@ -107,6 +109,12 @@ class Traffic:
             return await launcher.connect(attempt_id, attempt.port or declared.container_port)
         except Unreachable as error:
             raise ConnectionError(str(error)) from None
+
+    def while_member(
+        self, user: User, run: Run, end: Callable[[], None]
+    ) -> AbstractContextManager[None]:
+        """For a request that was let in because of who sent it."""
+        return while_member(self._state, self._bell, user, run.project_id, end)
 
     @contextmanager
     def visit(self, run_id: str) -> Iterator["Visit"]:

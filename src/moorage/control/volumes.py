@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
+from moorage.control import access
 from moorage.control.errors import AlreadyExists, NotFound, Refused
 from moorage.control.events import record
 from moorage.control.names import made_up_name
@@ -11,6 +12,7 @@ from moorage.control.progress import save
 from moorage.control.runs import Caller
 from moorage.control.state import State
 from moorage.control.transaction import Transaction
+from moorage.model.account import Role
 from moorage.model.job import kinds_of
 from moorage.model.volume import Disk, Volume, VolumeStatus, names_in
 from moorage.spec.errors import Problem, SpecError, did_you_mean, either, show
@@ -22,6 +24,7 @@ from moorage.spec.volume import CloudVolume, ElasticVolume, KubernetesVolume
 def create(
     tx: Transaction, caller: Caller, configuration: CloudVolume | KubernetesVolume | ElasticVolume
 ) -> Volume:
+    access.require_member(tx.state, caller.user, caller.project)
     if (
         isinstance(configuration, ElasticVolume)
         or configuration.backend not in tx.state.inventory.backends
@@ -38,6 +41,9 @@ def create(
     volume = tx.add(
         Volume(*ids, name, configuration.model_copy(update={"name": name}), tx.clock.now())
     )
+    if volume.is_adopted:
+        # The server's account reaches disks that are none of this project's business.
+        access.require_admin(tx.state, caller.user, "make a volume of storage that exists already")
     record(tx, volume, "Submitted", caller.user.id)
     return volume
 
@@ -62,6 +68,10 @@ def _problems(state: State, volume: CloudVolume | KubernetesVolume) -> Iterator[
 def delete(tx: Transaction, caller: Caller, names: Iterable[str]) -> None:
     for name in dict.fromkeys(names):
         volume = find(tx.state, caller, name)
+        deed = f'delete volume "{name}"'
+        access.require_owner(
+            tx.state, caller.user, caller.project, volume.user_id, Role.MANAGER, deed
+        )
         if users := users_of(tx.state, volume):
             raise Refused(
                 f'Volume "{name}" is used by {", ".join(map(show, users))}. Stop that first.'

@@ -6,11 +6,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
+from moorage.control.access import ACCESS
 from moorage.control.bell import Bell, Listener
 from moorage.control.clock import Clock
 from moorage.control.cycle import advance
 from moorage.control.state import State
 from moorage.control.transaction import Transaction, net
+from moorage.model.account import Member, User
 from moorage.model.attempt import Attempt
 from moorage.model.change import Change
 from moorage.model.fleet import Instance
@@ -129,6 +131,8 @@ class Writer:
                     self.bell.ring(row.seat.instance_id)
                 if row.seat and row.seat.disks:
                     self.bell.ring(VOLUMES)
+            case User() | Member():
+                self.bell.ring(ACCESS)
             case Volume():
                 self.bell.ring(VOLUMES)
             case Instance():

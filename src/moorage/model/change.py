@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from moorage.model.account import Project, User
+from moorage.model.account import Member, Project, User
 from moorage.model.attempt import Attempt
 from moorage.model.event import Event
 from moorage.model.fleet import Allocation, Fleet, Instance
@@ -12,7 +12,18 @@ from moorage.model.secret import Secret
 from moorage.model.volume import Volume
 
 Row = (
-    User | Project | Repo | Secret | Volume | Fleet | Instance | Run | Attempt | Allocation | Event
+    User
+    | Project
+    | Member
+    | Repo
+    | Secret
+    | Volume
+    | Fleet
+    | Instance
+    | Run
+    | Attempt
+    | Allocation
+    | Event
 )
 RowKey = tuple[object, ...]
 
@@ -38,6 +49,8 @@ def key_of(row: Row) -> RowKey:
     match row:
         case Allocation():
             return (Allocation, row.instance_id, row.block)
+        case Member():
+            return (Member, row.project_id, row.user_id)
         case Repo():
             return (Repo, row.project_id, row.user_id, row.repo_id)
         case _:

@@ -7,7 +7,8 @@ from datetime import datetime
 @dataclass(frozen=True, slots=True)
 class Event:
     id: str
-    project_id: str
+    project_id: str | None
+    """None for what happens to a user outside any project."""
     recorded_at: datetime
     message: str
     target_type: str

@@ -46,10 +46,13 @@ async def serve(inbound: Inbound, key: str, visit: Visit, talk: Talk) -> None:
         await asyncio.sleep(_LAST_WORDS_SECONDS if visit.is_over else 0)
         raise Refused(reason)
 
+    async def be_allowed() -> None:
+        raise Refused(await visit.until_barred())
+
     with suppress(OSError):
         async with taking_over(inbound, key) as client:
             try:
-                await first_of(converse(), stay(), client.keep_alive())
+                await first_of(converse(), stay(), be_allowed(), client.keep_alive())
             except Refused as error:
                 client.post(_message(Kind.FAULT, str(error).encode()))
             except ValidationError:

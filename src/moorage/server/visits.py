@@ -9,10 +9,13 @@ from dataclasses import dataclass
 
 from moorage.backends.exec import ExecRefused, Invocation, Process, Terminal
 from moorage.backends.executor import Unreachable
+from moorage.control import access
+from moorage.control.bootstrap import LOCAL
 from moorage.control.control import Control
 from moorage.control.errors import NotFound, Refused
+from moorage.control.state import State
 from moorage.control.traffic import reach_topic
-from moorage.model.account import User
+from moorage.model.account import Role, User
 from moorage.model.attempt import Attempt
 from moorage.model.run import Run
 from moorage.server.api.context import CLOSING, Activity
@@ -30,10 +33,12 @@ exec "$SHELL" "$@"
 """
 
 
-def check_entry(control: Control, user: User, run: Run) -> None:
-    owner, project = control.state.users[run.user_id], control.state.projects[run.project_id]
-    if not (user.is_admin or user.id in (owner.id, project.owner_id)):
-        raise Refused(f'Only "{owner.name}" and the project\'s admins may enter run "{run.name}".')
+def check_entry(state: State, user: User, run: Run) -> None:
+    project, deed = state.projects[run.project_id], f'enter run "{run.name}"'
+    access.require_owner(state, user, project, run.user_id, Role.ADMIN, deed)
+    seats = (attempt.seat for attempt in state.unfinished_of(run))
+    if any(seat and seat.listing.backend == LOCAL for seat in seats):
+        access.require_admin(state, user, f"{deed}, which runs as the server's user")
 
 
 def running_attempt(record: RunRecord, job_num: int, replica_num: int | None) -> Attempt:
@@ -62,6 +67,7 @@ class Visit:
 
     control: Control
     activity: Activity
+    user: User
     run: Run
     attempt: Attempt
 
@@ -114,6 +120,18 @@ class Visit:
                 await changes.wait()
         return self._ending if self.is_over else "The server is stopping."
 
+    async def until_barred(self) -> str:
+        """Return, with the reason, once the user may no longer be here."""
+        with self.control.writer.bell.listen(access.ACCESS) as changes:
+            try:
+                while True:
+                    check_entry(self.control.state, self.user, self.run)
+                    await changes.wait()
+            except NotFound:
+                return "You are no longer a member of the project."
+            except Refused as error:
+                return str(error)
+
     @property
     def _ending(self) -> str:
         return f'The job of run "{self.run.name}" has ended.'
@@ -127,3 +145,4 @@ class Visit:
                     await changes.wait()
         if self.is_over:
             raise Refused(self._ending)
+        check_entry(self.control.state, self.user, self.run)

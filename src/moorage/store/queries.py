@@ -19,7 +19,7 @@ from sqlalchemy import (
     type_coerce,
 )
 
-from moorage.model.account import Project, User
+from moorage.model.account import Member, Project, User
 from moorage.model.attempt import Attempt, first_failure, last_failure, latest_of_each_job
 from moorage.model.change import Row
 from moorage.model.event import Event
@@ -73,6 +73,7 @@ def live_rows(connection: Connection) -> list[Row]:
     return [
         *_all(connection, User),
         *_all(connection, Project),
+        *_all(connection, Member),
         *_all(connection, Repo),
         *_all(connection, Secret),
         *_all(connection, Volume),

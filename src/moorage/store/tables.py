@@ -16,7 +16,7 @@ from sqlalchemy import (
     text,
 )
 
-from moorage.model.account import Project, User
+from moorage.model.account import Member, Project, Role, User
 from moorage.model.attempt import Attempt, AttemptReason, AttemptStatus, Health, Seat
 from moorage.model.event import Event
 from moorage.model.fleet import (
@@ -59,23 +59,48 @@ def _refers(name: str, table: str, *, nullable: bool = False, key: bool = False)
     return Column(name, String, target, nullable=nullable, primary_key=key)
 
 
+def _name_of_the_living(table: str) -> Index:
+    """A deleted row stays, and its name is free again."""
+    living = text("deleted_at IS NULL")
+    return Index(
+        f"{table}_by_name", "name", unique=True, sqlite_where=living, postgresql_where=living
+    )
+
+
 users = Table(
     "users",
     metadata,
     _id(),
-    Column("name", String, nullable=False, unique=True),
-    Column("token_hash", String, nullable=False, unique=True),
+    _required("name", String),
+    Column("token_hash", String, unique=True),
     _required("is_admin", Boolean),
     _required("created_at", Moment),
+    _required("token_issued_at", Moment),
+    Column("email", String),
+    _required("is_active", Boolean),
+    Column("startup_token_hash", String),
+    Column("deleted_at", Moment),
+    _name_of_the_living("users"),
 )
 
 projects = Table(
     "projects",
     metadata,
     _id(),
-    Column("name", String, nullable=False, unique=True),
+    _required("name", String),
     _refers("owner_id", "users"),
     _required("created_at", Moment),
+    _required("is_public", Boolean),
+    Column("deleted_at", Moment),
+    _name_of_the_living("projects"),
+)
+
+members = Table(
+    "members",
+    metadata,
+    _refers("project_id", "projects", key=True),
+    _refers("user_id", "users", key=True),
+    _required("role", Word(Role)),
 )
 
 repos = Table(
@@ -228,7 +253,7 @@ events = Table(
     "events",
     metadata,
     _id(),
-    _refers("project_id", "projects"),
+    _refers("project_id", "projects", nullable=True),
     _required("recorded_at", Moment),
     _required("message", Text),
     _required("target_type", String),
@@ -244,6 +269,7 @@ events = Table(
 TABLE_OF: dict[type, Table] = {
     User: users,
     Project: projects,
+    Member: members,
     Repo: repos,
     Secret: secrets,
     Volume: volumes,

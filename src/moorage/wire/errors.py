@@ -4,6 +4,7 @@ from typing import NotRequired
 
 from typing_extensions import TypedDict
 
+FORBIDDEN = "forbidden"
 NOT_FOUND = "resource_not_exists"
 
 

@@ -7,8 +7,9 @@ class Target(TypedDict):
     type: str
     id: str
     name: str
-    project_id: str
-    project_name: str
+    project_id: str | None
+    project_name: str | None
+    is_project_deleted: bool | None
 
 
 class Event(TypedDict):
@@ -17,4 +18,5 @@ class Event(TypedDict):
     message: str
     actor_user_id: str | None
     actor_user: str | None
+    is_actor_user_deleted: bool | None
     targets: list[Target]

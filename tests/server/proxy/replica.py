@@ -20,6 +20,11 @@ async def state(request):
     return web.json_response({"open": sorted(open_requests), "poured": poured, "closes": closes})
 
 
+@routes.get("/port")
+async def own_port(request):
+    return web.json_response(int(os.environ["PORT"]))
+
+
 @routes.get("/dressed")
 async def dressed(request):
     headers = [

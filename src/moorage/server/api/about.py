@@ -1,13 +1,8 @@
-"""The server, and whoever is asking."""
+"""The server itself."""
 
-from typing import Any
-
-from fastapi import APIRouter, Request
+from fastapi import APIRouter
 
 from moorage import __version__
-from moorage.server.api.context import TheUser
-from moorage.server.api.doorway import TheDoorway
-from moorage.server.views.users import user_view
 
 router = APIRouter()
 
@@ -20,15 +15,3 @@ async def healthcheck() -> dict[str, str]:
 @router.post("/api/server/get_info")
 async def get_info() -> dict[str, str]:
     return {"server_version": __version__}
-
-
-@router.post("/api/users/get_my_user")
-async def get_my_user(user: TheUser, request: Request, doorway: TheDoorway) -> dict[str, Any]:
-    key = doorway.endpoint.keys.of(user)
-    return {
-        **user_view(user),
-        # Only its hash is stored, so this is the token that the caller sent.
-        "creds": {"token": request.headers["authorization"].partition(" ")[2]},
-        "ssh_public_key": key.public,
-        "ssh_private_key": key.private,
-    }

@@ -4,6 +4,7 @@ from fastapi import FastAPI
 
 from moorage import __version__
 from moorage.control.control import Control
+from moorage.control.errors import Forbidden
 from moorage.server.api import (
     about,
     costs,
@@ -11,6 +12,7 @@ from moorage.server.api import (
     events,
     fleets,
     gpus,
+    listings,
     logs,
     metrics,
     projects,
@@ -18,10 +20,11 @@ from moorage.server.api import (
     secrets,
     sessions,
     uploads,
+    users,
     volumes,
 )
 from moorage.server.api.context import Activity
-from moorage.server.api.gate import Gate
+from moorage.server.api.gate import Gate, forbidden
 from moorage.server.api.refusals import handle_refusals
 from moorage.server.ssh.endpoint import SshEndpoint
 
@@ -34,6 +37,7 @@ def create_app(control: Control, activity: Activity, ssh: SshEndpoint) -> FastAP
     app.state.ssh = ssh
     app.add_middleware(Gate, state=control.state, activity=activity)
     handle_refusals(app)
+    app.add_exception_handler(Forbidden, forbidden)
     for routes in (
         runs,
         logs,
@@ -48,8 +52,8 @@ def create_app(control: Control, activity: Activity, ssh: SshEndpoint) -> FastAP
         events,
         projects,
         costs,
-        doctor,
-        projects,
+        listings,
+        users,
         about,
     ):
         app.include_router(routes.router)

@@ -9,12 +9,11 @@ from fastapi import Depends, Request, Response
 from pydantic import AfterValidator, ConfigDict, Field, model_validator
 from pydantic_core import to_json
 
+from moorage.control import access
 from moorage.control.control import Control
-from moorage.control.errors import NotFound
 from moorage.control.runs import Caller
 from moorage.model.account import Project, User
 from moorage.model.run_spec import Envelope
-from moorage.spec.errors import show
 from moorage.spec.limits import limit_problems
 from moorage.spec.validation import refuse
 
@@ -59,20 +58,25 @@ def reply(shape: object) -> Response:
     return Response(to_json(shape), media_type="application/json")
 
 
-def is_member(user: User, project: Project) -> bool:
-    return user.is_admin or project.owner_id == user.id
+def projects_of(
+    user: User, control: Control, *, only: str | None = None, past: bool = False
+) -> list[Project]:
+    """Those whose contents the user may see. To anyone else, a project does not exist.
 
-
-def projects_of(user: User, control: Control, *, only: str | None = None) -> list[Project]:
-    """Those that the user may see. To anyone else, a project does not exist."""
+    With `past`, a global admin also has deleted ones. A name means the latest that had it.
+    """
     projects = [
         project
         for project in control.state.projects.values()
-        if is_member(user, project) and only in (None, project.name)
+        if only in (None, project.name)
+        and (past or not project.deleted_at)
+        and access.role_in(control.state, user, project.id)
     ]
-    if only is not None and not projects:
-        raise NotFound(f"There is no project {show(only)}.")
-    return projects
+    if only is None:
+        return projects
+    if not projects:
+        raise access.no_project(only)
+    return [max(projects, key=lambda project: (not project.deleted_at, project.created_at))]
 
 
 # These are coroutines because FastAPI would send plain functions to a thread.
@@ -97,7 +101,14 @@ async def _caller(project: str, request: Request) -> Caller:
     return Caller(request.user, *projects_of(request.user, request.app.state.control, only=project))
 
 
+async def _reader(project: str, request: Request) -> Caller:
+    control: Control = request.app.state.control
+    return Caller(request.user, *projects_of(request.user, control, only=project, past=True))
+
+
 TheControl = Annotated[Control, Depends(_control)]
 TheActivity = Annotated[Activity, Depends(_activity)]
 TheUser = Annotated[User, Depends(_user)]
 TheCaller = Annotated[Caller, Depends(_caller)]
+TheReader = Annotated[Caller, Depends(_reader)]
+"""For routes that only read history, which a deleted project still has."""

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from fastapi import APIRouter, Response
 
 from moorage.model.cost import Charge, charges
-from moorage.server.api.context import Body, TheCaller, TheControl, Time, reply
+from moorage.server.api.context import Body, TheControl, TheReader, Time, reply
 from moorage.store.ledger import Ledger, read_ledger
 from moorage.wire.costs import CostRow, Costs, CostsBy
 
@@ -21,7 +21,7 @@ class GetCosts(Body):
 
 
 @router.post("/api/project/{project}/costs/get", response_model=Costs)
-async def get_costs(body: GetCosts, control: TheControl, caller: TheCaller) -> Response:
+async def get_costs(body: GetCosts, control: TheControl, caller: TheReader) -> Response:
     since = body.since or _EVER
     ledger = await control.store.database.read(read_ledger, caller.project.id, since)
     now = control.writer.clock.now()

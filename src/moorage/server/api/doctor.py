@@ -13,4 +13,5 @@ router = APIRouter()
 
 @router.post("/api/project/{project}/doctor", response_model=list[Finding])
 async def doctor(control: TheControl, caller: TheCaller) -> Response:
-    return reply([asdict(finding) for finding in await check_up(control, caller.project.id)])
+    findings = await check_up(control, caller.project.id, by_admin=caller.user.is_admin)
+    return reply([asdict(finding) for finding in findings])

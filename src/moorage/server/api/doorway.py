@@ -1,5 +1,6 @@
 """How the client that is asking reaches runs by SSH."""
 
+from datetime import datetime
 from ipaddress import ip_address
 from typing import Annotated
 from uuid import UUID
@@ -7,6 +8,7 @@ from uuid import UUID
 from fastapi import Depends, Request
 
 from moorage.control.bootstrap import LOCAL
+from moorage.model.account import User
 from moorage.server.ssh.endpoint import SshEndpoint
 from moorage.wire import runs as wire
 from moorage.wire.sessions import ssh_user
@@ -35,10 +37,12 @@ class Doorway:
                     "sshproxy_upstream_id": UUID(latest["id"]).hex,
                     "proxied_ssh_command": ["ssh", f"{user}@{hostname}", "-p", str(port)],
                 }
+        caller: User = self._request.user
+        is_outdated = datetime.fromisoformat(run["submitted_at"]) < caller.token_issued_at
         # dstack's client uses the caller's key only if the run names it. Others are spared the
         # memory that the cryptography takes.
-        if self._is_dstack and not run["run_spec"]["ssh_key_pub"]:
-            run["run_spec"]["ssh_key_pub"] = self.endpoint.keys.of(self._request.user).public
+        if self._is_dstack and (is_outdated or not run["run_spec"]["ssh_key_pub"]):
+            run["run_spec"]["ssh_key_pub"] = self.endpoint.keys.of(caller).public
         return run
 
     def into_plan(self, plan: wire.RunPlan) -> wire.RunPlan:

@@ -65,8 +65,10 @@ async def list_events(
     user: TheUser,
     body: Annotated[ListEvents, OptionalBody(default_factory=ListEvents)],
 ) -> Response:
-    projects = projects_of(user, control, only=body.project_name)
-    visible = ("project_id", [project.id for project in projects])
+    projects = projects_of(user, control, only=body.project_name, past=True)
+    # What happens to users outside any project is for global admins.
+    outside = [None] if user.is_admin and body.project_name is None else []
+    visible = ("project_id", [*(project.id for project in projects), *outside])
     after_id = str(body.prev_id) if body.prev_id else None
     page = Page(body.limit, body.ascending, body.prev_recorded_at, after_id)
     read = control.store.database.read
@@ -75,18 +77,22 @@ async def list_events(
 
 
 def _event_view(event: Event, state: State) -> wire.Event:
+    project = state.projects[event.project_id] if event.project_id else None
+    actor = state.users[event.actor_id] if event.actor_id else None
     target = wire.Target(
         type=event.target_type,
         id=event.target_id,
         name=event.target_name,
         project_id=event.project_id,
-        project_name=state.projects[event.project_id].name,
+        project_name=project.name if project else None,
+        is_project_deleted=bool(project.deleted_at) if project else None,
     )
     return {
         "id": event.id,
         "recorded_at": event.recorded_at.isoformat(),
         "message": event.message,
         "actor_user_id": event.actor_id,
-        "actor_user": state.users[event.actor_id].name if event.actor_id else None,
+        "actor_user": actor.name if actor else None,
+        "is_actor_user_deleted": bool(actor.deleted_at) if actor else None,
         "targets": [target],
     }

@@ -82,6 +82,7 @@ async def get_fleet(body: GetFleet, control: TheControl, caller: TheCaller) -> R
 
 @router.post("/get_plan", response_model=wire.FleetPlan)
 async def get_plan(body: GetPlan, control: TheControl, caller: TheCaller) -> Response:
+    fleets.check_may_manage(control.state, caller)
     configuration = body.spec.configuration
     if configuration.nodes:
         await control.refresh_offers(configuration.backends)

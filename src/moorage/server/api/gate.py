@@ -4,12 +4,15 @@ from time import monotonic
 
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from moorage.control.state import State
 from moorage.model.account import User, hash_token
 from moorage.server.api.context import Activity
 from moorage.server.api.refusals import refusal
+from moorage.wire.errors import FORBIDDEN
 
 MAX_BODY_BYTES = 4 * 1024**2
 
@@ -19,6 +22,10 @@ _TOO_LARGE = f"A request may be at most {MAX_BODY_BYTES // 1024**2}MB."
 
 def token_owner(token: str, state: State) -> User | None:
     return state.user_with(hash_token(token))
+
+
+async def forbidden(_: Request, error: Exception) -> Response:
+    return refusal(403, str(error), FORBIDDEN)
 
 
 class Gate:

@@ -3,14 +3,16 @@
 import asyncio
 from base64 import b64encode
 from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing
 from datetime import datetime
 from typing import Annotated
 from uuid import UUID
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import Field
 
+from moorage.control.access import while_member
 from moorage.control.control import Control
 from moorage.control.driver import output_topic
 from moorage.control.errors import NotFound
@@ -20,11 +22,12 @@ from moorage.server.api.context import (
     Activity,
     Body,
     TheActivity,
-    TheCaller,
     TheControl,
+    TheReader,
     Time,
     reply,
 )
+from moorage.server.proxy.inbound import SCOPE_KEY
 from moorage.store import queries
 from moorage.store.log_pages import read_page
 from moorage.store.queries import Page
@@ -64,7 +67,7 @@ class StreamLogs(OutputOf):
 
 
 @router.post("/api/project/{project}/logs/poll", response_model=LogPage)
-async def poll_logs(body: PollLogs, control: TheControl, caller: TheCaller) -> Response:
+async def poll_logs(body: PollLogs, control: TheControl, caller: TheReader) -> Response:
     """A page of lines. With `diagnose`, what the server did with the job instead."""
     attempt_id = await body.attempt_id(control, caller)
     if body.diagnose:
@@ -91,7 +94,11 @@ async def poll_logs(body: PollLogs, control: TheControl, caller: TheCaller) -> R
 
 @router.post("/api/project/{project}/logs/stream", response_class=StreamingResponse)
 async def stream_logs(
-    body: StreamLogs, control: TheControl, caller: TheCaller, activity: TheActivity
+    body: StreamLogs,
+    request: Request,
+    control: TheControl,
+    caller: TheReader,
+    activity: TheActivity,
 ) -> Response:
     """The raw bytes from `offset` on. With `follow`, until the job ends or the server stops."""
     attempt_id = await body.attempt_id(control, caller)
@@ -104,11 +111,19 @@ async def stream_logs(
         if body.follow
         else _stored(control, attempt_id, offset)
     )
+
+    async def for_member() -> AsyncIterator[bytes]:
+        state, bell, cut = control.state, control.writer.bell, request.scope[SCOPE_KEY].abort
+        with while_member(state, bell, caller.user, caller.project.id, cut):
+            async with aclosing(output):
+                async for data in output:
+                    yield data
+
     headers = {OFFSET_HEADER: str(offset)}
-    return StreamingResponse(output, media_type="application/octet-stream", headers=headers)
+    return StreamingResponse(for_member(), media_type="application/octet-stream", headers=headers)
 
 
-async def _stored(control: Control, attempt_id: str, offset: int) -> AsyncIterator[bytes]:
+async def _stored(control: Control, attempt_id: str, offset: int) -> AsyncGenerator[bytes]:
     logs = control.store.logs
     end = logs.size(attempt_id)
     while offset < end and (

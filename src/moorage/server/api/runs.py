@@ -9,7 +9,7 @@ from fastapi import APIRouter, Response
 from fastapi import Body as OptionalBody
 from pydantic import Field, model_validator
 
-from moorage.control import runs
+from moorage.control import access, runs
 from moorage.control.admission import admit, admit_listing, effective
 from moorage.control.control import Control
 from moorage.control.plan import plan_offers, plan_run
@@ -24,6 +24,7 @@ from moorage.server.api.context import (
     TheActivity,
     TheCaller,
     TheControl,
+    TheReader,
     TheUser,
     Time,
     projects_of,
@@ -111,7 +112,7 @@ async def list_runs(
     doorway: TheDoorway,
     body: Annotated[ListRuns, OptionalBody(default_factory=ListRuns)],
 ) -> Response:
-    projects = projects_of(user, control, only=body.project_name)
+    projects = projects_of(user, control, only=body.project_name, past=True)
     after_id = str(body.prev_run_id) if body.prev_run_id else None
     records = await control.store.database.read(
         queries.list_runs,
@@ -128,28 +129,30 @@ async def list_runs(
 
 @router.post("/api/project/{project}/runs/get", response_model=wire.Run)
 async def get_run(
-    body: GetRun, control: TheControl, caller: TheCaller, doorway: TheDoorway
+    body: GetRun, control: TheControl, caller: TheReader, doorway: TheDoorway
 ) -> Response:
     return reply(doorway.into(run_view(await body.find(control, caller), control)))
 
 
 @router.post("/api/project/{project}/runs/watch", response_model=wire.Run)
 async def watch_run(
-    body: WatchRun, control: TheControl, caller: TheCaller, activity: TheActivity
+    body: WatchRun, control: TheControl, caller: TheReader, activity: TheActivity
 ) -> Response:
     """Answer once the run has changed since `last_processed_at`, or after `timeout` seconds."""
     run_id = str(body.id) if body.id else (await body.find(control, caller)).run.id
-    with control.writer.bell.listen(run_id, CLOSING) as changes, suppress(TimeoutError):
+    topics = (run_id, CLOSING, access.ACCESS)
+    with control.writer.bell.listen(*topics) as changes, suppress(TimeoutError):
         async with asyncio.timeout(body.timeout):
             while (run := control.state.runs.get(run_id)) and not activity.is_closing:
                 if run.project_id != caller.project.id or run.updated_at > body.last_processed_at:
                     break
                 await changes.wait()
+                access.require_member(control.state, caller.user, caller.project)
     return reply(run_view(await control.find_run(caller, run_id=run_id), control))
 
 
 @router.post("/api/project/{project}/runs/why", response_model=wire.Why)
-async def explain_run(body: GetRun, control: TheControl, caller: TheCaller) -> Response:
+async def explain_run(body: GetRun, control: TheControl, caller: TheReader) -> Response:
     record = await body.find(control, caller)
     return reply(why_view(record.run, why(record, control), control.store.logs))
 

@@ -30,7 +30,7 @@ async def list_secrets(control: TheControl, caller: TheCaller) -> Response:
 
 @router.post("/get", response_model=wire.Secret)
 async def get_secret(body: GetSecret, control: TheControl, caller: TheCaller) -> Response:
-    secret = secrets.find(control.state, caller, body.name)
+    secret = await control.writer.write(secrets.read, caller, body.name)
     return reply(_view(secret, control.store.vault.open(secret.sealed_value)))
 
 

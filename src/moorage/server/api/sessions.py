@@ -31,8 +31,9 @@ async def _visit(
     if not (request.scope[SCOPE_KEY].wants_websocket and "sec-websocket-key" in request.headers):
         raise Refused("This route takes a WebSocket. A reverse proxy must pass upgrades on.")
     record = await control.find_run(caller, name=run_name)
-    check_entry(control, caller.user, record.run)
-    return Visit(control, activity, record.run, running_attempt(record, job_num, replica_num))
+    check_entry(control.state, caller.user, record.run)
+    attempt = running_attempt(record, job_num, replica_num)
+    return Visit(control, activity, caller.user, record.run, attempt)
 
 
 TheVisit = Annotated[Visit, Depends(_visit)]

@@ -50,7 +50,9 @@ async def init_repo(body: InitRepo, control: TheControl, caller: TheCaller) -> N
     creds, info = body.repo_creds, body.repo_info
     sealed = repos.seal(RepoAccess(**dict(creds)), control.store.vault) if creds else None
     ids = (caller.project.id, caller.user.id, body.repo_id)
-    await control.writer.write(repos.save, Repo(*ids, info.repo_type, info.repo_name, sealed))
+    await control.writer.write(
+        repos.save, caller, Repo(*ids, info.repo_type, info.repo_name, sealed)
+    )
 
 
 @router.post("/api/project/{project}/repos/get", response_model=wire.Repo)

@@ -70,6 +70,11 @@ class Inbound(HttpToolsProtocol):
             self._answering.disconnected = True
         self.transport.close()
 
+    def abort(self) -> None:
+        """Hang up at once, on whatever is being said."""
+        self._hung_up()
+        self.transport.abort()
+
     def forgo_body(self) -> None:
         """A client that awaits `100 Continue` may never send it: what follows can't be framed."""
         if self._answering and self._answering.waiting_for_100_continue:

@@ -1,8 +1,10 @@
 """Passing one request to a replica, and its reply back."""
 
 import asyncio
+from contextlib import AbstractContextManager, nullcontext
 
 from moorage.control.traffic import NoReplica, Traffic
+from moorage.model.replicas import service_of
 from moorage.model.run import Run
 from moorage.server.proxy.headers import UPGRADE, for_client, head
 from moorage.server.proxy.outbound import Outbound, Silent
@@ -29,7 +31,7 @@ class Relay:
         request_head = request.head_for(path, stripped_prefix, extra)
         fault: OSError | None = None
         silent_replicas = 0
-        with self._traffic.visit(run.id) as visit:
+        with self._while_allowed(request, run), self._traffic.visit(run.id) as visit:
             while silent_replicas < _MAX_SILENT_REPLICAS:
                 try:
                     attempt_id = await visit.replica()
@@ -47,6 +49,11 @@ class Relay:
                         break
                     silent_replicas += 1
         raise Declined(502, f'A replica of "{run.name}" failed: {str(fault).rstrip(".")}.')
+
+    def _while_allowed(self, request: Request, run: Run) -> AbstractContextManager[None]:
+        if request.user is None or not service_of(run.spec).auth:
+            return nullcontext()
+        return self._traffic.while_member(request.user, run, request.inbound.abort)
 
     async def _ask(self, request: Request, request_head: bytes, attempt_id: str) -> None:
         if outbound := self._pool.take(attempt_id, can_resend=request.can_resend):

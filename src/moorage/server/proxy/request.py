@@ -4,9 +4,9 @@ import asyncio
 
 from starlette.types import Receive, Scope, Send
 
+from moorage.control.access import role_in
 from moorage.control.state import State
 from moorage.model.account import Project, User
-from moorage.server.api.context import is_member
 from moorage.server.api.gate import token_owner
 from moorage.server.proxy.headers import Headers, for_replica, head
 from moorage.server.proxy.inbound import SCOPE_KEY, Inbound
@@ -24,8 +24,9 @@ class Request:
         self.inbound: Inbound = scope[SCOPE_KEY]
         self.address: bytes = scope["client"][0].encode() if scope["client"] else b"unknown"
         self.length: int | None = None
+        self.user: User | None = None
         self._receive = receive
-        self._user: User | None = None
+        self._state = state
         self._host = b""
         self._encoding = b""
         self._headers: Headers = []
@@ -35,7 +36,7 @@ class Request:
             if name == b"authorization":
                 scheme, _, token = value.decode("latin-1").partition(" ")
                 if user := token_owner(token.strip() or scheme, state):
-                    self._user = user if token and scheme.lower() == "bearer" else self._user
+                    self.user = user if token and scheme.lower() == "bearer" else self.user
                     continue
             elif name == b"host":
                 self._host = self._host or value
@@ -53,9 +54,9 @@ class Request:
 
     def is_from_member(self, project: Project | None) -> bool:
         """An admin is one even of a project that doesn't exist, and so is told that it doesn't."""
-        if self._user is None:
+        if self.user is None:
             return False
-        return is_member(self._user, project) if project else self._user.is_admin
+        return bool(role_in(self._state, self.user, project.id)) if project else self.user.is_admin
 
     @property
     def can_resend(self) -> bool:

@@ -45,8 +45,9 @@ class Guest:
 
     async def attend(self) -> None:
         reason = "The server is stopping."
+        barred = () if isinstance(self._outcome, str) else (self._outcome.until_barred(),)
         try:
-            reason = await first_of(self._until_over(), self._until_closed())
+            reason = await first_of(*barred, self._until_over(), self._until_closed())
         finally:
             self.connection.disconnect(asyncssh.DISC_BY_APPLICATION, reason)
             for files in self._files:

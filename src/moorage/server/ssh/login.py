@@ -108,11 +108,14 @@ class _Login(asyncssh.SSHServer):
         users = self._control.state.users
         offered = key.export_public_key().decode().split()[:2]
         for user in users.values():
-            if self._keys.of(user).public.split()[:2] == offered:
+            if user.can_log_in and self._keys.of(user).public.split()[:2] == offered:
                 return user
         run = self._live_run(username)
         if run and (run.spec.ssh_key_pub or "").split()[:2] == offered:
-            return users[run.user_id]
+            owner = users[run.user_id]
+            # Whoever had an earlier token could have named any key.
+            if owner.can_log_in and owner.token_issued_at <= run.submitted_at:
+                return owner
         return None
 
     def _live_run(self, username: str) -> Run | None:
@@ -129,10 +132,10 @@ class _Login(asyncssh.SSHServer):
         if named := _BY_NAME.fullmatch(username):
             caller = Caller(user, *projects_of(user, control, only=named[1]))
             record = await control.find_run(caller, name=named[2])
-            check_entry(control, user, record.run)
+            check_entry(control.state, user, record.run)
             replica_num = int(named[4]) if named[4] else None
             attempt = running_attempt(record, int(named[3] or 0), replica_num)
-            return Visit(control, self._activity, record.run, attempt)
+            return Visit(control, self._activity, user, record.run, attempt)
         if not (named := _BY_ATTEMPT.fullmatch(username)):
             raise Refused("Log in as PROJECT.RUN, or as PROJECT.RUN.JOB.REPLICA.")
         # Even one that has ended, since dstack's client reads its output this way.
@@ -140,8 +143,8 @@ class _Login(asyncssh.SSHServer):
             read = control.store.database.read
             if found := await read(queries.find_attempt, project.id, str(UUID(named[1]))):
                 record = await control.find_run(Caller(user, project), run_id=found.run_id)
-                check_entry(control, user, record.run)
-                return Visit(control, self._activity, record.run, found)
+                check_entry(control.state, user, record.run)
+                return Visit(control, self._activity, user, record.run, found)
         raise NotFound(f"There is no job submission {named[1]}.")
 
 

@@ -27,16 +27,15 @@ _LOCAL_STEPS_BACK = (
 
 
 def fleet_view(fleet: Fleet, state: State) -> wire.Fleet:
-    project_name = state.projects[fleet.project_id].name
     return {
         "id": fleet.id,
         "name": fleet.name,
-        "project_name": project_name,
+        "project_name": state.projects[fleet.project_id].name,
         "spec": _spec_view(fleet.configuration),
         "created_at": fleet.created_at.isoformat(),
         "status": fleet.status,
         "status_message": _trouble(fleet, state),
-        "instances": [_instance_view(h, fleet, project_name) for h in state.hosts_of(fleet.id)],
+        "instances": [instance_view(host, state) for host in state.hosts_of(fleet.id)],
     }
 
 
@@ -105,8 +104,8 @@ def _spec_view(configuration: FleetConfiguration) -> wire.FleetSpec:
     return {"configuration": configuration.model_dump(mode="json"), "profile": {}}
 
 
-def _instance_view(host: Host, fleet: Fleet, project_name: str) -> wire.Instance:
-    instance = host.instance
+def instance_view(host: Host, state: State) -> wire.Instance:
+    instance, fleet = host.instance, state.fleets[host.instance.fleet_id]
     listing, shape, hardware = instance.listing, instance.shape, instance.hardware
     status: str = instance.status
     rental = instance.rental
@@ -116,7 +115,7 @@ def _instance_view(host: Host, fleet: Fleet, project_name: str) -> wire.Instance
     gpu_fault = hardware.gpu_fault if hardware else None
     return {
         "id": instance.id,
-        "project_name": project_name,
+        "project_name": state.projects[fleet.project_id].name,
         "name": instance.name,
         "instance_num": instance.num,
         "fleet_id": fleet.id,

@@ -23,8 +23,8 @@ def _id() -> Column[str]:
     return Column("id", String, primary_key=True)
 
 
-def _required(name: str, kind: Any, *, unique: bool = False) -> Column[Any]:
-    return Column(name, kind, nullable=False, unique=unique)
+def _required(name: str, kind: Any) -> Column[Any]:
+    return Column(name, kind, nullable=False)
 
 
 def _refers(name: str, table: str, *, nullable: bool = False, key: bool = False) -> Column[str]:
@@ -36,17 +36,30 @@ def upgrade() -> None:
     op.create_table(
         "users",
         _id(),
-        _required("name", String, unique=True),
-        _required("token_hash", String, unique=True),
+        _required("name", String),
+        Column("token_hash", String, unique=True),
         _required("is_admin", Boolean),
         _required("created_at", DateTime),
+        _required("token_issued_at", DateTime),
+        Column("email", String),
+        _required("is_active", Boolean),
+        Column("startup_token_hash", String),
+        Column("deleted_at", DateTime),
     )
     op.create_table(
         "projects",
         _id(),
-        _required("name", String, unique=True),
+        _required("name", String),
         _refers("owner_id", "users"),
         _required("created_at", DateTime),
+        _required("is_public", Boolean),
+        Column("deleted_at", DateTime),
+    )
+    op.create_table(
+        "members",
+        _refers("project_id", "projects", key=True),
+        _refers("user_id", "users", key=True),
+        _required("role", String),
     )
     op.create_table(
         "repos",
@@ -165,7 +178,7 @@ def upgrade() -> None:
     op.create_table(
         "events",
         _id(),
-        _refers("project_id", "projects"),
+        _refers("project_id", "projects", nullable=True),
         _required("recorded_at", DateTime),
         _required("message", Text),
         _required("target_type", String),
@@ -176,7 +189,16 @@ def upgrade() -> None:
         _refers("actor_id", "users", nullable=True),
     )
 
-    unfinished = text("finished_at IS NULL")
+    unfinished, living = text("finished_at IS NULL"), text("deleted_at IS NULL")
+    for table in ("users", "projects"):
+        op.create_index(
+            f"{table}_by_name",
+            table,
+            ["name"],
+            unique=True,
+            sqlite_where=living,
+            postgresql_where=living,
+        )
     op.create_index("secrets_by_name", "secrets", ["project_id", "name"], unique=True)
     op.create_index("volumes_by_name", "volumes", ["project_id", "name"], unique=True)
     op.create_index("runs_by_time", "runs", ["submitted_at", "id"])
