@@ -2,15 +2,18 @@
 
 import pytest
 
-from moorage.control import projects, runs, users, volumes
+from moorage.backends.executor import Launch
+from moorage.control import fleets, projects, runs, users, volumes
 from moorage.control.bootstrap import bootstrap
 from moorage.control.checkup import check_up
 from moorage.control.errors import Refused
 from moorage.control.runs import Caller
+from moorage.control.why import why
 from moorage.model.account import Role, hash_token
+from moorage.spec.fleet import Fleet
 from moorage.spec.volume import KubernetesVolume
 from tests.simulation.cluster import node
-from tests.simulation.world import simulated, task
+from tests.simulation.world import simulated, ssh_fleet, task
 from tests.support.services import SERVE
 
 USER, MANAGER, ADMIN = Role
@@ -203,11 +206,21 @@ async def test_a_volume_is_its_owners_and_only_a_global_admin_adopts_one(world):
 
 @simulated
 async def test_another_projects_runs_and_hosts_go_unnamed(world):
-    await world.add_cluster(node("a", gpus=2))
+    await world.add_cluster(node("a"))
     await world.add_fleet("lab", 1)
-    await world.submit("secret-plan", "sleep 900", resources={"gpu": 1}, fleets=["kube"])
+    await world.submit("secret-plan", "sleep 900", resources={"gpu": 1})
+    world.machines["lab0"].begin(Launch("stray", ("sleep 900",)))
     team = (await staff(world, "team"))["lead"]
-    world.machines["lab0"].cut()
-    assert list(world.state.run_names_on_clusters(team.project.id).values()) == [""]
+    for fleet in (ssh_fleet("same", ["lab0"]), Fleet(name="pods", nodes="0..")):
+        await world.write(fleets.apply, team, fleet, world.store.vault, seen=None, force=True)
+    await apply(world, team, "mine", resources={"gpu": 1}, fleets=["pods"])
+    await world.pass_time(2)
+
+    details = why(await world.control.find_run(team, name="mine"), world.control).details
+    assert "(a run of another project holds 1)" in details[-1]
     findings = await check_up(world.control, team.project.id, by_admin=False)
-    assert {each.subject for each in findings} == {"storage", 'cluster "lab"', "fleets"}
+    troubles = {
+        f.subject: f.message for f in findings if f.level != "ok" and f.subject != "storage"
+    }
+    assert list(troubles) == ["same-0"]
+    assert "the same machine as an instance of another project" in troubles["same-0"]
