@@ -67,6 +67,15 @@ def _name_of_the_living(table: str) -> Index:
     )
 
 
+# One row. A standby reads it before any migration, so its columns must never change.
+installation = Table(
+    "installation",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("epoch", BigInteger, nullable=False),
+    Column("commits", BigInteger, nullable=False),
+)
+
 users = Table(
     "users",
     metadata,

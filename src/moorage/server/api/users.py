@@ -18,7 +18,9 @@ router = APIRouter(prefix="/api/users")
 
 _TOKEN_BYTES = 32
 
-Email = Annotated[str, matching(r"([^\s@]{1,64}@[^\s@]{1,255})?", "an email address")]
+Email = Annotated[
+    str, matching(r"([^\s@\x00-\x1f]{1,64}@[^\s@\x00-\x1f]{1,255})?", "an email address")
+]
 
 
 class NamedUser(Body):
