@@ -37,7 +37,8 @@ async def check_up(control: Control, project_id: str, *, by_admin: bool) -> list
     """Stray jobs and machines belong to no project, so only a global admin hears of them."""
     await control.refresh_offers(None)
     state = control.state
-    inventory, fleets = state.inventory, state.fleets_of(project_id)
+    inventory = state.inventory
+    fleets = [fleet for fleet in state.fleets_of(project_id) if by_admin or not fleet.built_in]
     findings = list(_of_storage(control, project_id))
     findings += (each for fleet in fleets for each in _of_fleet(fleet, state))
     findings += (each for view in inventory.clusters.values() for each in _of_cluster(view))
