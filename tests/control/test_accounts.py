@@ -4,7 +4,6 @@ import pytest
 
 from moorage.backends.executor import Launch
 from moorage.control import fleets, projects, runs, users, volumes
-from moorage.control.bootstrap import bootstrap
 from moorage.control.checkup import check_up
 from moorage.control.errors import Refused
 from moorage.control.runs import Caller
@@ -114,7 +113,8 @@ async def test_a_restart_revives_no_rotated_token_and_a_new_one_lets_the_admin_i
     await world.start_server()
     assert valid() == ["rotated"]
     await world.write(users.update, second, "admin", is_admin=False, is_active=False)
-    await world.write(bootstrap, "new", local_hostname="local")
+    await world.crash_server()
+    await world.start_server(token="new")
     assert (valid(), world.caller.user.is_admin) == (["new"], True)
 
 

@@ -68,13 +68,13 @@ class World:
     def caller(self):
         return Caller(self.state.user_named("admin"), self.state.project_named("main"))
 
-    async def start_server(self, *, local=True, settle_seconds=1):
+    async def start_server(self, *, local=True, settle_seconds=1, token="token"):
         self.control = await Control.load(self.store, self.clock, self.policy)
         clusters = {ClusterView(c.backend, r, 10): c.open for r, c in self.clusters.items()}
         self._server = asyncio.create_task(
             run_control(self.control, self._connect, clusters, self._ask, self.clouds)
         )
-        await self.write(bootstrap, "token", local_hostname="local" if local else None)
+        await self.write(bootstrap, token, local_hostname="local" if local else None)
         self.is_up = True
         await self.pass_time(settle_seconds)
 

@@ -63,6 +63,8 @@ def _lacks_only_port(report: FleetReport) -> bool:
 
 
 def _way_to_fit(blocked: Blocked) -> str:
+    if all(report.bar is Bar.ADMINS_ONLY for report in blocked.fleets):
+        return "Use another fleet. A manager of the project can add one."
     for report in blocked.fleets:
         if report.source is Source.CEILING:
             return f'Ask for fewer, or raise the `nodes` of fleet "{report.fleet.name}".'
