@@ -64,3 +64,12 @@ async def tend_each(
                 if each not in before:
                     tasks.create_task(tend(each))
             await listener.wait()
+
+
+async def apart(work: Coroutine[Any, Any, None]) -> None:
+    """For a task group whose failure is survived. Before Python 3.13, that hides a cancellation."""
+    try:
+        await asyncio.create_task(work)
+    finally:
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise asyncio.CancelledError

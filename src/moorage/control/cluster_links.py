@@ -8,7 +8,7 @@ from contextlib import AbstractAsyncContextManager, aclosing
 from moorage.backends.cluster import Cluster, NodeNews, VolumeOrder, VolumeRefused
 from moorage.backends.executor import Unreachable
 from moorage.control import lifecycle, pods, volumes
-from moorage.control.bell import tend_each
+from moorage.control.bell import apart, tend_each
 from moorage.control.control import Control
 from moorage.control.driver import Driver, end_stray, first_error, raise_when_broken
 from moorage.control.writer import BACKENDS, NEW_INSTANCE, VOLUMES
@@ -52,32 +52,33 @@ class ClusterLink:
 
     async def _connect_and_serve(self) -> None:
         try:
-            async with (
-                self._connect() as cluster,
-                aclosing(cluster.watch_nodes()) as updates,
-                asyncio.TaskGroup() as tasks,
-            ):
-                tasks.create_task(
-                    raise_when_broken(cluster.executor, self._view.name, self._control)
-                )
-                # Listed before any driver starts, so that no new attempt can pass for a stray.
-                found = await cluster.executor.list_attempts()
-                if strays := sorted(found - {attempt.id for attempt in self._attempts()}):
-                    await self._control.store.database.confirm_lead()
-                for stray in strays:
-                    tasks.create_task(end_stray(cluster.executor, stray))
-                # Drivers come after the first picture, in which they look up their nodes.
-                self._take_in(await anext(updates))
-                self._pause_seconds, self._down_since = _FIRST_PAUSE_SECONDS, None
-                tasks.create_task(self._drive_attempts(cluster))
-                tasks.create_task(self._keep_volumes(cluster))
-                if self._view.is_batch:
-                    tasks.create_task(self._look_when_needed(cluster))
-                await self._ask_again(lambda ticket, awaits_room: self._seems_to_fit(ticket))
-                async for news in updates:
-                    await self._act_on(news)
+            await apart(self._serve())
         except* Unreachable as errors:
             await self._report_down(str(first_error(errors)))
+
+    async def _serve(self) -> None:
+        async with (
+            self._connect() as cluster,
+            aclosing(cluster.watch_nodes()) as updates,
+            asyncio.TaskGroup() as tasks,
+        ):
+            tasks.create_task(raise_when_broken(cluster.executor, self._view.name, self._control))
+            # Listed before any driver starts, so that no new attempt can pass for a stray.
+            found = await cluster.executor.list_attempts()
+            if strays := sorted(found - {attempt.id for attempt in self._attempts()}):
+                await self._control.store.database.confirm_lead()
+            for stray in strays:
+                tasks.create_task(end_stray(cluster.executor, stray))
+            # Drivers come after the first picture, in which they look up their nodes.
+            self._take_in(await anext(updates))
+            self._pause_seconds, self._down_since = _FIRST_PAUSE_SECONDS, None
+            tasks.create_task(self._drive_attempts(cluster))
+            tasks.create_task(self._keep_volumes(cluster))
+            if self._view.is_batch:
+                tasks.create_task(self._look_when_needed(cluster))
+            await self._ask_again(lambda ticket, awaits_room: self._seems_to_fit(ticket))
+            async for news in updates:
+                await self._act_on(news)
 
     async def _look_when_needed(self, cluster: Cluster) -> None:
         """Each question loads its controller, so we ask only for a plan, or while runs wait."""

@@ -7,7 +7,7 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontext
 
 from moorage.backends.executor import Executor, HostKeyChanged, SshLogin, Unreachable
 from moorage.control import instances, lifecycle
-from moorage.control.bell import tend_each
+from moorage.control.bell import apart, tend_each
 from moorage.control.control import Control
 from moorage.control.driver import Driver, end_stray, first_error, raise_when_broken
 from moorage.control.monitor import watch_hardware, watch_usage
@@ -99,7 +99,7 @@ class Link:
                 await self._take_over(instance, executor)
                 # Taking over has pinned its keys.
                 instance = self._state.instances.get(self._id, instance)
-                await self._serve(executor, instance.name)
+                await apart(self._serve(executor, instance.name))
         except* _StartOver:
             pass
         except* Unreachable as errors:
