@@ -34,7 +34,7 @@ class PaperFleet:
     def __init__(self, hosts, users, **fields):
         built, _ = fleet("lab", placement="cluster", **fields)
         instances = [host(64, 8, blocks=8)(built, num).instance for num in range(hosts)]
-        first = User("", "", "", False, NOW)
+        first = User("", "", "", False, NOW, NOW)
         people = [replace(first, id=name, name=name, token_hash=name) for name in users]
         project = Project(built.project_id, "main", users[0], NOW)
         self.callers = {user.name: Caller(user, project) for user in people}

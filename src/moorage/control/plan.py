@@ -49,8 +49,10 @@ def plan_run(tx: Transaction, caller: Caller, spec: RunSpec, view: View) -> Plan
     """`tx` is a rehearsal."""
     state = tx.state
     active = runs.active_run(state, caller, spec)
+    if active:
+        runs.check_may_replace(state, caller, active)
     changes = tuple(sorted(runs.differences(active.spec, spec))) if active else ()
-    if active and runs.can_update(active, spec):
+    if active and runs.can_update(caller, active, spec):
         return replace(_plan_update(tx, caller, active, spec, view), updates=True, changes=changes)
     if active:
         lifecycle.stop(tx, active, abort=False)
@@ -102,14 +104,14 @@ def _plan_ticket(tx: Transaction, caller: Caller, run: Run, view: View) -> Plan:
             )
         case _:
             pools = []
+    outlook = Outlook(state.inventory, state.queue, cycle, run.project_id, now)
     return Plan(
         offers=list_offers(state.inventory, pools, listed, view),
         outcome=outcome,
-        prospect=holdup
-        and Outlook(state.inventory, state.queue, cycle, run.project_id, now).of(ticket),
+        prospect=outlook.of(ticket) if holdup else None,
         victims=cycle.victims.get(ticket, ()),
         stops_first=bool(holdup and deployments.rival_of(state, ticket)),
-        run_names=state.run_names_on_clusters(),
+        run_names=state.run_names_on_clusters(run.project_id),
     )
 
 

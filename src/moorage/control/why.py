@@ -70,7 +70,7 @@ def _waiting(run: Run, state: State, cycle: Cycle, now: datetime) -> Why:
     blocked = ticket and cycle.holdup(ticket)
     if not ticket or not blocked:
         return Why(f'Run "{run.name}" is being placed.')
-    explanation = explain(blocked, state.run_names_on_clusters(), waits=True)
+    explanation = explain(blocked, state.run_names_on_clusters(run.project_id), waits=True)
     prospect = Outlook(state.inventory, state.queue, cycle, run.project_id, now).of(ticket)
     line, *estimate = standing(prospect)
     if run.gives_up_at and run.retry and (run.retry.duration_is_stated or not blocked.is_queued):

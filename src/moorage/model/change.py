@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from moorage.model.account import Project, User
+from moorage.model.account import Member, Project, User
 from moorage.model.attempt import Attempt
 from moorage.model.event import Event
 from moorage.model.fleet import Allocation, Fleet, Instance
@@ -15,6 +15,7 @@ from moorage.model.volume import Volume
 Row = (
     User
     | Project
+    | Member
     | Repo
     | Secret
     | Volume
@@ -50,6 +51,8 @@ def key_of(row: Row) -> RowKey:
     match row:
         case Allocation():
             return (Allocation, row.instance_id, row.block)
+        case Member():
+            return (Member, row.project_id, row.user_id)
         case Repo():
             return (Repo, row.project_id, row.user_id, row.repo_id)
         case Usage():

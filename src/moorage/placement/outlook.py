@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import partial
+from functools import cached_property, partial
 
 from moorage.model.fleet import Fleet
 from moorage.placement.cycle import Cycle
@@ -44,13 +44,19 @@ class Outlook:
         self._inventory = inventory
         self._cycle = cycle
         self._now = now
-        self._shares = shares = Shares(inventory, now)
-        self._lines: dict[str | None, list[tuple[int, Sequence[Ticket]]]] = {}
+        self._queue = queue
+        self._project_id = project_id
+        self._shares = Shares(inventory, now)
+
+    @cached_property
+    def _lines(self) -> dict[str | None, list[tuple[int, Sequence[Ticket]]]]:
         """By the fleet that they wait for, each with its user's usage."""
-        for line, tickets in queue.lines.items():
-            if line.request.project_id == project_id:
+        lines: dict[str | None, list[tuple[int, Sequence[Ticket]]]] = {}
+        for line, tickets in self._queue.lines.items():
+            if line.request.project_id == self._project_id:
                 for fleet_id, waiting in self._by_fleet(tickets).items():
-                    self._lines.setdefault(fleet_id, []).append((shares.usage(line), waiting))
+                    lines.setdefault(fleet_id, []).append((self._shares.usage(line), waiting))
+        return lines
 
     def count(self, fleet: Fleet | None) -> int:
         return self.count_by_user(fleet).total()

@@ -27,7 +27,7 @@ def queue_view(control: Control, project_id: str, only: Fleet | None, limit: int
     fleets = [only] if only else state.fleets_of(project_id)
     awaited: list[Fleet | None] = [*fleets] if only else [*fleets, None]
     prospects = [each for fleet in awaited for each in islice(outlook.in_order(fleet), limit)]
-    run_names = state.run_names_on_clusters()
+    run_names = state.run_names_on_clusters(project_id)
     holdups = {id(each.blocked): each.blocked for each in prospects}
     causes = {key: explain(each, run_names, waits=True).cause for key, each in holdups.items()}
     return {
@@ -45,7 +45,7 @@ def queue_view(control: Control, project_id: str, only: Fleet | None, limit: int
 def place_view(prospect: Prospect | None) -> wire.Place:
     starts_at = prospect and prospect.starts_at
     return {
-        "position": prospect and prospect.position,
+        "position": prospect.position if prospect else None,
         "estimated_start": starts_at.isoformat() if starts_at else None,
     }
 
@@ -57,7 +57,7 @@ def _waiting_view(prospect: Prospect, cause: str, control: Control) -> wire.Wait
         "run_id": ticket.run_id,
         "run_name": ticket.run_name,
         "user": control.state.users[ticket.user_id].name,
-        "fleet": fleet and fleet.name,
+        "fleet": fleet.name if fleet else None,
         "priority": ticket.priority,
         "gpus": sum(request.kinds[kind].least_gpus for kind in request.jobs),
         "max_duration": ticket.max_seconds,
