@@ -27,8 +27,8 @@ FAULTS = {
     ),
     "the plan is the decision": (
         "control/plan.py",
-        "waits=holdup is not None,",
-        "waits=run.waits_for_room,",
+        "outlook.of(ticket) if holdup else None,",
+        "outlook.of(ticket) if holdup and run.waits_for_room else None,",
     ),
     "nothing is withheld": (
         "control/cycle.py",
@@ -45,17 +45,31 @@ FAULTS = {
         "        found |= set(current.lost_attempts)",
         "        found = frozenset()",
     ),
-    "no silent waiting": ("control/why.py", "(*explanation.details, line)", "(line,)"),
+    "no silent waiting": ("control/why.py", "(*explanation.details, line, *estimate)", "(line,)"),
     "an update leaves no gap": ("control/driver.py", "        await self._drain()\n", ""),
+    "no run is starved": ("placement/cycle.py", "if reservation.picks:", "if False:"),
+    "backfill delays nothing": (
+        "placement/cycle.py",
+        "if seconds < r.window(",
+        "if seconds / 9 < r.window(",
+    ),
+    "no quota is passed": ("placement/shares.py", "awaited + gpus > most", "awaited > most"),
+    "no victim could be spared": (
+        "placement/preemption.py",
+        "candidates.spare(victims, suffice)",
+        "candidates.jobs",
+    ),
 }
 
 SEARCH = """
 import logging, sys
-from tests.simulation.scenario import Broken, play
+from tests.simulation.contention import Contention
+from tests.simulation.scenario import Broken, Scenario, play
 logging.disable()
 for seed in range(int(sys.argv[1])):
     try:
-        play(seed)
+        for kind in (Contention, Scenario):
+            play(seed, kind)
     except Broken as broken:
         if str(broken).startswith(sys.argv[2]):
             print(f"seed {seed}, {broken}"[:160])

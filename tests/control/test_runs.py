@@ -58,6 +58,7 @@ async def test_small_runs_do_not_starve_a_large_one(world):
     assert (await world.why("small")).details == (
         'local-0  0 of 2 cores free (run "one" holds 1, run "large", ahead in the queue, keeps 1)',
         "1 run ahead of it",
+        'There is no estimate of its start, since run "one" has no `max_duration`',
     )
     await world.pass_time(20)
     assert world.commands_run() == ["one", "large", "small"]

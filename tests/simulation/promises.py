@@ -174,23 +174,21 @@ class Promises:
             require(same, "one fact, one place", f"the {name} in memory are not those stored")
         require(hosts(ours) == hosts(stored), "one fact, one place", "the inventory is stale")
 
-    def the_plan_is_the_decision(self, spec):
-        world = self._world
+    def the_plan_is_the_decision(self, spec, caller=None):
+        world, caller = self._world, caller or self._world.caller
         wake_at = world.control.writer.cycle.wake_at
         if wake_at and wake_at <= world.clock.now():
             return
-        if world.state.due_by(world.clock.now()) or runs.active_run(
-            world.state, world.caller, spec
-        ):
+        if world.state.due_by(world.clock.now()) or runs.active_run(world.state, caller, spec):
             return
         with world.control.writer.rehearsal() as tx:
-            plan = plan_run(tx, world.caller, spec, View())
+            plan = plan_run(tx, caller, spec, View())
         planned = "waits" if plan.waits else "fails"
         if isinstance(plan.outcome, Placed):
             planned = [pick.instance.name for pick in plan.outcome.picks] or plan.outcome.fleet.name
 
         tx = Transaction(world.state, world.clock)
-        run_id = runs.apply(tx, world.caller, spec, seen=None, force=False).id
+        run_id = runs.apply(tx, caller, spec, seen=None, force=False).id
         advance(tx)
         run = world.state.runs.get(run_id)
         decided = "waits" if run else "fails"
@@ -214,7 +212,8 @@ class Promises:
                     is_wrong = finding.holdup is Holdup.TOO_SMALL and suiting >= blocked.jobs
                     require(not is_wrong, "nothing is withheld", f"{ticket.run_name} is not sent")
         first = min((line[0] for line in state.queue.lines.values()), key=_turn, default=None)
-        if first:
+        cycle = self._world.control.writer.cycle
+        if first and not cycle.holdup(first).request.excesses:
             has_room = isinstance(place(state.inventory, first.request), Placed)
             require(not has_room, "nothing is withheld", f"{first.run_name} is first, and has room")
 
@@ -223,7 +222,8 @@ class Promises:
         require(accepted <= {record.run.id for record in records}, promise, "a run is gone")
         for record in records:
             ran = {a.try_num for a in record.attempts if a.id in jobs and jobs[a.id].has_run}
-            may_repeat = record.run.retry or record.run.serving
+            was_preempted = any(attempt.reason == "preempted" for attempt in record.attempts)
+            may_repeat = record.run.retry or record.run.serving or was_preempted
             require(may_repeat or len(ran) <= 1, promise, f"{record.run.name} ran twice")
             for attempt in record.attempts:
                 job = jobs.get(attempt.id)
@@ -279,7 +279,7 @@ class Promises:
 
 
 def _turn(ticket):
-    return (-ticket.priority, ticket.submitted_at)
+    return (-ticket.priority, not ticket.keeps_its_place, ticket.submitted_at)
 
 
 def _was_ready(job):

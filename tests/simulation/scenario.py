@@ -115,7 +115,9 @@ class Scenario:
         fields = {
             "placement": chance.choice(["cluster", "cluster", "any"]),
             "blocks": chance.choice([1, 2, "auto"]),
-            "queue": chance.random() < 0.5,
+            "queue": chance.choice(
+                [False, False, True, {"preemption": True, "max_gpus_per_user": 6}]
+            ),
             "runtime": chance.choice(["container", "process"]),
         }
         self._fleets[name] = (machines, fields)
@@ -404,12 +406,12 @@ def _nothing_is_logged_but_outages():
     assert not logged, logged[0]
 
 
-def play(seed):
+def play(seed, kind=Scenario):
     """Raises `Broken` if a promise is. Returns the runs, as they ended."""
     records = []
 
     async def main(world):
-        scenario = Scenario(world, seed)
+        scenario = kind(world, seed)
         try:
             await scenario.play()
         finally:

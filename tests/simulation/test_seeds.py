@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from tests.simulation.contention import Contention
 from tests.simulation.scenario import play
 
 _FIRST, _, _LAST = os.environ.get(
@@ -15,6 +16,11 @@ SEEDS = range(int(_FIRST), int(_LAST) + 1) if _LAST else range(int(_FIRST))
 @pytest.mark.parametrize("seed", SEEDS)
 def test_no_promise_is_broken(seed):
     assert all(record.run.is_finished for record in play(seed))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_no_rule_of_the_queue_is_broken(seed):
+    assert all(record.run.is_finished for record in play(seed, Contention))
 
 
 def test_a_seed_replays_exactly():

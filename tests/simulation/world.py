@@ -8,7 +8,7 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from moorage.control import fleets, runs
+from moorage.control import fleets, projects, runs, users
 from moorage.control.admission import admit, effective
 from moorage.control.bootstrap import bootstrap
 from moorage.control.control import Control
@@ -18,6 +18,7 @@ from moorage.control.policy import Policy
 from moorage.control.runs import Caller
 from moorage.control.traffic import NoReplica
 from moorage.control.why import why
+from moorage.model.account import Role
 from moorage.model.run_spec import RunSpec
 from moorage.placement.clusters import ClusterView
 from moorage.placement.listing import View
@@ -163,14 +164,21 @@ class World:
     async def write(self, command, *arguments, **options):
         return await self.control.writer.write(command, *arguments, **options)
 
-    async def submit(self, name, *commands, **fields):
-        spec = task(name, *commands, **fields)
-        admit(self.state, self.store.uploads, self.caller, spec, planning=False)
-        return await self.write(runs.apply, self.caller, spec, seen=None, force=True)
+    async def add_users(self, *names):
+        """Members of the project, as callers."""
+        root, project = self.caller.user, self.caller.project
+        added = [await self.write(users.create, root, name, f"token of {name}") for name in names]
+        await self.write(projects.add_members, root, project.name, [(n, Role.USER) for n in names])
+        return [Caller(user, project) for user in added]
 
-    def plan(self, name, *commands, view=View(), **fields):  # noqa: B008
+    async def submit(self, name, *commands, by=None, **fields):
+        spec, caller = task(name, *commands, **fields), by or self.caller
+        admit(self.state, self.store.uploads, caller, spec, planning=False)
+        return await self.write(runs.apply, caller, spec, seen=None, force=True)
+
+    def plan(self, name, *commands, view=View(), by=None, **fields):  # noqa: B008
         with self.control.writer.rehearsal() as tx:
-            return plan_run(tx, self.caller, task(name, *commands, **fields), view)
+            return plan_run(tx, by or self.caller, task(name, *commands, **fields), view)
 
     async def stop(self, *names, abort=False):
         await self.write(runs.stop, self.caller, names, abort=abort)

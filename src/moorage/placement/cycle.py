@@ -158,7 +158,7 @@ class _Pass:
         if order := placed.order:
             region, one_by_one = order.survey.cluster.region, order.survey.binds_one_by_one
             draft.order(placed.fleet, region, len(order.demands), binds_one_by_one=one_by_one)
-            self._shares.note_order(placed, ticket.user_id)
+            self._shares.set_aside(placed.fleet, ticket.user_id, sum(placed.gpus))
         for instance in placed.launches:
             draft.launch(instance)
         for name in ticket.request.disks:
@@ -170,6 +170,7 @@ class _Pass:
     def _keep_room(self, ticket: Ticket, report: FleetReport) -> None:
         """For a run that waits only for jobs that are stopping, or instances that are starting."""
         self._answers.clear()
+        self._shares.keep_for(ticket.line, report.fleet)
         self._draft.promise(report.awaited, ticket.run_name)
         self.cycle.kept.update(pick.instance.id for pick in report.awaited)
         if report.needed:
@@ -188,6 +189,7 @@ class _Pass:
         self.cycle.reservations[report.fleet.id] = reservation
         if reservation.picks:
             self._answers.clear()
+            self._shares.keep_for(ticket.line, report.fleet)
             self._draft.promise(reservation.picks, ticket.run_name)
             self.cycle.kept.update(pick.instance.id for pick in reservation.picks)
         return True

@@ -93,6 +93,8 @@ def _fleet_lines(
         yield (
             f"{fleet} allows each user {counted(excess.most, 'GPU')}. The run takes {excess.gpus},"
             f" and its user holds {excess.held}"
+            + f" and is about to get {excess.awaited}"
+            * bool(excess.awaited)
         )
         return
     if report.disk:

@@ -28,7 +28,8 @@ class Ticket:
     request: Request
     max_seconds: int | None = None
     is_task: bool = True
-    has_reserved: bool = False
+    keeps_its_place: bool = False
+    """Fair share no longer puts anyone ahead of it."""
     attempt_id: str | None = None
     """Of a replica that is placed by itself. None stands for the jobs that a run starts with."""
 
@@ -43,7 +44,7 @@ class Ticket:
             request=request,
             max_seconds=run.max_seconds,
             is_task=run.is_task,
-            has_reserved=run.has_reserved,
+            keeps_its_place=run.has_reserved or run.was_preempted,
         )
 
     @property
@@ -66,7 +67,7 @@ class Ticket:
 
     def turn(self, usage: int = 0) -> tuple[int, int, datetime, str]:
         """`usage` is its user's, and the same for its whole line."""
-        usage = -1 if self.has_reserved else usage
+        usage = -1 if self.keeps_its_place else usage
         return (-self.priority, usage, self.submitted_at, self.id)
 
 

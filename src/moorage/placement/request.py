@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 
 from moorage.model.fitness import cluster_address
 from moorage.model.fleet import Fleet, Instance
@@ -35,13 +36,20 @@ class Filters:
     max_price: float | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Need:
     """What one kind of job asks of the place where it runs."""
 
     resources: Resources
     filters: Filters = Filters()
     has_image: bool = False
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash((self.resources, self.filters, self.has_image))
 
     @property
     def least_gpus(self) -> int:
@@ -55,6 +63,8 @@ class Excess:
     fleet_id: str
     gpus: int
     held: int
+    awaited: int
+    """By the user's runs that are ahead of it."""
     most: int
     is_for_good: bool
     """Also if the user held nothing."""
@@ -157,7 +167,13 @@ def used_fields(run: BaseRun) -> tuple[str, ...]:
 
 
 def _need_of(job: Job) -> Need:
-    return Need(job.resources, filters_of(job.configuration), job.configuration.has_image)
+    return _shared(Need(job.resources, filters_of(job.configuration), job.configuration.has_image))
+
+
+@lru_cache(maxsize=4096)
+def _shared(need: Need) -> Need:
+    """Every cycle compares requests, and one object is seen at once to equal itself."""
+    return need
 
 
 def filters_of(configuration: OfferFields) -> Filters:

@@ -29,8 +29,8 @@ class Shares:
     def __init__(self, inventory: Inventory, now: datetime) -> None:
         self._inventory = inventory
         self._now = now
-        self._ordered: Counter[tuple[str, str]] = Counter()
-        """GPUs by fleet and user, that went to clusters in this cycle."""
+        self._awaited: Counter[tuple[str, str]] = Counter()
+        """GPUs by fleet and user, of runs that keep room or have just gone to a cluster."""
         self._queues_of = cache(self._find_queues)
         self._quotas_of = cache(self._find_quotas)
 
@@ -51,15 +51,22 @@ class Shares:
             return None
         return self._excess(placed.fleet, user_id, sum(placed.gpus), least=0)
 
-    def note_order(self, placed: Placed, user_id: str) -> None:
-        self._ordered[placed.fleet.id, user_id] += sum(placed.gpus)
+    def set_aside(self, fleet: Fleet, user_id: str, gpus: int) -> None:
+        self._awaited[fleet.id, user_id] += gpus
+
+    def keep_for(self, line: Line, fleet: Fleet) -> None:
+        """A run that keeps room keeps its part of the quota too."""
+        for each, gpus in self._quotas_of(line.request):
+            if each.id == fleet.id:
+                self.set_aside(fleet, line.user_id, gpus)
 
     def _excess(self, fleet: Fleet, user_id: str, gpus: int, *, least: int) -> Excess | None:
         most = fleet.rules.max_gpus_per_user
         assert most is not None
-        held = self._inventory.pool(fleet.id).gpus_held[user_id] + self._ordered[fleet.id, user_id]
-        if gpus and held + gpus > most:
-            return Excess(fleet.id, gpus, held, most, is_for_good=least > most)
+        held = self._inventory.pool(fleet.id).gpus_held[user_id]
+        awaited = self._awaited[fleet.id, user_id]
+        if gpus and held + awaited + gpus > most:
+            return Excess(fleet.id, gpus, held, awaited, most, is_for_good=least > most)
         return None
 
     def _open_queues(self, request: Request) -> list[Pool]:
