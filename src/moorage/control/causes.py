@@ -143,7 +143,7 @@ def _full_nodes(run: Run, seat: Seat, state: State) -> list[str]:
         return []
     request = request_for(run.spec, run.project_id, by_admin=True)
     finding = ClusterSurvey(cluster, fleet, request).finding(None)
-    return list(finding_lines(finding, cluster.name, state.run_names_on_clusters()))
+    return list(finding_lines(finding, cluster.name, state.run_names_on_clusters(run.project_id)))
 
 
 def _pull(progress: Pulling | None) -> str:

@@ -18,6 +18,7 @@ from moorage.control.state import State
 from moorage.control.traffic import Traffic
 from moorage.control.vitals import Vitals
 from moorage.control.writer import BACKENDS, Writer
+from moorage.placement.clouds import CloudView
 from moorage.placement.clusters import ClusterView
 from moorage.spec.errors import did_you_mean, show
 from moorage.store import queries
@@ -36,10 +37,9 @@ class Control:
     vitals: Vitals
     traffic: Traffic
     sessions: Sessions
-    providers: dict[str, Provider] = field(default_factory=dict)
-    """By backend."""
+    providers: dict[CloudView, Provider] = field(default_factory=dict)
     connections: dict[Launcher, str] = field(default_factory=dict)
-    """Those that are open, each with the name of its instance or cluster."""
+    """Those that are open, each with its instance's id or its cluster's name."""
     lookouts: dict[ClusterView, Callable[[], Awaitable[None]]] = field(default_factory=dict)
     """What brings the view of a cluster up to date, where that must be asked for."""
 
@@ -54,14 +54,15 @@ class Control:
     def state(self) -> State:
         return self.writer.state
 
-    async def refresh_offers(self, backends: Collection[str] | None) -> None:
+    async def refresh_offers(self, project_id: str, backends: Collection[str] | None) -> None:
         """Before a decision or a listing. What doesn't answer soon is judged by what we know."""
+        own = self.state.inventory.backends_of(project_id)
         looks = [
             look
             for view, look in self.lookouts.items()
-            if backends is None or view.backend in backends
+            if view.region in own.clusters and (backends is None or view.backend in backends)
         ]
-        clouds = self.state.inventory.clouds.values()
+        clouds = own.clouds.values()
         unheard = [each for each in clouds if backends is None or each.backend in backends]
         with suppress(TimeoutError, Unreachable):
             async with asyncio.timeout(_LOOK_SECONDS):

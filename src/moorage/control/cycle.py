@@ -34,7 +34,9 @@ def advance(tx: Transaction) -> Cycle:
         for ticket_id, placed in cycle.placed.items():
             lifecycle.seat(tx, ticket_id, placed, rented)
         for run_id, blocked in cycle.refused.items():
-            explanation = explain(blocked, state.run_names_on_clusters(), waits=False)
+            explanation = explain(
+                blocked, state.run_names_on_clusters(blocked.request.project_id), waits=False
+            )
             lifecycle.turn_away(tx, state.runs[run_id], RunReason.JOB_FAILED, explanation)
 
         overdue = state.due_by(now)
@@ -96,7 +98,7 @@ def _why_no_room(state: State, replica: Attempt, cycle: Cycle) -> Explanation | 
     )
     blocked = cycle.holdup(ticket) if ticket else None
     if blocked and blocked.verdict is not Verdict.RELEASING:
-        return explain(blocked, state.run_names_on_clusters(), waits=True)
+        return explain(blocked, state.run_names_on_clusters(blocked.request.project_id), waits=True)
     return None
 
 
@@ -109,6 +111,8 @@ def _end_of_patience(tx: Transaction, run: Run, cycle: Cycle) -> None:
         # Without `retry` it would keep its place in this queue, so it does with it.
         tx.replace(run, replace(run, gives_up_at=tx.clock.now() + run.retry.duration))
     else:
-        explanation = explain(blocked, tx.state.run_names_on_clusters(), waits=True)
+        explanation = explain(
+            blocked, tx.state.run_names_on_clusters(blocked.request.project_id), waits=True
+        )
         explanation = replace(explanation, next_step="To wait longer, raise `retry.duration`.")
         lifecycle.turn_away(tx, run, RunReason.RETRY_LIMIT_EXCEEDED, explanation)

@@ -99,7 +99,7 @@ class Link:
                 await self._take_over(instance, executor)
                 # Taking over has pinned its keys.
                 instance = self._state.instances.get(self._id, instance)
-                await self._serve(executor, instance.name)
+                await self._serve(executor)
         except* _StartOver:
             pass
         except* Unreachable as errors:
@@ -125,8 +125,8 @@ class Link:
             owner = await self._write(instances.claim_machine, instance, hardware.fingerprint)
             if owner:
                 raise Unreachable(
-                    f"{instance.hostname} is the same machine as instance {owner.name}"
-                    f" ({owner.hostname}). A machine can be in one fleet, once: remove one of them."
+                    f"{instance.hostname} is the same machine as {self._mention(owner, instance)}."
+                    " A machine can be in one fleet, once: remove one of them."
                 )
         found = await executor.list_attempts()
         current = self._state.instances.get(self._id)
@@ -139,6 +139,12 @@ class Link:
         await self._write(instances.reached, instance, hardware, executor.host_keys)
         self._pause_seconds, self._down_since = _FIRST_PAUSE_SECONDS, None
 
+    def _mention(self, other: Instance, instance: Instance) -> str:
+        theirs, ours = (self._state.fleets.get(each.fleet_id) for each in (other, instance))
+        if theirs and ours and theirs.project_id == ours.project_id:
+            return f"instance {other.name} ({other.hostname})"
+        return "an instance of another project"
+
     def _still_lacking(self, instance: Instance, hardware: Hardware) -> str | None:
         sold = instance.hardware.gpus if instance.hardware else ()
         if len(hardware.gpus) < len(sold):
@@ -147,7 +153,7 @@ class Link:
             return f"It can't run containers: {hardware.engine_fault}"
         return None
 
-    async def _serve(self, executor: Executor, name: str) -> None:
+    async def _serve(self, executor: Executor) -> None:
         def attempt_ids() -> list[str] | None:
             if (instance := self._state.instances.get(self._id)) and instance.awaits_contact:
                 raise _StartOver
@@ -157,7 +163,7 @@ class Link:
 
         async with asyncio.TaskGroup() as tasks:
             watchers = [
-                tasks.create_task(raise_when_broken(executor, name, self._control)),
+                tasks.create_task(raise_when_broken(executor, self._id, self._control)),
                 tasks.create_task(watch_hardware(self._id, executor, self._control)),
                 tasks.create_task(watch_usage(self._id, executor, self._control)),
             ]

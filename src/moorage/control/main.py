@@ -24,23 +24,23 @@ async def run_control(
     connect: Connect,
     clusters: Mapping[ClusterView, ConnectCluster],
     ask: Ask,
-    providers: Mapping[str, Provider],
+    providers: Mapping[CloudView, Provider],
 ) -> None:
     """Commit, schedule and drive attempts, until cancelled. Jobs go on after that."""
     views = control.state.inventory.clusters
     views.update({view.region: view for view in clusters})
     control.providers.update(providers)
-    control.state.inventory.clouds.update({backend: CloudView(backend) for backend in providers})
+    control.state.inventory.clouds.extend(providers)
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(control.writer.run())
         tasks.create_task(keep_links(control, connect))
         tasks.create_task(keep_services(control, ask))
         tasks.create_task(keep_dev_environments(control))
-        for backend in providers:
-            tasks.create_task(CloudLink(backend, control).run())
-            tasks.create_task(keep_disks(backend, control))
+        for cloud in providers:
+            tasks.create_task(CloudLink(cloud, control).run())
+            tasks.create_task(keep_disks(cloud, control))
         for instance in control.state.rentals.values():
-            if instance.listing.backend not in providers:
+            if control.state.cloud_of(instance) is None:
                 tasks.create_task(look_after_without_cloud(instance.id, control))
         for view, connect_cluster in clusters.items():
             tasks.create_task(ClusterLink(view, connect_cluster, control).run())

@@ -19,6 +19,7 @@ from moorage.model.run import Run, RunStatus
 from moorage.model.secret import Secret
 from moorage.model.shape import gpus_in
 from moorage.model.volume import Volume, VolumeStatus, names_in
+from moorage.placement.clouds import CloudView
 from moorage.placement.inventory import Holder, Host, Inventory
 from moorage.placement.queue import Queue, Ticket
 from moorage.placement.request import Request, request_for
@@ -56,7 +57,7 @@ class State:
         self._attempts_by_run: dict[str, dict[str, Attempt]] = {}
         self._allocations: dict[str, dict[int, Allocation]] = {}
         self._deadlines: list[tuple[datetime, str]] = []
-        self._inventory = Inventory()
+        self._inventory = Inventory(self.projects)
         self._stale_hosts: dict[str, Instance] = {}
         for row in rows:
             self._add(row)
@@ -108,6 +109,10 @@ class State:
         cluster = self._inventory.clusters.get(instance.listing.region)
         return cluster.fault if cluster else "Its cluster is no longer in the server's settings."
 
+    def cloud_of(self, instance: Instance) -> CloudView | None:
+        backends = self._inventory.backends_of(self.fleets[instance.fleet_id].project_id)
+        return backends.clouds.get(instance.listing.backend)
+
     def attempts_on_clusters(self) -> list[Attempt]:
         pools = (
             self.inventory.pool(fleet.id) for fleet in self.fleets.values() if fleet.is_elastic
@@ -115,9 +120,10 @@ class State:
         hosts = (h for pool in pools for h in pool.hosts.values() if h.instance.is_on_cluster)
         return [attempt for host in hosts for attempt in self.attempts_on(host.instance.id)]
 
-    def run_names_on_clusters(self) -> dict[str, str]:
-        """By attempt."""
-        return {each.id: self.runs[each.run_id].name for each in self.attempts_on_clusters()}
+    def run_names_on_clusters(self, project_id: str) -> dict[str, str]:
+        """By attempt. The name of another project's run is empty."""
+        runs = {each.id: self.runs[each.run_id] for each in self.attempts_on_clusters()}
+        return {id_: run.name if run.project_id == project_id else "" for id_, run in runs.items()}
 
     def volume_for(self, project_id: str, mount: VolumeMount, job_num: int) -> Volume | None:
         known = self.volumes[project_id]

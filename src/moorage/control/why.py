@@ -68,7 +68,7 @@ def _waiting(run: Run, state: State, cycle: Cycle, now: datetime) -> Why:
     blocked = ticket and cycle.holdup(ticket)
     if not ticket or not blocked:
         return Why(f'Run "{run.name}" is being placed.')
-    explanation = explain(blocked, state.run_names_on_clusters(), waits=True)
+    explanation = explain(blocked, state.run_names_on_clusters(run.project_id), waits=True)
     ahead = state.queue.count_ahead(ticket)
     line = f"{counted(ahead, 'run')} ahead of it" if ahead else "It is first in line"
     if run.gives_up_at and run.retry and (run.retry.duration_is_stated or not blocked.is_queued):

@@ -28,7 +28,7 @@ def why_serving(record: RunRecord, control: Control) -> Why:
         next_step = cause.next_step
     blocked = _blocked(run, control)
     if blocked:
-        cause = explain(blocked, state.run_names_on_clusters(), waits=True)
+        cause = explain(blocked, state.run_names_on_clusters(run.project_id), waits=True)
         details += (f"A new replica is waiting: {cause.cause}", *cause.details)
         next_step = cause.next_step
         if deadline := run.service.room_deadline:

@@ -19,6 +19,7 @@ import uvloop
 from moorage.control.bootstrap import bootstrap
 from moorage.control.clock import Clock
 from moorage.control.control import Control
+from moorage.control.listed_projects import create_missing
 from moorage.control.writer import BACKENDS
 from moorage.server.api.app import create_app
 from moorage.server.api.context import CLOSING, Activity
@@ -101,14 +102,15 @@ async def _run(
     home, closing, activity = settings.home, asyncio.Event(), Activity()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, closing.set)
-    policy, entries = read_settings_file(home.server_settings)
+    policy, projects = read_settings_file(home.server_settings)
     control = await Control.load(store, Clock(), policy)
     pool = Pool(control.traffic.connect)
 
     async with asyncio.TaskGroup() as tasks:
-        background = [tasks.create_task(run_backends(control, entries, home, partial(ask, pool)))]
+        background = [tasks.create_task(run_backends(control, projects, home, partial(ask, pool)))]
         hostname = socket.gethostname() if settings.has_local_fleet else None
         await control.writer.write(bootstrap, _admin_token(settings), local_hostname=hostname)
+        await control.writer.write(create_missing, projects)
         ssh = SshEndpoint(ssh_listener, control, activity)
         background.append(tasks.create_task(ssh.serve()))
         api, relay = create_app(control, activity, ssh), Relay(control.traffic, pool)

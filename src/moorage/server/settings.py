@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator
 
 from moorage.control.policy import Policy
-from moorage.server.backends.settings import BackendEntry, ProjectSettings, read_backends
+from moorage.server.backends.settings import Projects, ProjectSettings, read_projects
 from moorage.server.errors import StartupError
 from moorage.spec.base import Root
 from moorage.spec.document import read_document
@@ -81,12 +81,12 @@ class _File(Root):
             yield Problem(("abandoned_after",), "expected at least 1s, or off")
 
 
-def read_settings_file(path: Path) -> tuple[Policy, list[BackendEntry]]:
+def read_settings_file(path: Path) -> tuple[Policy, Projects]:
     """The server's `config.yml`, which need not exist."""
     try:
         document = read_document(str(path)) if path.exists() else None
         if document is None or document.data is None:
-            return Policy(), []
+            return Policy(), {}
         file = document.parse(_File)
     except SpecError as error:
         raise StartupError(str(error)) from None
@@ -95,7 +95,7 @@ def read_settings_file(path: Path) -> tuple[Policy, list[BackendEntry]]:
         given["abandoned_after"] = None
     ours = given.keys() & {each.name for each in fields(Policy)}
     unused = [Problem((name,), "has no effect yet") for name in given.keys() - ours]
-    backends, unused_backends = read_backends(file.projects or (), document, path.parent)
+    projects, unused_backends = read_projects(file.projects or (), document, path.parent)
     for problem in document.locate(unused + unused_backends):
         logger.warning(problem.describe(document.source))
-    return Policy(**{name: given[name] for name in ours}), backends
+    return Policy(**{name: given[name] for name in ours}), projects

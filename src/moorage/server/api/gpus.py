@@ -34,7 +34,7 @@ async def list_gpus(body: ListGpus, control: TheControl, caller: TheCaller) -> R
     by, spec = body.group_by or [], effective(body.run_spec)
     if "region" in by and "backend" not in by:
         raise Refused("Grouping by region needs grouping by backend too.")
-    await control.refresh_offers(spec.configuration.backends)
+    await control.refresh_offers(caller.project.id, spec.configuration.backends)
     admit_listing(control.state, caller, spec)
     view = View(
         _ALL, whole=body.full_offers, unallocated=body.unallocated_resources, for_listing=True

@@ -179,7 +179,7 @@ async def get_plan(
         with control.writer.rehearsal() as tx:
             plan = plan_run(tx, caller, spec, view)
     current_view = run_view(current, control) if current else None
-    notes = cloud_notes(control, spec.configuration.backends)
+    notes = cloud_notes(control, caller.project.id, spec.configuration.backends)
     return reply(
         doorway.into_plan(plan_view(plan, caller, body.run_spec, spec, current_view, notes))
     )
@@ -206,7 +206,7 @@ async def _refresh_offers(
     named = {fleet.name for fleet in wanted.fleets or ()}
     fleets = (f for f in control.state.fleets_of(caller.project.id) if not named or f.name in named)
     if for_listing or any(fleet.is_elastic for fleet in fleets):
-        await control.refresh_offers(wanted.backends)
+        await control.refresh_offers(caller.project.id, wanted.backends)
 
 
 @router.post("/api/project/{project}/runs/stop")

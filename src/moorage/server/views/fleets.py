@@ -7,6 +7,7 @@ from moorage.control.state import State
 from moorage.model.fitness import cluster_address
 from moorage.model.fleet import Fleet, InstanceStatus
 from moorage.model.units import sentence_case
+from moorage.placement.backends import Backends
 from moorage.placement.inventory import Host
 from moorage.placement.listing import Offers
 from moorage.placement.offers import own_offers
@@ -43,16 +44,17 @@ def fleet_view(fleet: Fleet, state: State) -> wire.Fleet:
 def _trouble(fleet: Fleet, state: State) -> str | None:
     if not fleet.is_elastic:
         return None
-    clouds = state.inventory.clouds.values()
+    backends = state.inventory.backends_of(fleet.project_id)
     faults = (
         f"{each.backend}: {each.fault}"
-        for each in clouds
+        for each in backends.clouds.values()
         if each.fault and _may_use(fleet.configuration, each.backend)
     )
     return (
         " ".join(
             filter(
-                None, (fleet.supply.trouble, *faults, _cluster_trouble(fleet.configuration, state))
+                None,
+                (fleet.supply.trouble, *faults, _cluster_trouble(fleet.configuration, backends)),
             )
         )
         or None
@@ -63,8 +65,8 @@ def _may_use(fleet: FleetConfiguration, backend: str) -> bool:
     return fleet.backends is None or backend in fleet.backends
 
 
-def _cluster_trouble(fleet: FleetConfiguration, state: State) -> str | None:
-    clusters = (each for each in state.inventory.clusters.values() if _may_use(fleet, each.backend))
+def _cluster_trouble(fleet: FleetConfiguration, backends: Backends) -> str | None:
+    clusters = (each for each in backends.clusters.values() if _may_use(fleet, each.backend))
     troubles = ((cluster, cluster.fault or cluster.limitation) for cluster in clusters)
     return (
         " ".join(f"{sentence_case(c.name)}: {trouble}" for c, trouble in troubles if trouble)
@@ -76,12 +78,16 @@ def fleet_plan_view(
     plan: FleetPlan, caller: Caller, configuration: FleetConfiguration, control: Control
 ) -> wire.FleetPlan:
     state, is_elastic = control.state, configuration.ssh_config is None
+    project_id = caller.project.id
+    backends = state.inventory.backends_of(project_id)
     offers, shortfall = (
-        own_offers(state.inventory, configuration) if is_elastic else (Offers((), 0, None), None)
+        own_offers(state.inventory, project_id, configuration)
+        if is_elastic
+        else (Offers((), 0, None), None)
     )
     notes = (
-        _cluster_trouble(configuration, state) if is_elastic else None,
-        *(cloud_notes(control, configuration.backends) if is_elastic else ()),
+        _cluster_trouble(configuration, backends) if is_elastic else None,
+        *(cloud_notes(control, project_id, configuration.backends) if is_elastic else ()),
         shortfall,
         _LOCAL_STEPS_BACK if plan.demotes_local else None,
     )

@@ -63,7 +63,8 @@ def dearest(offers: Offers) -> float | None:
     return None if most is None else most / 1e6
 
 
-def cloud_notes(control: Control, backends: Sequence[str] | None) -> list[str]:
-    clouds, now = control.state.inventory.clouds.values(), control.writer.clock.now()
+def cloud_notes(control: Control, project_id: str, backends: Sequence[str] | None) -> list[str]:
+    clouds = control.state.inventory.backends_of(project_id).clouds.values()
+    now = control.writer.clock.now()
     notes = (caveat(each, now) for each in clouds if backends is None or each.backend in backends)
     return [note for note in notes if note]
