@@ -38,7 +38,7 @@ def measure():
     async def scenario(world):
         await world.start_server()
         await world.add_cloud(spot_policy="auto")
-        world.state.inventory.clouds["aws"].put(catalog(world.clock.now()))
+        world.state.inventory.clouds[0].put(catalog(world.clock.now()))
 
         def plan(resources):
             # A request that was never made before, so that no earlier search is of use.

@@ -89,9 +89,9 @@ async def test_it_does_not_queue_for_long_while_a_cloud_has_room(world):
 async def test_its_nodes_are_asked_for_only_before_a_decision_or_while_a_run_waits(world):
     slurm = await add_slurm(world, node("a", obstacle="is drained"))
     await world.pass_time(3600)
-    await world.control.refresh_offers(["aws"])
+    await world.control.refresh_offers(world.caller.project.id, ["aws"])
     assert slurm.looks == 0
-    await world.control.refresh_offers(None)
+    await world.control.refresh_offers(world.caller.project.id, None)
     assert slurm.looks == 1
 
     await world.submit("run", **WAITS)
@@ -107,7 +107,7 @@ async def test_a_fleet_of_processes_needs_no_engine_and_no_count_of_disks(world)
     diskless = replace(diskless, shape=replace(diskless.shape, capacity=capacity))
     slurm = await add_slurm(world, diskless, runtime="process")
     slurm.lacking = {"image": "there is neither Pyxis nor Apptainer"}
-    await world.control.refresh_offers(None)
+    await world.control.refresh_offers(world.caller.project.id, None)
     await world.submit("bare", resources={"cpu": "0.."})
     await world.pass_time(1)
     assert [job.launch.container for job in slurm.jobs.values()] == [None]
@@ -127,7 +127,7 @@ NEVER = {"the default image": ({}, "`runtime: process`"), "unlike nodes": (UNLIK
 async def test_what_it_cannot_run_is_named(world, fields, words):
     slurm = await add_slurm(world)
     slurm.lacking = {"image": "there is neither Pyxis nor Apptainer"}
-    await world.control.refresh_offers(None)
+    await world.control.refresh_offers(world.caller.project.id, None)
     assert world.plan("run", **fields).outcome.verdict is Verdict.NEVER
     await world.submit("run", **fields)
     assert (words in (await world.why("run")).details[0], slurm.jobs) == (True, {})

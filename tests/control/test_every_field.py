@@ -106,7 +106,7 @@ async def set_up(world, backend):
     elif backend == "slurm":
         slurm = await world.add_cluster(*nodes, kind=SimulatedBatchSystem, placement="cluster")
         slurm.lacking = dict.fromkeys(("user", "privileged", "docker", "shm_size"), "it needs root")
-        await world.control.refresh_offers(None)
+        await world.control.refresh_offers(world.caller.project.id, None)
     else:
         await world.add_cloud(placement="cluster", idle_duration=0)
 

@@ -37,7 +37,7 @@ class Rented:
 class SimulatedCloud:
     """Its attributes that are functions are where a test brings in delays and faults."""
 
-    def __init__(self, machines, now, time_scale=1):
+    def __init__(self, machines, now, time_scale=1, prefix="i"):
         self.rented = {}
         """By token: every machine that it ever had."""
         self.disks = {}
@@ -58,6 +58,7 @@ class SimulatedCloud:
         self._now = now
         self._disk_ids = {}
         self._time_scale = time_scale
+        self._prefix = prefix
         self._installation = "ours"
 
     def provider(self, installation_id):
@@ -109,7 +110,7 @@ class SimulatedCloud:
         return listed
 
     def _create(self, order):
-        name, size = f"i-{len(self.rented)}", order.offer.size
+        name, size = f"{self._prefix}-{len(self.rented)}", order.offer.size
         reported = hardware(size.cpus, len(size.gpus), name=name)
         machine = Machine(replace(reported, memory_bytes=size.memory_bytes - GIB // 2), self._now)
         machine.host_key, machine.is_cut_off = order.host_key.public, True

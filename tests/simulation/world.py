@@ -5,6 +5,7 @@ import functools
 import inspect
 import random
 import tempfile
+from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,13 +13,16 @@ from moorage.control import fleets, runs
 from moorage.control.admission import admit, effective
 from moorage.control.bootstrap import bootstrap
 from moorage.control.control import Control
+from moorage.control.listed_projects import create_missing
 from moorage.control.main import run_control
 from moorage.control.plan import plan_run
 from moorage.control.policy import Policy
 from moorage.control.runs import Caller
 from moorage.control.traffic import NoReplica
 from moorage.control.why import why
+from moorage.model.account import User, hash_token
 from moorage.model.run_spec import RunSpec
+from moorage.placement.clouds import CloudView
 from moorage.placement.clusters import ClusterView
 from moorage.placement.listing import View
 from moorage.server.views.fleets import fleet_view
@@ -55,6 +59,10 @@ class World:
         self.machines = {"local": Machine(hardware(), now)}
         self.clusters = {}
         self.clouds = {}
+        self.projects_of = defaultdict(lambda: {"main"})
+        """By the key of a cluster or a cloud."""
+        self.names = ("admin", "main")
+        """The user who acts, and in which project."""
         self.policy = Policy()
         self.control = None
         self.is_up = False
@@ -66,18 +74,35 @@ class World:
 
     @property
     def caller(self):
-        (user,), (project,) = self.state.users.values(), self.state.projects.values()
-        return Caller(user, project)
+        (user,) = (each for each in self.state.users.values() if each.name == self.names[0])
+        return Caller(user, self.state.project_named(self.names[1]))
 
     async def start_server(self, *, local=True, settle_seconds=1):
         self.control = await Control.load(self.store, self.clock, self.policy)
-        clusters = {ClusterView(c.backend, r, 10): c.open for r, c in self.clusters.items()}
+        clusters = {
+            ClusterView(each.backend, key, 10, self.projects_of[key]): each.open
+            for key, each in self.clusters.items()
+        }
+        clouds = {
+            CloudView("aws", self.projects_of[key]): each for key, each in self.clouds.items()
+        }
         self._server = asyncio.create_task(
-            run_control(self.control, self._connect, clusters, self._ask, self.clouds)
+            run_control(self.control, self._connect, clusters, self._ask, clouds)
         )
         await self.write(bootstrap, "token", local_hostname="local" if local else None)
         self.is_up = True
         await self.pass_time(settle_seconds)
+
+    async def act_as(self, user, project="main"):
+        """Either is created if it is missing. A new user is no admin."""
+
+        def add(tx):
+            create_missing(tx, [project])
+            if all(each.name != user for each in tx.state.users.values()):
+                tx.add(User(tx.clock.new_id(), user, hash_token(user), False, tx.clock.now()))
+
+        await self.write(add)
+        self.names = (user, project)
 
     def _connect(self, route):
         return self.machines[route[-1].hostname if route else "local"].connect(route)

@@ -7,11 +7,14 @@ from moorage.control.runs import Caller
 from moorage.control.secrets import text_problems
 from moorage.control.service_admission import service_problems
 from moorage.control.state import State
+from moorage.control.volumes import cloud_of
 from moorage.model.fleet import Fleet
+from moorage.model.hardware import MIB
 from moorage.model.job import MAX_NODES, container_fields
 from moorage.model.replicas import MAX_REPLICAS, bounds_of, groups_of
 from moorage.model.run_spec import RunSpec
 from moorage.model.volume import VolumeStatus, names_in
+from moorage.placement.backends import Backends
 from moorage.placement.request import is_selected, used_fields
 from moorage.spec.dev_environment import DevEnvironment
 from moorage.spec.env import FromEnvironment
@@ -33,6 +36,8 @@ _UNSUPPORTED = {
     "home_dir": "this field is retired",
 }
 _FOR_TASKS = {"startup_order": "any", "stop_criteria": "all-done"}
+_MOST_FILES = 100
+_MOST_BYTES_OF_ALL_JOBS = 32 * MIB
 
 
 def effective(spec: RunSpec) -> RunSpec:
@@ -131,7 +136,7 @@ def _volume_problems(state: State, caller: Caller, run: Runnable) -> Iterator[Pr
             except ValueError as error:
                 yield Problem(("volumes", index), str(error))
                 break
-            if volume.disk and volume.site.backend not in state.inventory.clouds:
+            if volume.disk and cloud_of(state, volume) is None:
                 message = f"{volume.site.backend} is no longer in the server's settings"
                 yield Problem(("volumes", index), message)
                 break
@@ -149,7 +154,7 @@ def _runtime_problems(state: State, caller: Caller, run: Runnable) -> Iterator[P
     fleets = [f for f in state.fleets_of(caller.project.id) if not named or f.name in named]
     if not fleets:
         return
-    yield from _cluster_problems(state, fleets, run)
+    yield from _cluster_problems(state.inventory.backends_of(caller.project.id), fleets, run)
     if not any(fleet.runs_processes for fleet in fleets):
         yield from default_image_problems(run)
     elif all(fleet.runs_processes for fleet in fleets):
@@ -159,11 +164,13 @@ def _runtime_problems(state: State, caller: Caller, run: Runnable) -> Iterator[P
             yield Problem(path, 'needs "image": without it the job runs as a plain process')
 
 
-def _cluster_problems(state: State, fleets: Sequence[Fleet], run: Runnable) -> Iterator[Problem]:
+def _cluster_problems(
+    backends: Backends, fleets: Sequence[Fleet], run: Runnable
+) -> Iterator[Problem]:
     """Where it could go only to clusters, what every one of them lacks."""
-    clusters = state.inventory.clusters.values()
+    clusters = backends.clusters.values()
     meant = [fleet for fleet in fleets if run.fleets or not fleet.built_in]
-    if state.inventory.clouds or not (meant and all(fleet.is_elastic for fleet in meant)):
+    if backends.clouds or not (meant and all(fleet.is_elastic for fleet in meant)):
         return
     used = (
         field
@@ -177,20 +184,16 @@ def _cluster_problems(state: State, fleets: Sequence[Fleet], run: Runnable) -> I
 
 
 def _place_problems(state: State, caller: Caller, run: Runnable) -> Iterator[Problem]:
-    present = ["remote", *state.inventory.backends]
-    if not state.inventory.clouds and any(each.reservation for each in _variants(run)):
-        yield Problem(("reservation",), "this server has no cloud backend")
+    backends = state.inventory.backends_of(caller.project.id)
+    present = ["remote", *backends.names]
+    if not backends.clouds and any(each.reservation for each in _variants(run)):
+        yield Problem(("reservation",), "this project has no cloud backend")
     if run.backends is not None and not set(present) & set(run.backends):
         wanted = either(run.backends) if run.backends else "such"
-        message = f"this server has no {wanted} backend, only {either(map(show, present))}"
+        message = f"this project has no {wanted} backend, only {either(map(show, present))}"
         yield Problem(("backends",), message)
-    if isinstance(run, Service):
-        if sum(bounds_of(group)[1] for group in groups_of(run).values()) > MAX_REPLICAS:
-            yield Problem(
-                ("groups" if run.groups else "replicas",), f"at most {MAX_REPLICAS} replicas"
-            )
-    elif isinstance(run, Task) and sum(run.group_sizes) > MAX_NODES:
-        yield Problem(("groups" if run.groups else "nodes",), f"at most {MAX_NODES} nodes")
+    if not isinstance(run, DevEnvironment):
+        yield from _size_problems(run)
     yield from _instance_problems(state, caller, run)
     if run.fleets is None:
         return
@@ -205,6 +208,27 @@ def _place_problems(state: State, caller: Caller, run: Runnable) -> Iterator[Pro
         for index, fleet in enumerate(run.fleets):
             advice = did_you_mean(fleet.name, names) or existing
             yield Problem(("fleets", index), f"there is no fleet {show(fleet.name)}.{advice}")
+
+
+def _size_problems(run: Task | Service) -> Iterator[Problem]:
+    if isinstance(run, Service):
+        jobs = sum(bounds_of(group)[1] for group in groups_of(run).values())
+        most, unit = MAX_REPLICAS, "replicas"
+    else:
+        jobs, most, unit = sum(run.group_sizes), MAX_NODES, "nodes"
+    path = ("groups" if run.groups else unit,)
+    if jobs > most:
+        yield Problem(path, f"at most {most} {unit}")
+    elif jobs > 1:
+        # Plans and listings repeat for each job what is not one group's own.
+        most = _MOST_BYTES_OF_ALL_JOBS // _bytes_of_one_job(run)
+        if jobs > most:
+            yield Problem(path, f"at most {most} {unit} with so long a configuration; use `files`")
+
+
+def _bytes_of_one_job(run: Task | Service) -> int:
+    own = max((len(group.model_dump_json()) for group in run.groups or ()), default=0)
+    return own + len(run.model_dump_json(exclude={"groups"}))
 
 
 def _instance_problems(state: State, caller: Caller, run: Runnable) -> Iterator[Problem]:
@@ -223,6 +247,9 @@ def _content_problems(
     def is_missing(sha256: str) -> bool:
         return not uploads.path(caller.user.id, upload_id(sha256)).exists()
 
+    if len(spec.file_archives) > _MOST_FILES:
+        yield Problem(("files",), f"may have at most {_MOST_FILES} entries")
+        return
     if len(spec.file_archives) < len(spec.configuration.files):
         yield Problem(("files",), 'each entry needs an upload in "file_archives"')
     for index, archive in enumerate(spec.file_archives):

@@ -34,21 +34,23 @@ class Finding:
 
 
 async def check_up(control: Control, project_id: str) -> list[Finding]:
-    await control.refresh_offers(None)
+    await control.refresh_offers(project_id, None)
     state = control.state
-    inventory, fleets = state.inventory, state.fleets_of(project_id)
+    backends, fleets = state.inventory.backends_of(project_id), state.fleets_of(project_id)
     findings = list(_of_storage(control))
     findings += (each for fleet in fleets for each in _of_fleet(fleet, state))
-    findings += (each for view in inventory.clusters.values() for each in _of_cluster(view))
-    if not fleets or (inventory.backends and not any(fleet.is_elastic for fleet in fleets)):
-        lack = (
-            f"No fleet uses {' or '.join(inventory.backends)}." if fleets else "There is no fleet."
-        )
-        remedy = "Apply a fleet with `nodes: 0..`." if inventory.backends else "Apply an SSH fleet."
+    findings += (each for view in backends.clusters.values() for each in _of_cluster(view))
+    if not fleets or (backends.names and not any(fleet.is_elastic for fleet in fleets)):
+        lack = f"No fleet uses {' or '.join(backends.names)}." if fleets else "There is no fleet."
+        remedy = "Apply a fleet with `nodes: 0..`." if backends.names else "Apply an SSH fleet."
         findings.append(Finding("fleets", "warning", lack, remedy))
+    hosts = (host.instance for fleet in fleets for host in state.hosts_of(fleet.id))
+    names = {each.id: each.name for each in hosts}
+    names |= {view.name: view.name for view in backends.clusters.values()}
+    connected = ((names[at], each) for each, at in control.connections.items() if at in names)
     looks = [
-        *(_of_cloud(view, control) for view in inventory.clouds.values()),
-        *(_of_strays(place, launcher, state) for launcher, place in control.connections.items()),
+        *(_of_cloud(view, control) for view in backends.clouds.values()),
+        *(_of_strays(place, launcher, state) for place, launcher in connected),
     ]
     return findings + [each for found in await asyncio.gather(*looks) for each in found]
 
@@ -135,7 +137,7 @@ def _of_cluster(view: ClusterView) -> Iterator[Finding]:
 
 
 async def _of_cloud(view: CloudView, control: Control) -> list[Finding]:
-    name, provider = view.backend, control.providers[view.backend]
+    name, provider = view.backend, control.providers[view]
     if view.catalog is None or view.fault:
         return [Finding(name, "failure", view.fault or "It has not answered yet.", _IN_SETTINGS)]
     regions = view.catalog.zones

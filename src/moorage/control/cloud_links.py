@@ -13,6 +13,7 @@ from moorage.control.control import Control
 from moorage.control.renter import Renter, login_for
 from moorage.control.writer import BACKENDS, RENTALS
 from moorage.model.fleet import Instance
+from moorage.placement.clouds import CloudView
 from moorage.store.errors import StoreError
 
 logger = logging.getLogger(__name__)
@@ -29,11 +30,11 @@ _INSTANT = 0.001
 
 
 class CloudLink:
-    def __init__(self, backend: str, control: Control) -> None:
-        self._backend = backend
+    def __init__(self, view: CloudView, control: Control) -> None:
+        self._backend = view.backend
         self._control = control
-        self._provider = control.providers[backend]
-        self._view = control.state.inventory.clouds[backend]
+        self._provider = control.providers[view]
+        self._view = view
         self._known_regions: dict[str, None] = {}
 
     async def run(self) -> None:
@@ -49,8 +50,8 @@ class CloudLink:
                 )
 
     def _instances(self) -> list[Instance]:
-        rented = self._control.state.rentals.values()
-        return [instance for instance in rented if instance.listing.backend == self._backend]
+        state = self._control.state
+        return [each for each in state.rentals.values() if state.cloud_of(each) is self._view]
 
     def _regions(self) -> list[str]:
         """Only ever more, so that none is watched twice."""
@@ -123,7 +124,7 @@ class _RegionWatch:
         return _LOOSE_WATCH_SECONDS if instances else _SWEEP_SECONDS
 
     async def _look(self) -> None:
-        write, known = self._control.writer.write, self._control.state.rentals
+        write = self._control.writer.write
         fault: str | None = None
         try:
             machines = await self._provider.list_machines(self._region)
@@ -131,6 +132,8 @@ class _RegionWatch:
             machines, fault = (), str(error)
             self._missing_since.clear()
         else:
+            # Another project's settings may name the same account, and so list its machines too.
+            known = {instance.id for instance in self._instances()}
             if ours := [machine for machine in machines if machine.token in known]:
                 await write(rentals.seen, ours, login_for(self._control))
             if missing := self._long_missing({machine.token for machine in machines}):
@@ -174,9 +177,9 @@ class _RegionWatch:
         ]
 
     async def _tidy(self) -> None:
-        groups = {
-            each.rental.group for each in self._instances() if each.rental and each.rental.group
-        }
+        rented = self._control.state.rentals.values()
+        here = (each.rental for each in rented if each.listing.region == self._region)
+        groups = {rental.group for rental in here if rental and rental.group}
         if self._groups - groups or self._time() - self._tidied_at >= _SWEEP_SECONDS:
             with self._logging_faults():
                 await self._provider.tidy(self._region, groups)

@@ -62,7 +62,9 @@ class ClusterLink:
                 )
                 # Listed before any driver starts, so that no new attempt can pass for a stray.
                 found = await cluster.executor.list_attempts()
-                for stray in sorted(found - {attempt.id for attempt in self._attempts()}):
+                # Two clusters of the settings may be the same one, and find each other's attempts.
+                wanted = {attempt.id for attempt in self._state.attempts_on_clusters()}
+                for stray in sorted(found - wanted):
                     tasks.create_task(end_stray(cluster.executor, stray))
                 # Drivers come after the first picture, in which they look up their nodes.
                 self._take_in(await anext(updates))

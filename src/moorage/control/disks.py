@@ -13,6 +13,7 @@ from moorage.model.attempt import AttemptReason
 from moorage.model.hardware import GIB
 from moorage.model.units import duration
 from moorage.model.volume import Disk, Volume, VolumeStatus
+from moorage.placement.clouds import CloudView
 from moorage.spec.volume import CloudVolume
 from moorage.store.errors import StoreError
 
@@ -21,15 +22,15 @@ logger = logging.getLogger(__name__)
 _RETRY_SECONDS = 10
 
 
-async def keep_disks(backend: str, control: Control) -> None:
+async def keep_disks(cloud: CloudView, control: Control) -> None:
     def theirs() -> dict[str, Volume]:
         every = (each for known in control.state.volumes.values() for each in known.values())
-        return {each.id: each for each in every if each.configuration.backend == backend}
+        return {each.id: each for each in every if volumes.cloud_of(control.state, each) is cloud}
 
     async def keep(volume_id: str) -> None:
         with control.writer.bell.listen(VOLUMES) as changes:
             while volume := theirs().get(volume_id):
-                if await _try_step(volume, control.providers[backend], control):
+                if await _try_step(volume, control.providers[cloud], control):
                     await changes.wait()
                 else:
                     await asyncio.sleep(_RETRY_SECONDS)

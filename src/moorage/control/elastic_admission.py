@@ -1,9 +1,9 @@
-"""The fields of a fleet with `nodes` that could not take effect on this server."""
+"""The fields of a fleet with `nodes` that could not take effect in its project."""
 
 from collections.abc import Collection, Iterator, Sequence
 
 from moorage.model.fleet import BATCH_BACKENDS
-from moorage.placement.inventory import Inventory
+from moorage.placement.backends import Backends
 from moorage.spec.errors import Problem, did_you_mean, either, show
 from moorage.spec.fleet import Fleet, Nodes
 
@@ -12,27 +12,25 @@ MOST_KEPT = 1000
 _NOT_FOR_CLUSTERS = ("availability_zones", "instance_types", "reservation", "tags")
 
 
-def elastic_problems(inventory: Inventory, fleet: Fleet, nodes: Nodes) -> Iterator[Problem]:
-    if not inventory.backends:
-        advice = 'use "ssh_config", or add a backend to the server\'s config.yml'
-        yield Problem(("nodes",), f"this server has no backend that creates instances; {advice}")
+def elastic_problems(backends: Backends, fleet: Fleet, nodes: Nodes) -> Iterator[Problem]:
+    if not backends.names:
+        advice = 'use "ssh_config", or give it one in the server\'s config.yml'
+        yield Problem(("nodes",), f"this project has no backend that creates instances; {advice}")
         return
-    usable = [
-        each for each in inventory.backends if fleet.backends is None or each in fleet.backends
-    ]
+    usable = [each for each in backends.names if fleet.backends is None or each in fleet.backends]
     if not usable:
         yield Problem(
-            ("backends",), f"here only {either(map(show, inventory.backends))} creates instances"
+            ("backends",), f"here only {either(map(show, backends.names))} creates instances"
         )
         return
     if fleet.backend_options:
         yield Problem(("backend_options",), "there is no such backend")
     if nodes.target > MOST_KEPT:
         yield Problem(("nodes",), f"at most {MOST_KEPT} can be kept")
-    if not set(usable) & inventory.clouds.keys():
+    if not set(usable) & backends.clouds.keys():
         yield from _cluster_problems(fleet, nodes, is_batch=bool(BATCH_BACKENDS & set(usable)))
 
-    known = [inventory.regions_of(backend) for backend in usable]
+    known = [backends.regions_of(backend) for backend in usable]
     if all(known):
         yield from _unknown("regions", fleet.regions, [name for each in known for name in each])
         if zones := [zone for each in known for own in each.values() for zone in own]:

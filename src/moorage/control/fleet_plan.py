@@ -137,7 +137,9 @@ def _problems(state: State, caller: Caller, fleet: FleetConfiguration) -> Iterat
     if fleet.name == LOCAL:
         yield Problem(("name",), f'"{LOCAL}" is the name of the built-in fleet')
     if fleet.ssh_config is None and fleet.nodes:
-        yield from elastic_problems(state.inventory, fleet, fleet.nodes)
+        yield from elastic_problems(
+            state.inventory.backends_of(caller.project.id), fleet, fleet.nodes
+        )
     for index, host in enumerate(fleet.ssh_config.resolved_hosts() if fleet.ssh_config else ()):
         path: FieldPath = ("ssh_config", "hosts", index)
         for login in (host.proxy_jump, host):

@@ -100,7 +100,7 @@ def _plan_ticket(state: State, caller: Caller, run: Run, view: View) -> Plan:
         waits=holdup is not None,
         stops_first=bool(holdup and deployments.rival_of(state, ticket)),
         runs_ahead=state.queue.count_ahead(ticket),
-        run_names=state.run_names_on_clusters(),
+        run_names=state.run_names_on_clusters(run.project_id),
     )
 
 

@@ -39,7 +39,8 @@ def login_for(control: Control) -> rentals.Login:
 
 async def inquire_about(instance: Instance, control: Control) -> None:
     """A job sees a spot machine's shutdown as its own failure. Only the cloud knows better."""
-    if provider := control.providers.get(instance.listing.backend):
+    if cloud := control.state.cloud_of(instance):
+        provider = control.providers[cloud]
         with suppress(CloudFault, TimeoutError):
             async with asyncio.timeout(_INQUIRY_SECONDS):
                 machines = await provider.list_machines(instance.listing.region)
@@ -48,7 +49,7 @@ async def inquire_about(instance: Instance, control: Control) -> None:
 
 
 async def look_after_without_cloud(instance_id: str, control: Control) -> None:
-    """Its backend is out of the settings. Once we let go of it, only its watchdog can end it."""
+    """Its project has lost the backend. Once we let go of it, only its watchdog can end it."""
     state, write, patience = control.state, control.writer.write, control.policy.abandoned_after
     cause = f"{state.rentals[instance_id].listing.backend} is no longer in the server's settings."
     otherwise = f", or the machine ends itself within {duration(patience)}" if patience else ""

@@ -31,7 +31,7 @@ def keep_up(tx: Transaction, cycle: Cycle, now: datetime) -> None:
     for fleet in _cloud_fleets(state):
         for instance, reason in list(surplus(state.inventory.pool(fleet.id), cycle.kept, now)):
             instances.retire(tx, instance, reason)
-        if state.inventory.clouds and fleet.id not in cycle.kept:
+        if state.inventory.backends_of(fleet.project_id).clouds and fleet.id not in cycle.kept:
             _replenish(tx, fleet, now)
     for volume, expires_at in list(_expiring_volumes(state)):
         if expires_at <= now and not volumes.users_of(state, volume):

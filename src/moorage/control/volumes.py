@@ -13,6 +13,7 @@ from moorage.control.state import State
 from moorage.control.transaction import Transaction
 from moorage.model.job import kinds_of
 from moorage.model.volume import Disk, Volume, VolumeStatus, names_in
+from moorage.placement.clouds import CloudView
 from moorage.spec.errors import Problem, SpecError, did_you_mean, either, show
 from moorage.spec.mounts import VolumeMount
 from moorage.spec.submission import submission_problems
@@ -22,14 +23,15 @@ from moorage.spec.volume import CloudVolume, ElasticVolume, KubernetesVolume
 def create(
     tx: Transaction, caller: Caller, configuration: CloudVolume | KubernetesVolume | ElasticVolume
 ) -> Volume:
-    if (
-        isinstance(configuration, ElasticVolume)
-        or configuration.backend not in tx.state.inventory.backends
-    ):
+    backends = tx.state.inventory.backends_of(caller.project.id)
+    if isinstance(configuration, ElasticVolume) or configuration.backend not in backends.names:
         raise SpecError(
-            [Problem(("backend",), f"this server has no {configuration.backend} backend")]
+            [Problem(("backend",), f"this project has no {configuration.backend} backend")]
         )
-    if problems := [*submission_problems(configuration), *_problems(tx.state, configuration)]:
+    if problems := [
+        *submission_problems(configuration),
+        *_problems(tx.state, caller, configuration),
+    ]:
         raise SpecError(problems)
     name = configuration.name or made_up_name(tx.clock.new_id())
     if name in tx.state.volumes[caller.project.id]:
@@ -42,11 +44,13 @@ def create(
     return volume
 
 
-def _problems(state: State, volume: CloudVolume | KubernetesVolume) -> Iterator[Problem]:
-    regions = state.inventory.regions_of(volume.backend)
+def _problems(
+    state: State, caller: Caller, volume: CloudVolume | KubernetesVolume
+) -> Iterator[Problem]:
+    regions = state.inventory.backends_of(caller.project.id).regions_of(volume.backend)
     if regions and volume.region not in regions:
         advice = did_you_mean(volume.region, regions) or f" There is {either(map(show, regions))}."
-        yield Problem(("region",), f"the server has no region {show(volume.region)}.{advice}")
+        yield Problem(("region",), f"this project has no region {show(volume.region)}.{advice}")
     elif isinstance(volume, CloudVolume):
         zones = regions.get(volume.region)
         if zones and volume.availability_zone not in (None, *zones):
@@ -79,10 +83,12 @@ def retire(tx: Transaction, volume: Volume, message: str, actor_id: str | None =
 
 
 def is_in_reach(state: State, volume: Volume) -> bool:
-    inventory, site = state.inventory, volume.site
-    return site.backend in inventory.clouds or (
-        site.backend in inventory.backends and site.region in inventory.clusters
-    )
+    cluster = state.inventory.clusters.get(volume.site.region)
+    return bool(cloud_of(state, volume) or (cluster and cluster.backend == volume.site.backend))
+
+
+def cloud_of(state: State, volume: Volume) -> CloudView | None:
+    return state.inventory.backends_of(volume.project_id).clouds.get(volume.site.backend)
 
 
 def users_of(state: State, volume: Volume) -> list[str]:

@@ -1,7 +1,7 @@
 """Our snapshot of what a cloud sells."""
 
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from operator import attrgetter
 from typing import Any, TypeVar
 
@@ -15,8 +15,10 @@ _SEARCHES_KEPT = 32
 class CloudView:
     """It is never stored, and changes outside any transaction."""
 
-    def __init__(self, backend: str) -> None:
+    def __init__(self, backend: str, projects: Collection[str]) -> None:
         self.backend = backend
+        self.projects = projects
+        """The names of those that may use it."""
         self.catalog: Catalog | None = None
         self.fault: str | None = None
         self.sizes: Sequence[MachineSize] = ()

@@ -1,6 +1,6 @@
 """Our view of a cluster's nodes. It ranks, lists and explains; the cluster's scheduler decides."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import astuple, replace
 
 from moorage.model.cluster import Amounts, Node, NodeShape, cluster_name
@@ -13,10 +13,14 @@ NodeKind = tuple[NodeShape, str | None]
 class ClusterView:
     """It is never stored, and changes outside any transaction."""
 
-    def __init__(self, backend: str, region: str, patience_seconds: int) -> None:
+    def __init__(
+        self, backend: str, region: str, patience_seconds: int, projects: Collection[str]
+    ) -> None:
         self.backend = backend
         self.region = region
         self.patience_seconds = patience_seconds
+        self.projects = projects
+        """The names of those that may use it."""
         self.is_batch = backend in BATCH_BACKENDS
         self.is_known = False
         self.sees_nodes = True

@@ -31,9 +31,10 @@ class ElasticSurvey:
         self._hosts = hosts
         self._pool = pool = hosts.pool
         self._request = request
-        clusters = () if bar else inventory.clusters.values()
+        backends = inventory.backends_of(request.project_id)
+        clusters = () if bar else backends.clusters.values()
         self._clusters = [ClusterSurvey(cluster, pool.fleet, request) for cluster in clusters]
-        clouds = inventory.clouds.values() if request.may_launch and not bar else ()
+        clouds = backends.clouds.values() if request.may_launch and not bar else ()
         self._clouds = [CloudSurvey(cloud, pool, request) for cloud in clouds]
 
     def usable_clusters(self) -> list[ClusterSurvey]:

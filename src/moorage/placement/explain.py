@@ -125,7 +125,7 @@ def _elastic_lines(
     if not blocked.request.may_launch:
         yield f"{fleet} has {counted(report.hosts, 'instance')}, and the run may launch none"
     elif not (report.findings or report.clouds or report.hosts):
-        yield f"{fleet} has no backend: the server's settings name no cluster or cloud"
+        yield f"{fleet} has no backend: the server's settings give this project none"
     for cloud in report.clouds:
         yield from cloud_lines(cloud, fleet)
     for finding in report.findings:

@@ -61,13 +61,19 @@ def _shortfall(finding: Finding) -> str:
     return f"it needs {needed}, and {suiting}{' nodes' * request.are_replicas} suit"
 
 
+def _holder(who: str, run_names: Mapping[str, str]) -> str:
+    if who not in run_names:
+        return who
+    return f'run "{run_names[who]}"' if run_names[who] else "a run of another project"
+
+
 def _load(node: Node, run_names: Mapping[str, str]) -> str:
     free, whole = unallocated(node), node.shape.capacity
     rest = f"{free.cpu_millis / 1000:g} cores and {gigabytes(free.memory_bytes)} free"
     if not whole.gpus or node.shape.gpu is None:
         return rest
     holders = ", ".join(
-        f"""{f'run "{run_names[who]}"' if who in run_names else who} holds {count}"""
+        f"{_holder(who, run_names)} holds {count}"
         for who, count in node.gpu_holders[:_HOLDERS_NAMED]
     )
     gpus = f"{free.gpus} of {whole.gpus} {node.shape.gpu.model.name} free"

@@ -9,8 +9,10 @@ from dataclasses import dataclass, field, replace
 from enum import IntEnum, StrEnum
 from functools import cached_property
 
+from moorage.model.account import Project
 from moorage.model.fleet import Fleet, Instance, InstanceStatus, Listing
 from moorage.model.shape import Shape
+from moorage.placement.backends import Backends
 from moorage.placement.clouds import CloudView
 from moorage.placement.clusters import ClusterView
 
@@ -174,27 +176,23 @@ class Pool:
 
 
 class Inventory:
-    def __init__(self) -> None:
+    def __init__(self, projects: Mapping[str, Project] | None = None) -> None:
+        self._projects = {} if projects is None else projects
         self.clusters: dict[str, ClusterView] = {}
-        """By region."""
-        self.clouds: dict[str, CloudView] = {}
-        """By backend."""
+        """By region. Like `clouds`, those of all projects: a user sees only `backends_of`."""
+        self.clouds: list[CloudView] = []
         self.disk_holders: dict[tuple[str, str], Holder] = {}
         """By the project and name of a volume that a job has to itself."""
         self.ordered_gangs: set[str] = set()
         """The regions to which a draft has sent a run of several nodes."""
         self._pools: dict[str, Pool] = {}
 
-    @property
-    def backends(self) -> list[str]:
-        """Those that create instances."""
-        return sorted({*self.clouds, *(cluster.backend for cluster in self.clusters.values())})
-
-    def regions_of(self, backend: str) -> Mapping[str, Sequence[str]]:
-        """Each with its zones. Empty while they are unknown."""
-        if cloud := self.clouds.get(backend):
-            return cloud.catalog.zones if cloud.catalog else {}
-        return {region: () for region, each in self.clusters.items() if each.backend == backend}
+    def backends_of(self, project_id: str) -> Backends:
+        name = self._projects[project_id].name if project_id in self._projects else None
+        return Backends(
+            {region: each for region, each in self.clusters.items() if name in each.projects},
+            {each.backend: each for each in self.clouds if name in each.projects},
+        )
 
     def is_binding_a_gang(self, region: str) -> bool:
         pods = (

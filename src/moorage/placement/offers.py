@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import cache
 from itertools import chain, islice
 
 from moorage.model.fleet import Fleet
@@ -18,6 +19,8 @@ from moorage.placement.request import Request
 from moorage.placement.survey import Group, Survey, claimed_blocks
 from moorage.placement.upkeep import own_surveys
 from moorage.spec.fleet import Fleet as FleetConfiguration
+
+_MOST_FOR_LATER_JOBS = 50_000
 
 # A listing shows all that the backends have, whatever fleets there are.
 _UNBOUNDED = Fleet(
@@ -37,17 +40,23 @@ def list_offers(
     elastic = [pool for pool in pools if pool.fleet.is_elastic]
     if view.for_listing and request.fleets is None:
         elastic = [Pool(_UNBOUNDED)]
+    backends = inventory.backends_of(request.project_id)
     clusters = [
         [ClusterSurvey(cluster, pool.fleet, request) for pool in elastic]
-        for cluster in inventory.clusters.values()
+        for cluster in backends.clusters.values()
     ]
-    for_sale = inventory.clouds.values() if request.may_launch and not view.without_clouds else ()
+    for_sale = backends.clouds.values() if request.may_launch and not view.without_clouds else ()
     clouds = [CloudSurvey(cloud, pool, request) for cloud in for_sale for pool in elastic]
-    offers = [
-        _offers(surveys, clusters, CloudOffers(clouds, kind), kind, view)
-        for kind in range(len(request.kinds))
-    ]
-    return tuple(offers[kind] for kind in request.jobs)
+
+    @cache
+    def listed(kind: int, limit: int) -> Offers:
+        new = CloudOffers(clouds, kind)
+        return _offers(surveys, clusters, new, kind, replace(view, limit=limit))
+
+    share = min(view.limit, _MOST_FOR_LATER_JOBS // len(request.jobs))
+    return tuple(
+        listed(kind, share if job else view.limit) for job, kind in enumerate(request.jobs)
+    )
 
 
 def _offers(
@@ -112,10 +121,11 @@ def _share(host: Host, fits: Fits, view: View) -> Share:
 
 
 def own_offers(
-    inventory: Inventory, configuration: FleetConfiguration
+    inventory: Inventory, project_id: str, configuration: FleetConfiguration
 ) -> tuple[Offers, str | None]:
     """What a fleet could launch, and if that is nothing, why."""
-    surveys = own_surveys(inventory, Pool(replace(_UNBOUNDED, configuration=configuration)))
+    fleet = replace(_UNBOUNDED, project_id=project_id, configuration=configuration)
+    surveys = own_surveys(inventory, Pool(fleet))
     new, view = CloudOffers(surveys, 0), View(whole=True)
     offers = Offers(
         tuple(islice(new.in_order(view), view.limit)), new.total, max(new.dearest, default=None)

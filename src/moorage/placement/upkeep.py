@@ -66,4 +66,5 @@ def own_request(fleet: Fleet) -> Request:
 
 def own_surveys(inventory: Inventory, pool: Pool) -> list[CloudSurvey]:
     request = own_request(pool.fleet)
-    return [CloudSurvey(cloud, pool, request) for cloud in inventory.clouds.values()]
+    clouds = inventory.backends_of(request.project_id).clouds
+    return [CloudSurvey(cloud, pool, request) for cloud in clouds.values()]

@@ -14,7 +14,7 @@ ROOT = Path(__file__).parents[3]
 def read(folder, fields):
     file = folder / "config.yml"
     file.write_text(f"projects: [{{name: main, backends: [{{type: aws, {fields}}}]}}]")
-    return read_settings_file(file)[1]
+    return read_settings_file(file)[1]["main"]
 
 
 def test_settings(tmp_path):

@@ -14,7 +14,7 @@ def read(folder, *others, **fields):
     backends = [*others, {"type": "slurm", "clusters": [CLUSTER | fields]}]
     file = folder / "config.yml"
     file.write_text(yaml.safe_dump({"projects": [{"name": "main", "backends": backends}]}))
-    return read_settings_file(file)[1]
+    return read_settings_file(file)[1]["main"]
 
 
 def gpu(model):

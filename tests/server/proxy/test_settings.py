@@ -18,7 +18,7 @@ MISTAKES = {
 
 def test_both_are_read(tmp_path):
     (file := tmp_path / "config.yml").write_text("proxy_domain: Apps.test\nwake_timeout: 2m\n")
-    assert read_settings_file(file) == (Policy(proxy_domain="apps.test", wake_timeout=120), [])
+    assert read_settings_file(file) == (Policy(proxy_domain="apps.test", wake_timeout=120), {})
 
 
 @pytest.mark.parametrize(("text", "message"), MISTAKES.values(), ids=list(MISTAKES))

@@ -13,11 +13,12 @@ from moorage.model.run_spec import Envelope
 from moorage.server.api.context import Body, Names, TheCaller, TheControl, reply
 from moorage.server.views.fleets import fleet_plan_view, fleet_view
 from moorage.spec.fleet import Fleet as FleetConfiguration
+from moorage.spec.scalars import Count
 from moorage.wire import fleets as wire
 
 router = APIRouter(prefix="/api/project/{project}/fleets")
 
-Nums = Annotated[list[int], Field(max_length=10_000)]
+Nums = Annotated[list[Count], Field(max_length=10_000)]
 
 
 class GetFleet(Body):
@@ -84,7 +85,7 @@ async def get_fleet(body: GetFleet, control: TheControl, caller: TheCaller) -> R
 async def get_plan(body: GetPlan, control: TheControl, caller: TheCaller) -> Response:
     configuration = body.spec.configuration
     if configuration.nodes:
-        await control.refresh_offers(configuration.backends)
+        await control.refresh_offers(caller.project.id, configuration.backends)
     plan = plan_fleet(control.state, caller, configuration, control.store.vault)
     return reply(fleet_plan_view(plan, caller, configuration, control))
 

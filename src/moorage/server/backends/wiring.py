@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
 from functools import partial
+from pathlib import Path
 
 from moorage.backends.aws.settings import AwsSettings
 from moorage.backends.cluster import Cluster
@@ -14,25 +15,27 @@ from moorage.control.cluster_links import ConnectCluster
 from moorage.control.control import Control
 from moorage.control.main import run_control
 from moorage.control.probes import Ask
+from moorage.placement.clouds import CloudView
 from moorage.placement.clusters import ClusterView
 from moorage.server.backends.clusters import ClusterEntry
-from moorage.server.backends.settings import BackendEntry
+from moorage.server.backends.settings import Projects
 from moorage.store.store import Store
 from moorage.wire.home import Home
 
 
-async def run_backends(
-    control: Control, entries: Sequence[BackendEntry], home: Home, ask: Ask
-) -> None:
+async def run_backends(control: Control, projects: Projects, home: Home, ask: Ask) -> None:
     store = control.store
-    clusters: dict[ClusterView, ConnectCluster] = {
-        ClusterView(each.backend, each.region, each.patience_seconds): partial(
-            _connect_cluster, each, home, store
-        )
-        for each in entries
-        if isinstance(each, ClusterEntry)
-    }
-    providers = dict(_aws(each, home, store) for each in entries if isinstance(each, AwsSettings))
+    clusters: dict[ClusterView, ConnectCluster] = {}
+    providers: dict[CloudView, Provider] = {}
+    entries = [entry for own in projects.values() for entry in own]
+    for entry in (each for index, each in enumerate(entries) if each not in entries[:index]):
+        sharers = {name for name, own in projects.items() if entry in own}
+        if isinstance(entry, ClusterEntry):
+            view = ClusterView(entry.backend, entry.region, entry.patience_seconds, sharers)
+            clusters[view] = partial(_connect_cluster, entry, home, store)
+        else:
+            prices = home.server / "prices" / min(sharers)
+            providers[CloudView("aws", sharers)] = _aws(entry, prices, store)
     await run_control(control, partial(_connect, home, store), clusters, ask, providers)
 
 
@@ -60,7 +63,7 @@ def _connect_cluster(
     return connect_kubernetes(entry.settings, store.installation_id)
 
 
-def _aws(settings: AwsSettings, home: Home, store: Store) -> tuple[str, Provider]:
+def _aws(settings: AwsSettings, prices: Path, store: Store) -> Provider:
     from moorage.backends.aws.provider import AwsProvider
 
-    return "aws", AwsProvider(settings, store.installation_id, home.server / "prices")
+    return AwsProvider(settings, store.installation_id, prices)
