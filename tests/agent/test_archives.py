@@ -1,3 +1,4 @@
+import gzip
 import io
 import os
 import tarfile
@@ -103,10 +104,22 @@ CASES = {
         {},
         "the upload for new is not a whole tar archive",
     ),
+    "copies without end": (
+        "new",
+        pack(entry("x/a", bytes(2**20)), *(hard_link(f"x/{n}", "x/a") for n in range(100))),
+        {},
+        "an archive may unpack to at most 100MB",
+    ),
+    "a compressed one, which may hold any amount": (
+        "new",
+        gzip.compress(pack(entry("a", b"A"))),
+        {},
+        "the upload for new is not a whole tar archive",
+    ),
     "a hard link to a circle of links": (
         "new",
         pack(symlink("x/a", "a"), hard_link("x/b", "x/a")),
-        {"new/a": "a"},
+        {},
         "the upload for new is not a whole tar archive",
     ),
     "a device": (

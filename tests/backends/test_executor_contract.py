@@ -349,6 +349,15 @@ async def test_an_archive_that_is_not_one_fails_the_setup(executor, tmp_path):
 
 
 @for_real
+async def test_an_archive_writes_nothing_outside_its_destination(executor, tmp_path):
+    way_out = entry("x/\udcff", kind=tarfile.SYMTYPE, target="..")
+    (tmp_path / "tar").write_bytes(pack(way_out, entry("x/\udcff/escaped")))
+    story = await run(executor, script("true", archives=(Archive(tmp_path / "tar", "x"),)))
+    message = 'files: "x/?/escaped" leads outside its destination.'
+    assert story == never_ran(Ending.SETUP_FAILED, message)
+
+
+@for_real
 async def test_a_checkout_without_a_remote_comes_whole_from_its_patch(executor, tmp_path):
     files = {"model.bin": random.Random(0).randbytes(48_000), "docs/café": b"caf\xe9 \r\n"}
     repo = create_repo(tmp_path / "repo")

@@ -6,9 +6,10 @@ import filecmp
 import os
 import shutil
 import tarfile
-import zlib
 from pathlib import Path, PurePosixPath
 from typing import IO
+
+MAX_UNPACKED_BYTES = 100 * 1024**2
 
 
 def unpack(source: IO[bytes], destination: Path, *, loose: bool, scratch: Path) -> None:
@@ -20,10 +21,11 @@ def unpack(source: IO[bytes], destination: Path, *, loose: bool, scratch: Path) 
     # Resolved before anything is written, so that no link in the tar can move them.
     destination, scratch = Path(os.path.realpath(destination)), Path(os.path.realpath(scratch))
     try:
-        with tarfile.open(fileobj=source) as tar:
+        # No client compresses, and a small upload could expand without bound.
+        with tarfile.open(fileobj=source, mode="r:") as tar:
             for member, parts in _list_entries(tar, loose):
                 _unpack_entry(tar, member, destination, parts, scratch)
-    except (tarfile.TarError, EOFError, KeyError, RecursionError, zlib.error):
+    except (tarfile.TarError, EOFError, KeyError, RecursionError, OverflowError):
         raise ValueError(f"the upload for {destination} is not a whole tar archive") from None
 
 
@@ -33,6 +35,7 @@ def _list_entries(
     """Each entry with its path below the destination, all checked before any is written."""
     entries = []
     top_names: set[tuple[str, ...]] = set()
+    size_bytes = 0
     for member in tar.getmembers():
         name = PurePosixPath(member.name)
         parts = name.parts if loose else name.parts[1:]
@@ -42,9 +45,18 @@ def _list_entries(
             raise ValueError(f'"{member.name}" is not a file, a folder or a link')
         top_names.add(name.parts[:1])
         entries.append((member, parts))
+        size_bytes += _size_of(tar, member)
+    if size_bytes > MAX_UNPACKED_BYTES:
+        raise ValueError(f"an archive may unpack to at most {MAX_UNPACKED_BYTES // 1024**2}MB")
     if not loose and len(top_names) != 1:
         raise ValueError(f"an archive must hold one file or folder, not {len(top_names)}")
     return entries
+
+
+def _size_of(tar: tarfile.TarFile, member: tarfile.TarInfo) -> int:
+    """A hard link or a sparse file takes more room than it does in the tar."""
+    content = None if member.issym() else tar.extractfile(member)
+    return content.seek(0, os.SEEK_END) if content else 0
 
 
 def _unpack_entry(
@@ -57,7 +69,7 @@ def _unpack_entry(
     path = destination.joinpath(*parts)
     folder = path if member.isdir() else path.parent
     # A link on the way may have come in this tar, or have been on the host already.
-    if parts and not _is_within(folder, destination):
+    if parts and not is_within(folder, destination):
         raise ValueError(f'"{member.name}" leads outside its destination')
     folder.mkdir(parents=True, exist_ok=True)
     if member.isdir():
@@ -69,7 +81,7 @@ def _unpack_entry(
     draft = folder / f".moorage-{os.urandom(8).hex()}"
     try:
         _write(tar, member, draft)
-        if not os.path.lexists(path) or _is_within(folder, scratch):
+        if not os.path.lexists(path) or is_within(folder, scratch):
             draft.replace(path)
         elif not _is_same(draft, path):
             raise ValueError(
@@ -97,6 +109,6 @@ def _is_same(draft: Path, existing: Path) -> bool:
     return existing.is_file() and filecmp.cmp(draft, existing, shallow=False)
 
 
-def _is_within(path: Path, real_folder: Path) -> bool:
+def is_within(path: Path, real_folder: Path) -> bool:
     real_path = Path(os.path.realpath(path))
     return real_folder in (real_path, *real_path.parents)

@@ -25,7 +25,8 @@ class SetupFailed(Exception):
         self.ending = ending
         if len(message) > _MAX_MESSAGE_CHARACTERS:
             message = message[: _MAX_MESSAGE_CHARACTERS - 1] + "…"
-        super().__init__(message)
+        # A file's name may be any bytes, and the message must be fit to store.
+        super().__init__(message.replace("\0", "?").encode(errors="replace").decode())
 
 
 @contextlib.contextmanager

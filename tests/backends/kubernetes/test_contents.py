@@ -7,10 +7,11 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from moorage.backends.executor import Checkout, Container, Launch
+from moorage.backends.executor import Archive, Checkout, Container, Launch
 from moorage.backends.kubernetes.contents import pack
 from moorage.backends.kubernetes.layout import Unfit
-from tests.backends.launches import commit, create_repo, git
+from tests.backends.launches import commit, create_repo, entry, git
+from tests.backends.launches import pack as tar_of
 
 
 def packed(checkout, *, for_anyone=False):
@@ -60,6 +61,19 @@ def test_a_submodule_may_not_either(repo, url, tmp_path):
     git(repo, "update-server-info")
     with pytest.raises(Unfit, match="transport 'file' not allowed"):
         packed(Checkout("/code", url))
+
+
+def test_links_in_archives_neither_read_nor_write_the_servers_files(tmp_path):
+    (private := tmp_path / "private").mkdir()
+    (private / "key").write_text("hunter2")
+    (tmp_path / "link").write_bytes(tar_of(entry("x", kind=tarfile.SYMTYPE, target=str(private))))
+    (tmp_path / "file").write_bytes(tar_of(entry("file")))
+    archives = (Archive(tmp_path / "link", "/x"), Archive(tmp_path / "file", "/x/escaped"))
+    launch = Launch("job", (), container=Container("app"), archives=archives)
+    with pack(launch, for_anyone=False) as file:
+        file.seek(0)
+        assert b"hunter2" not in file.read()
+    assert list(private.iterdir()) == [private / "key"]
 
 
 def test_ssh_is_told_to_use_none_of_the_servers_keys(tmp_path, monkeypatch):

@@ -1,6 +1,7 @@
 """Jobs with an image: on a real Apptainer, and on a stand-in for Pyxis."""
 
 import asyncio
+import tarfile
 from dataclasses import replace
 
 from moorage.backends.exec import Invocation
@@ -94,6 +95,19 @@ async def test_apptainer(batch, slurm, tmp_path):
     assert saves == Story(b"up\nsaved\n", Ending.STOPPED, 143)
     assert refused.ending is Ending.PULL_FAILED
     assert refused.message.endswith("authentication required")
+
+
+async def test_a_link_in_one_archive_leads_no_other_onto_the_node(batch, slurm, tmp_path):
+    slurm.add_apptainer()
+    link = entry("x/out", kind=tarfile.SYMTYPE, target="/shared/lab")
+    (tmp_path / "link").write_bytes(pack(link))
+    (tmp_path / "file").write_bytes(pack(entry("file")))
+    archives = (Archive(tmp_path / "link", "/x"), Archive(tmp_path / "file", "/x/out/escaped"))
+    async with batch() as executor:
+        launch = script("true", container=Container(slurm.image), archives=archives)
+        story = await run(executor, launch)
+    message = "files: /x/out/escaped is behind a link that leads outside the job's files."
+    assert (story.message, (slurm.home / "escaped").exists()) == (message, False)
 
 
 async def test_a_stand_in_for_pyxis(batch, slurm):

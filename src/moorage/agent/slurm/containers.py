@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Mapping
 
 from .. import processes
-from ..archives import unpack
+from ..archives import is_within, unpack
 from ..checkout import check_out
 from ..command import execute_program, send_report
 from ..environment import inherited, job_variables, mpi_hostfile
@@ -230,7 +230,12 @@ class _Layout:
         """Inside the deepest mount that holds it, or else as a mount of its own."""
         for source, target in sorted(self.mounts, key=lambda mount: -len(mount[1])):
             if posixpath.commonpath([path, target]) == target:
-                return Path(source, posixpath.relpath(path, target))
+                found = Path(source, posixpath.relpath(path, target))
+                # A link that came with the job's files means the container's root, not the node's.
+                is_ours = self._folder in Path(source).parents
+                if is_ours and not is_within(found, self._folder.resolve()):
+                    raise ValueError(f"{path} is behind a link that leads outside the job's files")
+                return found
         if path == "/":
             raise ValueError("nothing can be put at / itself on Slurm. Choose a folder")
         self.mounts.append((str(self._folder / f"mount-{len(self.mounts)}"), path))
