@@ -1,6 +1,6 @@
 """The REST API."""
 
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 
 from moorage import __version__
 from moorage.control.control import Control
@@ -20,6 +20,7 @@ from moorage.server.api import (
     uploads,
     volumes,
 )
+from moorage.server.api.addresses import check_address
 from moorage.server.api.context import Activity
 from moorage.server.api.gate import Gate
 from moorage.server.api.refusals import handle_refusals
@@ -29,6 +30,7 @@ from moorage.server.ssh.endpoint import SshEndpoint
 def create_app(control: Control, activity: Activity, ssh: SshEndpoint) -> FastAPI:
     # FastAPI's documentation pages load their scripts from other sites.
     app = FastAPI(title="Moorage", version=__version__, docs_url=None, redoc_url=None)
+    app.router.dependencies.append(Depends(check_address))
     app.state.control = control
     app.state.activity = activity
     app.state.ssh = ssh

@@ -9,6 +9,7 @@ from moorage.control.errors import NotFound
 from moorage.control.vitals import Sample
 from moorage.model.shape import Share
 from moorage.server.api.context import TheCaller, TheControl, Time, reply
+from moorage.spec.scalars import Count
 from moorage.wire.metrics import JobMetrics, Metric
 
 router = APIRouter()
@@ -19,8 +20,8 @@ async def get_job_metrics(
     run_name: str,
     control: TheControl,
     caller: TheCaller,
-    replica_num: int = 0,
-    job_num: int = 0,
+    replica_num: Count = 0,
+    job_num: Count = 0,
     after: Time | None = None,
     before: Time | None = None,
     limit: Annotated[int | None, Query(ge=1, le=1000)] = None,

@@ -12,11 +12,12 @@ from moorage.server.api.context import TheActivity, TheCaller, TheControl, TheUs
 from moorage.server.api.doorway import TheDoorway
 from moorage.server.proxy.inbound import SCOPE_KEY
 from moorage.server.visits import Visit, check_entry, running_attempt
+from moorage.spec.limits import MAX_AMOUNT
 from moorage.wire.sessions import SshAccess
 
 router = APIRouter()
 
-Number = Annotated[int, Query(ge=0)]
+Number = Annotated[int, Query(ge=0, le=MAX_AMOUNT)]
 
 
 async def _visit(
@@ -26,7 +27,7 @@ async def _visit(
     caller: TheCaller,
     run_name: str,
     job_num: Number = 0,
-    replica_num: Annotated[int | None, Query(ge=0)] = None,
+    replica_num: Annotated[int | None, Query(ge=0, le=MAX_AMOUNT)] = None,
 ) -> Visit:
     if not (request.scope[SCOPE_KEY].wants_websocket and "sec-websocket-key" in request.headers):
         raise Refused("This route takes a WebSocket. A reverse proxy must pass upgrades on.")
