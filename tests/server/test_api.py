@@ -69,6 +69,7 @@ BAD = {
     "neither name nor id": ("runs/get", {}, 422),
     "half a character": ("runs/get", {"run_name": "\ud800"}, 422),
     "half a character in a path": ("runs/apply", apply(configuration_path="\ud800"), 422),
+    "a NUL": ("runs/get", {"run_name": "a\0"}, 422),
     "nested without end": ("runs/get", b"[" * 100_000, 400),
     "too large": ("runs/get", b" " * (4 * 1024**2 + 1), 413),
     "a time before all times": (
@@ -98,6 +99,34 @@ BAD = {
 def test_bad_input_gets_a_sentence(post, route, body, expected):
     status, reply = post(f"{P}/{route}", body)
     assert (status, type(reply["detail"][0]["msg"])) == (expected, str)
+
+
+@pytest.mark.parametrize("route", ["metrics/job/a%00", "sessions/hold?run_name=a%00"])
+def test_a_nul_in_an_address_is_refused(post, route):
+    status, reply = post(f"{P}/{route}", method="GET")
+    assert (status, reply["detail"][0]["msg"]) == (422, "text may not contain the character U+0000")
+
+
+def test_every_whole_number_of_a_request_fits_a_database(post):
+    """Those of a configuration are stored inside its JSON, and have limits of their own."""
+    document = post("/openapi.json", method="GET")[1]
+
+    def too_wide(part, name):
+        if isinstance(part, dict) and part.get("type") == "integer":
+            if not 0 <= part.get("minimum", -1) <= part.get("maximum", 2**63) < 2**31:
+                yield name, part.get("maximum")
+        elif isinstance(part, dict) and "$ref" in part:
+            yield from too_wide(
+                document["components"]["schemas"][part["$ref"].split("/")[-1]], name
+            )
+        elif isinstance(part, dict | list):
+            for key, item in part.items() if isinstance(part, dict) else enumerate(part):
+                if key not in ("responses", "configuration", "profile"):
+                    yield from too_wide(
+                        item, item.get("title", name) if type(item) is dict else name
+                    )
+
+    assert set(too_wide(document["paths"], "")) == {("Offset", 2**53), ("Next Token", 2**53)}
 
 
 def test_a_refusal_names_fields_and_quotes_no_other_input(post):

@@ -77,13 +77,13 @@ class Shell:
     def json(self, *arguments):
         return json.loads(self.ok(*arguments, "--json").out)
 
-    def spawn(self, *arguments):
+    def spawn(self, *arguments, stderr=subprocess.PIPE):
         pipe = subprocess.PIPE
         child = subprocess.Popen(
             [COMMAND, *map(str, arguments)],
             stdin=pipe,
             stdout=pipe,
-            stderr=pipe,
+            stderr=stderr,
             cwd=self.folder,
             env=self.env,
             # A test runner in the background ignores Ctrl-C, and its children would too.
