@@ -64,7 +64,9 @@ class ClusterLink:
                 found = await cluster.executor.list_attempts()
                 # Two clusters of the settings may be the same one, and find each other's attempts.
                 wanted = {attempt.id for attempt in self._state.attempts_on_clusters()}
-                for stray in sorted(found - wanted):
+                if strays := sorted(found - wanted):
+                    await self._control.store.database.confirm_lead()
+                for stray in strays:
                     tasks.create_task(end_stray(cluster.executor, stray))
                 # Drivers come after the first picture, in which they look up their nodes.
                 self._take_in(await anext(updates))

@@ -32,7 +32,7 @@ async def run_backends(control: Control, projects: Projects, home: Home, ask: As
         sharers = {name for name, own in projects.items() if entry in own}
         if isinstance(entry, ClusterEntry):
             view = ClusterView(entry.backend, entry.region, entry.patience_seconds, sharers)
-            clusters[view] = partial(_connect_cluster, entry, home, store)
+            clusters[view] = partial(_connect_cluster, entry, store)
         else:
             prices = home.server / "prices" / min(sharers)
             providers[CloudView("aws", sharers)] = _aws(entry, prices, store)
@@ -43,21 +43,19 @@ def _connect(
     home: Home, store: Store, route: Sequence[SshLogin]
 ) -> AbstractAsyncContextManager[Executor]:
     if not route:
-        return connect_local(home.local_fleet)
+        return connect_local(home.local_fleet, store.database.epoch)
     # A server without SSH fleets is spared the time and memory that this takes.
     from moorage.backends.hosts.ssh import connect_ssh
 
-    return connect_ssh(route, store.installation_id)
+    return connect_ssh(route, store.installation_id, store.database.epoch)
 
 
-def _connect_cluster(
-    entry: ClusterEntry, home: Home, store: Store
-) -> AbstractAsyncContextManager[Cluster]:
+def _connect_cluster(entry: ClusterEntry, store: Store) -> AbstractAsyncContextManager[Cluster]:
     if isinstance(entry.settings, SlurmSettings):
         from moorage.backends.slurm.cluster import connect_slurm
 
-        pins_file = home.server / "host_keys" / f"slurm-{entry.region}.json"
-        return connect_slurm(entry.settings, store.installation_id, pins_file)
+        pins_file = store.folder / "host_keys" / f"slurm-{entry.region}.json"
+        return connect_slurm(entry.settings, store.installation_id, pins_file, store.database.epoch)
     from moorage.backends.kubernetes.cluster import connect_kubernetes
 
     return connect_kubernetes(entry.settings, store.installation_id)
