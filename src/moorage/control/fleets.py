@@ -149,8 +149,6 @@ def _chosen_hosts(
     state: State, caller: Caller, name: str, nums: Sequence[int] | None
 ) -> list[Instance]:
     fleet = find(state, caller, name)
-    if fleet.built_in and not caller.user.is_admin:
-        raise Refused(f'Fleet "{name}" is the server\'s own machine, which is for admins only.')
     chosen = [each for each in _chosen(state, fleet, nums) if not each.is_on_cluster]
     if fleet.is_elastic and not chosen:
         raise Refused(f'Fleet "{name}" has no such hosts. A cluster looks after its own nodes.')

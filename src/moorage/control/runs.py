@@ -7,7 +7,6 @@ from moorage.control import deployments, lifecycle, services
 from moorage.control.errors import AlreadyExists, Refused
 from moorage.control.events import record
 from moorage.control.names import made_up_name
-from moorage.control.others_runs import as_changed_by_another
 from moorage.control.progress import save
 from moorage.control.state import State
 from moorage.control.transaction import Transaction
@@ -49,8 +48,6 @@ def apply(
         raise AlreadyExists(f'Run "{active.name}" is active. Stop it to change: {fields}.')
     if not force and (seen is None or differences(seen, active.spec)):
         raise Refused(f'Run "{active.name}" has changed since the plan was made. Apply again.')
-    if caller.user.id != active.user_id:
-        spec = as_changed_by_another(active, tx.state.users[active.user_id], spec)
     fields = ", ".join(sorted(differences(active.spec, spec))) or "nothing"
     record(tx, active, f"Updated: {fields}", caller.user.id)
     if active.serving:

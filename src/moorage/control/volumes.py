@@ -40,9 +40,6 @@ def create(
     volume = tx.add(
         Volume(*ids, name, configuration.model_copy(update={"name": name}), tx.clock.now())
     )
-    if volume.is_adopted and not caller.user.is_admin:
-        # The server's rights reach other projects' data, and perhaps its own.
-        raise Refused("Only an admin of the server may adopt storage that exists already.")
     record(tx, volume, "Submitted", caller.user.id)
     return volume
 
