@@ -43,7 +43,10 @@ async def test_offers_and_the_doctor_show_only_its_own(world, shared):
     await world.add_fleet("private", 1)
     world.machines["private0"].begin(Launch("stray", ("sleep 900",)))
     await world.act_as("admin", "other")
-    subjects = {each.subject for each in await check_up(world.control, world.caller.project.id)}
+    subjects = {
+        each.subject
+        for each in await check_up(world.control, world.caller.project.id, by_admin=True)
+    }
     assert (backends_on_offer(world), subjects - {"storage", "fleets"}) == (
         {{"lab": "kubernetes", "aws": "aws"}[key] for key in shared},
         {{"lab": 'cluster "lab"', "aws": "aws"}[key] for key in shared},

@@ -9,18 +9,17 @@ from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 
-from moorage.control import fleets, runs
+from moorage.control import fleets, projects, runs, users
 from moorage.control.admission import admit, effective
 from moorage.control.bootstrap import bootstrap
 from moorage.control.control import Control
-from moorage.control.listed_projects import create_missing
 from moorage.control.main import run_control
 from moorage.control.plan import plan_run
 from moorage.control.policy import Policy
 from moorage.control.runs import Caller
 from moorage.control.traffic import NoReplica
 from moorage.control.why import why
-from moorage.model.account import User, hash_token
+from moorage.model.account import Role
 from moorage.model.run_spec import RunSpec
 from moorage.placement.clouds import CloudView
 from moorage.placement.clusters import ClusterView
@@ -74,8 +73,8 @@ class World:
 
     @property
     def caller(self):
-        (user,) = (each for each in self.state.users.values() if each.name == self.names[0])
-        return Caller(user, self.state.project_named(self.names[1]))
+        user, project = self.names
+        return Caller(self.state.user_named(user), self.state.project_named(project))
 
     async def start_server(self, *, local=True, settle_seconds=1):
         self.control = await Control.load(self.store, self.clock, self.policy)
@@ -94,12 +93,14 @@ class World:
         await self.pass_time(settle_seconds)
 
     async def act_as(self, user, project="main"):
-        """Either is created if it is missing. A new user is no admin."""
+        """Either is created if it is missing. A new user is a manager there, and no admin."""
 
         def add(tx):
-            create_missing(tx, [project])
-            if all(each.name != user for each in tx.state.users.values()):
-                tx.add(User(tx.clock.new_id(), user, hash_token(user), False, tx.clock.now()))
+            admin = tx.state.user_named("admin")
+            projects.create_missing(tx, [project])
+            if tx.state.user_named(user) is None:
+                users.create(tx, admin, user, user, is_admin=False, email=None, is_active=True)
+                projects.add_members(tx, admin, project, [(user, Role.MANAGER)])
 
         await self.write(add)
         self.names = (user, project)

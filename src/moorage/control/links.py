@@ -125,7 +125,7 @@ class Link:
             owner = await self._write(instances.claim_machine, instance, hardware.fingerprint)
             if owner:
                 raise Unreachable(
-                    f"{instance.hostname} is the same machine as {self._mention(owner, instance)}."
+                    f"{instance.hostname} is the same machine as {owner}."
                     " A machine can be in one fleet, once: remove one of them."
                 )
         found = await executor.list_attempts()
@@ -139,12 +139,6 @@ class Link:
             await end_stray(executor, stray)
         await self._write(instances.reached, instance, hardware, executor.host_keys)
         self._pause_seconds, self._down_since = _FIRST_PAUSE_SECONDS, None
-
-    def _mention(self, other: Instance, instance: Instance) -> str:
-        theirs, ours = (self._state.fleets.get(each.fleet_id) for each in (other, instance))
-        if theirs and ours and theirs.project_id == ours.project_id:
-            return f"instance {other.name} ({other.hostname})"
-        return "an instance of another project"
 
     def _still_lacking(self, instance: Instance, hardware: Hardware) -> str | None:
         sold = instance.hardware.gpus if instance.hardware else ()

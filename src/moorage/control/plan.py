@@ -42,8 +42,10 @@ def plan_run(tx: Transaction, caller: Caller, spec: RunSpec, view: View) -> Plan
     """`tx` is a rehearsal."""
     state = tx.state
     active = runs.active_run(state, caller, spec)
+    if active:
+        runs.check_may_replace(state, caller, active)
     changes = tuple(sorted(runs.differences(active.spec, spec))) if active else ()
-    if active and runs.can_update(active, spec):
+    if active and runs.can_update(caller, active, spec):
         return replace(_plan_update(tx, caller, active, spec, view), updates=True, changes=changes)
     if active:
         lifecycle.stop(tx, active, abort=False)

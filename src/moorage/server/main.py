@@ -21,8 +21,8 @@ from moorage.control.bootstrap import bootstrap
 from moorage.control.clock import Clock
 from moorage.control.control import Control
 from moorage.control.driver import first_error
-from moorage.control.listed_projects import create_missing
 from moorage.control.policy import Policy
+from moorage.control.projects import create_missing
 from moorage.control.writer import BACKENDS
 from moorage.server.api.app import create_app
 from moorage.server.api.context import CLOSING, Activity

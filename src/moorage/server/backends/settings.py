@@ -7,6 +7,7 @@ from typing import Annotated, Any, NoReturn, get_args
 from pydantic import BeforeValidator
 
 from moorage.backends.aws.settings import AwsSettings
+from moorage.control.projects import NAME
 from moorage.server.backends.aws import AwsBackend
 from moorage.server.backends.clusters import ClusterEntry
 from moorage.server.backends.kubernetes import KubernetesBackend
@@ -38,9 +39,7 @@ def _backend(value: object) -> Model | str:
 
 
 class ProjectSettings(Model):
-    name: Annotated[
-        str, matching(r"[a-z0-9][a-z0-9_-]{0,49}", "up to 50 lower-case letters, digits, _ and -")
-    ]
+    name: Annotated[str, matching(NAME.pattern, "up to 50 lower-case letters, digits, _ and -")]
     backends: tuple[Annotated[Any, BeforeValidator(_backend)], ...] | None = None
 
 
