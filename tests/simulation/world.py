@@ -76,7 +76,7 @@ class World:
         user, project = self.names
         return Caller(self.state.user_named(user), self.state.project_named(project))
 
-    async def start_server(self, *, local=True, settle_seconds=1):
+    async def start_server(self, *, local=True, settle_seconds=1, token="token"):
         self.control = await Control.load(self.store, self.clock, self.policy)
         clusters = {
             ClusterView(each.backend, key, 10, self.projects_of[key]): each.open
@@ -88,7 +88,7 @@ class World:
         self._server = asyncio.create_task(
             run_control(self.control, self._connect, clusters, self._ask, clouds)
         )
-        await self.write(bootstrap, "token", local_hostname="local" if local else None)
+        await self.write(bootstrap, token, local_hostname="local" if local else None)
         self.is_up = True
         await self.pass_time(settle_seconds)
 
