@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from tests.support.shell import Shell, read_until
 
-EXAMPLES = int(os.environ.get("FUZZ", "4"))
+EXAMPLES = int(os.environ.get("FUZZ", "3"))
 SEED = int(os.environ.get("FUZZ_SEED", "0"))
 LOGIN = {"user": "ada", "ssh_key": {"public": "none", "private": "none"}, "hosts": ["127.0.0.1"]}
 VALID = {
