@@ -206,6 +206,7 @@ async def test_a_volume_is_its_owners_and_only_a_global_admin_adopts_one(world):
 
 @simulated
 async def test_another_projects_runs_and_hosts_go_unnamed(world):
+    world.projects_of["lab"].add("team")
     await world.add_cluster(node("a"))
     await world.add_fleet("lab", 1)
     await world.submit("secret-plan", "sleep 900", resources={"gpu": 1})

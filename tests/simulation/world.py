@@ -5,6 +5,7 @@ import functools
 import inspect
 import random
 import tempfile
+from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from moorage.control.traffic import NoReplica
 from moorage.control.why import why
 from moorage.model.account import Role
 from moorage.model.run_spec import RunSpec
+from moorage.placement.clouds import CloudView
 from moorage.placement.clusters import ClusterView
 from moorage.placement.listing import View
 from moorage.server.views.fleets import fleet_view
@@ -56,6 +58,10 @@ class World:
         self.machines = {"local": Machine(hardware(), now)}
         self.clusters = {}
         self.clouds = {}
+        self.projects_of = defaultdict(lambda: {"main"})
+        """By the key of a cluster or a cloud."""
+        self.names = ("admin", "main")
+        """The user who acts, and in which project."""
         self.policy = Policy()
         self.control = None
         self.is_up = False
@@ -67,17 +73,37 @@ class World:
 
     @property
     def caller(self):
-        return Caller(self.state.user_named("admin"), self.state.project_named("main"))
+        user, project = self.names
+        return Caller(self.state.user_named(user), self.state.project_named(project))
 
     async def start_server(self, *, local=True, settle_seconds=1, token="token"):
         self.control = await Control.load(self.store, self.clock, self.policy)
-        clusters = {ClusterView(c.backend, r, 10): c.open for r, c in self.clusters.items()}
+        clusters = {
+            ClusterView(each.backend, key, 10, self.projects_of[key]): each.open
+            for key, each in self.clusters.items()
+        }
+        clouds = {
+            CloudView("aws", self.projects_of[key]): each for key, each in self.clouds.items()
+        }
         self._server = asyncio.create_task(
-            run_control(self.control, self._connect, clusters, self._ask, self.clouds)
+            run_control(self.control, self._connect, clusters, self._ask, clouds)
         )
         await self.write(bootstrap, token, local_hostname="local" if local else None)
         self.is_up = True
         await self.pass_time(settle_seconds)
+
+    async def act_as(self, user, project="main"):
+        """Either is created if it is missing. A new user is a manager there, and no admin."""
+
+        def add(tx):
+            admin = tx.state.user_named("admin")
+            projects.create_missing(tx, [project])
+            if tx.state.user_named(user) is None:
+                users.create(tx, admin, user, user, is_admin=False, email=None, is_active=True)
+                projects.add_members(tx, admin, project, [(user, Role.MANAGER)])
+
+        await self.write(add)
+        self.names = (user, project)
 
     def _connect(self, route):
         return self.machines[route[-1].hostname if route else "local"].connect(route)

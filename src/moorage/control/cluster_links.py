@@ -65,7 +65,9 @@ class ClusterLink:
             tasks.create_task(raise_when_broken(cluster.executor, self._view.name, self._control))
             # Listed before any driver starts, so that no new attempt can pass for a stray.
             found = await cluster.executor.list_attempts()
-            if strays := sorted(found - {attempt.id for attempt in self._attempts()}):
+            # Two clusters of the settings may be the same one, and find each other's attempts.
+            wanted = {attempt.id for attempt in self._state.attempts_on_clusters()}
+            if strays := sorted(found - wanted):
                 await self._control.store.database.confirm_lead()
             for stray in strays:
                 tasks.create_task(end_stray(cluster.executor, stray))

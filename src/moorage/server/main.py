@@ -9,7 +9,7 @@ import resource
 import secrets
 import signal
 import socket
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -22,10 +22,11 @@ from moorage.control.clock import Clock
 from moorage.control.control import Control
 from moorage.control.driver import first_error
 from moorage.control.policy import Policy
+from moorage.control.projects import create_missing
 from moorage.control.writer import BACKENDS
 from moorage.server.api.app import create_app
 from moorage.server.api.context import CLOSING, Activity
-from moorage.server.backends.settings import BackendEntry
+from moorage.server.backends.settings import Projects
 from moorage.server.backends.wiring import run_backends
 from moorage.server.errors import StartupError
 from moorage.server.http import HttpServer, listen, url_of
@@ -138,7 +139,7 @@ def _publish(address: Address, home: Home, announce: Announce) -> None:
 async def _run(
     settings: Settings,
     policy: Policy,
-    entries: Sequence[BackendEntry],
+    projects: Projects,
     store: Store,
     listener: socket.socket,
     ssh_listener: socket.socket,
@@ -150,9 +151,10 @@ async def _run(
     pool = Pool(control.traffic.connect)
 
     async with asyncio.TaskGroup() as tasks:
-        background = [tasks.create_task(run_backends(control, entries, home, partial(ask, pool)))]
+        background = [tasks.create_task(run_backends(control, projects, home, partial(ask, pool)))]
         hostname = socket.gethostname() if settings.has_local_fleet else None
         await control.writer.write(bootstrap, _admin_token(settings), local_hostname=hostname)
+        await control.writer.write(create_missing, projects)
         ssh = SshEndpoint(ssh_listener, control, activity)
         background.append(tasks.create_task(ssh.serve()))
         api, relay = create_app(control, activity, ssh), Relay(control.traffic, pool)
