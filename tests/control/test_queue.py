@@ -4,6 +4,7 @@ from datetime import timedelta
 
 import pytest
 
+from moorage.control import fleets
 from moorage.server.views.queue import queue_view
 from tests.simulation.virtual_time import now
 from tests.simulation.world import simulated
@@ -226,3 +227,29 @@ async def test_a_priority_changed_in_place_preempts_at_once_and_a_stop_still_end
     await world.stop("holder", abort=True)
     await world.pass_time(1)
     assert await world.statuses("holder", "waiter") == ["terminated", "running"]
+
+
+@simulated
+async def test_the_room_is_the_preemptors_although_a_larger_run_is_ahead(world):
+    await add_lab(world, hosts=2, preemption=True)
+    for name, priority in zip("abcd", (9, 0, 9, 0), strict=True):
+        await world.submit(name, "trap '' TERM", "sleep 99", **gpus(2, priority=priority, stop_duration=3))
+    await world.pass_time(1)
+    await world.submit("large", **gpus(4, priority=9))
+    await world.submit("small", "sleep 9", **gpus(2, priority=5))
+    await world.pass_time(1)
+    assert await world.statuses("b", "d") == ["running", "terminating"]
+    await world.pass_time(5)
+    assert running(world) == ["a", "b", "c", "small"]
+
+
+@simulated
+async def test_a_preemptor_whose_host_is_drained_looks_elsewhere(world):
+    await add_lab(world, hosts=2, preemption=True)
+    await world.submit("low", "trap '' TERM", "sleep 99", **gpus(4))
+    await world.submit("higher", "sleep 99", **gpus(4, priority=1))
+    await world.pass_time(1)
+    await world.submit("urgent", "sleep 9", **gpus(4, priority=5))
+    await world.change(fleets.drain, "lab", [0])
+    await world.pass_time(1)
+    assert await world.seats("urgent") == ["lab-1"]

@@ -279,7 +279,7 @@ class Promises:
 
 
 def _turn(ticket):
-    return (-ticket.priority, not ticket.keeps_its_place, ticket.submitted_at)
+    return ticket.turn()
 
 
 def _was_ready(job):

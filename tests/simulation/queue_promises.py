@@ -26,6 +26,8 @@ class QueuePromises:
         self._world, self._fleet_name, self._gpus_per_host = world, fleet_name, gpus_per_host
         self._first = None
         self._victims = set()
+        self._seated = set()
+        self._may_overtake = set()
 
     @property
     def _fleet(self):
@@ -49,7 +51,19 @@ class QueuePromises:
         outlook = Outlook(state.inventory, state.queue, cycle, self._fleet.project_id, now)
         waiting = [p for p in outlook.in_order(self._fleet) if not p.blocked.request.excesses]
         self._no_victim_could_be_spared(waiting)
+        self._excuse_those_who_come_before()
         self._the_first_comes_nearer(waiting[0] if waiting else None, now.timestamp())
+
+    def _excuse_those_who_come_before(self):
+        """A higher priority does, and so does an older run that its quota held back."""
+        state = self._world.state
+        first = self._first and state.runs.get(self._first.run_id)
+        for run in (state.runs[a.run_id] for a in self._holding() if a.id not in self._seated):
+            is_older = first and run.id in self._may_overtake and run.submitted_at < first.submitted_at
+            if is_older or (first and run.priority > first.priority):
+                self._first = None
+        self._seated.update(attempt.id for attempt in self._holding())
+        self._may_overtake |= {r.id for r in state.runs.values() if r.has_reserved or r.was_preempted}
 
     def _the_first_comes_nearer(self, prospect, now):
         if prospect is None or prospect.blocked.verdict is not Verdict.BUSY:
@@ -73,7 +87,7 @@ class QueuePromises:
         ):
             limits = [self._world.state.runs[a.run_id].max_seconds for a in self._holding()]
             estimate = prospect.starts_at.timestamp() if prospect.starts_at else None
-            self._first = _First(run.id, lacking, estimate and now + max(limits), estimate)
+            self._first = _First(run.id, lacking, estimate and now + max(limits, default=0), estimate)
         else:
             self._first = None
 

@@ -39,13 +39,15 @@ def advance(tx: Transaction) -> Cycle:
             )
             lifecycle.turn_away(tx, state.runs[run_id], RunReason.JOB_FAILED, explanation)
 
-        has_preempted = _enforce_the_queue(tx, cycle)
+        _note_reservations(tx, cycle)
+        if _preempt(tx, cycle) or _leave_cleared_hosts(tx, cycle):
+            continue
 
         overdue = state.due_by(now)
         # What these runs were keeping goes to others in the next round.
         for run in overdue:
             (_check_rollout if run.places_singly else _end_of_patience)(tx, run, cycle)
-        if overdue or has_preempted or _make_way(tx, cycle) or _pass_refusals_down(tx, cycle):
+        if overdue or _make_way(tx, cycle) or _pass_refusals_down(tx, cycle):
             continue
         steps = tx.steps
         keep_up(tx, cycle, now)
@@ -54,16 +56,31 @@ def advance(tx: Transaction) -> Cycle:
             return cycle
 
 
-def _enforce_the_queue(tx: Transaction, cycle: Cycle) -> bool:
+def _note_reservations(tx: Transaction, cycle: Cycle) -> None:
     for ticket in (each.ticket for each in cycle.reservations.values() if each.keeps_idle_room):
         run = tx.state.runs[ticket.run_id]
         tx.replace(run, replace(run, has_reserved=True))
+
+
+def _preempt(tx: Transaction, cycle: Cycle) -> bool:
     for ticket, run_names in cycle.victims.items():
+        run, awaited = tx.state.runs[ticket.run_id], cycle.waiting[ticket.id].fleets[0].awaited
+        hosts = tuple(dict.fromkeys(pick.instance.name for pick in awaited))
+        tx.replace(run, replace(run, cleared_hosts=hosts))
         for name in run_names:
-            victim = tx.state.run_named(ticket.request.project_id, name)
+            victim = tx.state.run_named(run.project_id, name)
             assert victim is not None
-            lifecycle.preempt(tx, victim, by=tx.state.runs[ticket.run_id])
+            lifecycle.preempt(tx, victim, by=run)
     return bool(cycle.victims)
+
+
+def _leave_cleared_hosts(tx: Transaction, cycle: Cycle) -> bool:
+    """If one has been lost or drained since, the preemptor looks afresh."""
+    held = (id_ for id_, blocked in cycle.waiting.items() if blocked.verdict is not Verdict.RELEASING)
+    runs = [run for run in map(tx.state.runs.get, held) if run and run.cleared_hosts]
+    for run in runs:
+        tx.replace(run, replace(run, cleared_hosts=()))
+    return bool(runs)
 
 
 def _pass_refusals_down(tx: Transaction, cycle: Cycle) -> bool:

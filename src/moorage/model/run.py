@@ -79,6 +79,8 @@ class Run:
     has_reserved: bool = False
     """Room has stood idle for it, so it stays first among those of its priority."""
     was_preempted: bool = False
+    cleared_hosts: tuple[str, ...] = ()
+    """The names of the instances on which it has preempted others, and goes first."""
 
     @property
     def is_finished(self) -> bool:
@@ -175,7 +177,8 @@ class Run:
 
     def placed(self, fleet_id: str) -> Self:
         status = self.status if self.status is RunStatus.RUNNING else RunStatus.PROVISIONING
-        return replace(self, status=status, fleet_id=fleet_id, has_reserved=False)
+        run = replace(self, has_reserved=False, cleared_hosts=())
+        return replace(run, status=status, fleet_id=fleet_id)
 
     def refused(self, refusal: Refusal, now: datetime) -> Self:
         """No command ran, so it goes again at once, without that host and whatever its `retry`."""
@@ -213,5 +216,5 @@ class Run:
 
     def _pending(self, due_at: datetime, failures: int) -> Self:
         run = replace(self.without_refusals(), status=RunStatus.PENDING, reason=None)
-        run = replace(run, has_reserved=False, was_preempted=False)
+        run = replace(run, has_reserved=False, was_preempted=False, cleared_hosts=())
         return replace(run, due_at=due_at, gives_up_at=None, failures=failures)

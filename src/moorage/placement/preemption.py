@@ -48,7 +48,8 @@ def choose_victims(inventory: Inventory, ticket: Ticket, report: FleetReport) ->
     """The names of runs. Empty unless stopping them makes room for the whole of this one."""
     pool = inventory.pool(report.fleet.id)
     may_help = report.verdict is Verdict.BUSY and report.awaited and pool.fleet.rules.preemption
-    if not (may_help and pool.has_tasks_below(ticket.priority)):
+    may_ask = not (ticket.has_preempted or ticket.request.is_later_replica)
+    if not (may_help and may_ask and pool.has_tasks_below(ticket.priority)):
         return ()
 
     def suffice(run_names: set[str]) -> bool:

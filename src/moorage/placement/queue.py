@@ -2,13 +2,14 @@
 
 from bisect import bisect_left, insort
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import NamedTuple, Self
 
 from moorage.model.run import Run
 from moorage.placement.inventory import Holder
 from moorage.placement.request import Request
+from moorage.spec.references import InstanceByName
 
 
 class Line(NamedTuple):
@@ -30,11 +31,16 @@ class Ticket:
     is_task: bool = True
     keeps_its_place: bool = False
     """Fair share no longer puts anyone ahead of it."""
+    has_preempted: bool = False
+    """Its request is then for the hosts that it has cleared."""
     attempt_id: str | None = None
     """Of a replica that is placed by itself. None stands for the jobs that a run starts with."""
 
     @classmethod
     def of(cls, run: Run, request: Request) -> Self:
+        if run.cleared_hosts:
+            hosts = tuple(InstanceByName(name=name) for name in run.cleared_hosts)
+            request = replace(request, instances=hosts, may_launch=False, waits=True)
         return cls(
             run_id=run.id,
             run_name=run.name,
@@ -45,6 +51,7 @@ class Ticket:
             max_seconds=run.max_seconds,
             is_task=run.is_task,
             keeps_its_place=run.has_reserved or run.was_preempted,
+            has_preempted=bool(run.cleared_hosts),
         )
 
     @property
@@ -65,10 +72,10 @@ class Ticket:
             max_seconds=self.max_seconds,
         )
 
-    def turn(self, usage: int = 0) -> tuple[int, int, datetime, str]:
+    def turn(self, usage: int = 0) -> tuple[bool, int, int, datetime, str]:
         """`usage` is its user's, and the same for its whole line."""
         usage = -1 if self.keeps_its_place else usage
-        return (-self.priority, usage, self.submitted_at, self.id)
+        return (not self.has_preempted, -self.priority, usage, self.submitted_at, self.id)
 
 
 class Queue:

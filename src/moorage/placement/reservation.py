@@ -30,11 +30,13 @@ def reserve(
     # What a later replica lacks is often its own service's, and never comes free.
     if not report.awaited or ticket.request.is_later_replica:
         return None
-    if not any(pick.blocks for pick in report.awaited):
+    # With nothing free, only a later run's preemption could take what this one waits for.
+    if not (any(pick.blocks for pick in report.awaited) or report.fleet.rules.preemption):
         return Reservation(ticket, report.fleet)
     pool = inventory.pool(report.fleet.id)
     if (slot := Timetable(pool, now).book(ticket)) is None:
         # Unlike jobs may fit only in a way that booking them one by one doesn't find.
-        return Reservation(ticket, report.fleet, report.awaited, keeps_idle_room=True)
+        is_idle = any(pick.blocks for pick in report.awaited)
+        return Reservation(ticket, report.fleet, report.awaited, keeps_idle_room=is_idle)
     times = (pool.hosts[pick.instance.num].free_at[b] for pick in slot.picks for b in pick.blocks)
     return Reservation(ticket, report.fleet, slot.picks, slot.free_at, not all(times))

@@ -1,7 +1,7 @@
 """Fair share, reservations and preemption."""
 
 from alembic import op
-from sqlalchemy import BigInteger, Boolean, Column, DateTime, ForeignKey, String, false
+from sqlalchemy import BigInteger, Boolean, Column, DateTime, ForeignKey, String, Text, false
 
 revision = "0002"
 down_revision = "0001"
@@ -15,6 +15,7 @@ def _key(name: str, table: str) -> Column[str]:
 def upgrade() -> None:
     for name in ("has_reserved", "was_preempted"):
         op.add_column("runs", Column(name, Boolean, nullable=False, server_default=false()))
+    op.add_column("runs", Column("cleared_hosts", Text, nullable=False, server_default="[]"))
     op.create_table(
         "usages",
         _key("fleet_id", "fleets"),
