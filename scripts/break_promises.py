@@ -37,7 +37,7 @@ FAULTS = {
     ),
     "a crash loses and repeats nothing": (
         "control/driver.py",
-        "follow(self._id, log.size)",
+        "follow(self._id, log.received)",
         "follow(self._id, 0)",
     ),
     "nothing leaks": (

@@ -55,7 +55,7 @@ class World:
         self.machines = {"local": Machine(hardware(), now)}
         self.clusters = {}
         self.clouds = {}
-        self.policy = Policy()
+        self.policy = Policy(min_free_disk=0)
         self.control = None
         self.is_up = False
         self._server = None

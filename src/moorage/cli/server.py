@@ -2,7 +2,9 @@
 
 import logging
 import sys
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 import click
 
@@ -38,6 +40,28 @@ def _token(context: click.Context, option: click.Parameter, token: str | None) -
     help="The admin's token. If unset, the last one is kept or one is made up.",
 )
 @click.option("--local", is_flag=True, help="Run admins' jobs on this machine, as this user.")
+@click.option(
+    "--tls-cert",
+    type=click.Path(path_type=Path, readable=False),
+    envvar="MOORAGE_SERVER_TLS_CERT",
+    show_envvar=True,
+    help="Serve HTTPS, with the certificate and its chain in this PEM file.",
+)
+@click.option(
+    "--tls-key",
+    type=click.Path(path_type=Path, readable=False),
+    envvar="MOORAGE_SERVER_TLS_KEY",
+    show_envvar=True,
+    help="Its private key, unless that is in the same file.",
+)
+@click.option(
+    "--log-format",
+    type=click.Choice(["text", "json"], case_sensitive=False),
+    default="text",
+    envvar="MOORAGE_SERVER_LOG_FORMAT",
+    show_envvar=True,
+    help="text if unset.",
+)
 @click.option("-l", "--log-level", type=_LEVELS, default="info", help="info if unset.")
 @click.option("-d", "--debug", is_flag=True, help="The same as --log-level debug.")
 # dstack's server asks a question that these answer. Ours asks none.
@@ -50,38 +74,56 @@ def server(
     ssh_port: int,
     token: str | None,
     local: bool,
+    tls_cert: Path | None,
+    tls_key: Path | None,
+    log_format: str,
     log_level: str,
     debug: bool,
 ) -> None:
     """Run a server in the foreground. Without one, commands start an embedded one."""
     if context.invoked_subcommand:
         return
+    if tls_key and not tls_cert:
+        raise click.UsageError("--tls-key needs --tls-cert.")
     from moorage.server.errors import StartupError
+    from moorage.server.log_format import set_up_logging
     from moorage.server.main import serve
     from moorage.server.settings import Settings
+    from moorage.server.tls import load_tls
 
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("moorage").setLevel("DEBUG" if debug else log_level.upper())
+    set_up_logging(as_json=log_format == "json")
+    logger = logging.getLogger("moorage")
+    logger.setLevel("DEBUG" if debug else log_level.upper())
+    say = logger.info if log_format == "json" else click.echo
     home = Home()
-    with ExitStack() as starting:
+    with _reporting(StartupError, as_json=log_format == "json"), ExitStack() as starting:
+        tls = load_tls(tls_cert, tls_key or tls_cert) if tls_cert else None
         starting.enter_context(turn_to_start(home))
         if (running := home.find_server()) and running.is_embedded:
             stop_server(home)
-            click.echo("Taking over from the embedded server.")
+            say("Taking over from the embedded server.")
 
         def announce(url: str) -> None:
             starting.close()
-            click.echo(f"Moorage is serving at {url}. The admin's token is in {home.token}.")
+            say(f"Moorage is serving at {url}. The admin's token is in {home.token}.")
             if not local:
-                click.echo("No job runs on this machine, since --local was not given.")
+                say("No job runs on this machine, since --local was not given.")
 
-        try:
-            serve(
-                Settings(home, host, port, token, has_local_fleet=local, ssh_port=ssh_port),
-                announce,
-            )
-        except StartupError as error:
+        serve(
+            Settings(home, host, port, token, has_local_fleet=local, ssh_port=ssh_port, tls=tls),
+            announce,
+        )
+
+
+@contextmanager
+def _reporting(kind: type[Exception], *, as_json: bool) -> Iterator[None]:
+    try:
+        yield
+    except kind as error:
+        if not as_json:
             raise click.ClickException(str(error)) from None
+        logging.getLogger("moorage").error("%s", error)
+        sys.exit(1)
 
 
 @server.command()

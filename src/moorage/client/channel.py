@@ -10,6 +10,7 @@ from typing import NamedTuple
 from urllib.parse import quote, urlencode
 
 from moorage.client.api import Api
+from moorage.client.duplex import Duplex
 from moorage.client.errors import Refused, ServerUnreachable
 from moorage.wire.sessions import CHUNK_BYTES, Kind
 
@@ -42,8 +43,8 @@ class Channel:
             "Sec-WebSocket-Version": "13",
             "Sec-WebSocket-Key": base64.b64encode(os.urandom(16)).decode(),
         }
-        self._socket, self._reader = api.connection.upgrade(path, handshake)
-        self._socket.settimeout(None)
+        self._socket, reader = api.connection.upgrade(path, handshake)
+        self._stream = Duplex(self._socket, reader)
         self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         for option, value in _KEEPALIVE.items():
             if hasattr(socket, option):
@@ -56,8 +57,8 @@ class Channel:
         frame = self._framing.message(bytes([kind]) + body)
         try:
             with self._sending:
-                self._socket.sendall(frame)
-        except OSError:
+                self._stream.write(frame)
+        except (OSError, ValueError):
             raise ServerUnreachable(_BROKEN) from None
 
     def receive(self) -> tuple[int, bytes]:
@@ -66,14 +67,14 @@ class Channel:
             if self._framing.has_ended:
                 raise ServerUnreachable(_BROKEN)
             try:
-                messages, answer = self._framing.feed(self._reader.read1(CHUNK_BYTES))
+                messages, answer = self._framing.feed(self._stream.read(CHUNK_BYTES))
             except (OSError, ValueError):
                 raise ServerUnreachable(_BROKEN) from None
             self._received.extend(filter(None, messages))
             # To wait for a sender that is held up could hold it up for good.
             if answer and self._sending.acquire(blocking=False):
-                with suppress(OSError):
-                    self._socket.sendall(answer)
+                with suppress(OSError, ValueError):
+                    self._stream.write(answer)
                 self._sending.release()
         message = self._received.popleft()
         if message[0] == Kind.FAULT:
@@ -87,5 +88,4 @@ class Channel:
 
     def close(self) -> None:
         self.interrupt()
-        self._reader.close()
-        self._socket.close()
+        self._stream.close()

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import socket
+import ssl
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
@@ -19,6 +20,9 @@ from moorage.wire.home import Home
 
 _CONNECT_SECONDS = 10
 _REPLY_SECONDS = 90
+# OpenSSL's codes and words.
+_NO_ISSUER = (2, 18, 19, 20, 21)
+_NOT_TLS = ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE")
 
 
 class Connection:
@@ -81,7 +85,7 @@ class Connection:
             raise ClientError("The token has a line break, or a character that is not ASCII.")
         headers = {"Authorization": f"Bearer {token}", **headers}
         try:
-            with closing(_connect(url)) as http:
+            with closing(_connect(url, None if self._login else self._home.certificate)) as http:
                 root = quote(os.fsencode(urlsplit(url).path.rstrip("/")), safe="/%")
                 http.request("GET" if body is None else "POST", root + path, body, headers)
                 response = http.getresponse()
@@ -89,7 +93,8 @@ class Connection:
                     raise _refusal(response, url)
                 yield http, response
         except (OSError, HTTPException) as error:
-            reason = getattr(error, "strerror", None) or "the connection broke"
+            reason = None if isinstance(error, ssl.SSLError) else getattr(error, "strerror", None)
+            reason = reason or "the connection broke"
             raise ServerUnreachable(f"Cannot reach the server at {url}: {reason}.") from None
 
     def _login_at_home(self) -> Login:
@@ -104,16 +109,36 @@ class Connection:
         return Login(address.url, self._home.token.read_text().strip())
 
 
-def _connect(url: str) -> HTTPConnection:
+def _connect(url: str, pinned: Path | None) -> HTTPConnection:
+    def secure(host: str, port: int | None, *, timeout: float) -> HTTPConnection:
+        return HTTPSConnection(host, port, timeout=timeout, context=_trusting(pinned))
+
     try:
         parts = urlsplit(url)
-        kind = {"http": HTTPConnection, "https": HTTPSConnection}[parts.scheme]
+        kind: Any = {"http": HTTPConnection, "https": secure}[parts.scheme]
         http: HTTPConnection = kind(parts.hostname or "", parts.port, timeout=_CONNECT_SECONDS)
         http.connect()
+    except ssl.SSLCertVerificationError as error:
+        cause = error.verify_message.rstrip(".")
+        advice = " Name its authority's file in SSL_CERT_FILE." * (error.verify_code in _NO_ISSUER)
+        raise ClientError(f"The certificate of {url} is not trusted: {cause}.{advice}") from None
+    except ssl.SSLError as error:
+        if error.reason not in _NOT_TLS:
+            raise
+        raise ClientError(f"The server at {url} does not speak TLS. Try http://.") from None
     except (KeyError, ValueError):
         raise ClientError(f'"{url}" is not a server\'s URL, such as http://host:3000.') from None
     http.sock.settimeout(_REPLY_SECONDS)
     return http
+
+
+def _trusting(pinned: Path | None) -> ssl.SSLContext:
+    """The server of this home is known by its very certificate, which need not name loopback."""
+    context = ssl.create_default_context(cafile=pinned)
+    if pinned:
+        context.check_hostname = False
+        context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    return context
 
 
 def _parse(response: HTTPResponse) -> Any:
@@ -132,6 +157,9 @@ def _refusal(response: HTTPResponse, url: str) -> ClientError:
         return kind(f"The server at {url} answered {response.status} {response.reason}.")
     if any(detail.get("code") == NOT_FOUND for detail in body["detail"]):
         return NotFound(message)
+    if response.status == 503:
+        # Whoever follows a run waits for the storage as for a restart.
+        return ServerUnreachable(message)
     return Refused(message, body.get("problems", ()))
 
 

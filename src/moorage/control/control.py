@@ -11,6 +11,7 @@ from moorage.backends.provider import Provider
 from moorage.control import runs
 from moorage.control.clock import Clock
 from moorage.control.errors import NotFound
+from moorage.control.meters import Meters
 from moorage.control.policy import Policy
 from moorage.control.runs import Caller
 from moorage.control.sessions import Sessions
@@ -22,6 +23,7 @@ from moorage.placement.clusters import ClusterView
 from moorage.spec.errors import did_you_mean, show
 from moorage.store import queries
 from moorage.store.queries import RunRecord
+from moorage.store.space import Space
 from moorage.store.store import Store
 
 _LOOK_SECONDS = 5
@@ -36,6 +38,8 @@ class Control:
     vitals: Vitals
     traffic: Traffic
     sessions: Sessions
+    space: Space
+    meters: Meters
     providers: dict[str, Provider] = field(default_factory=dict)
     """By backend."""
     connections: dict[Launcher, str] = field(default_factory=dict)
@@ -46,9 +50,12 @@ class Control:
     @classmethod
     async def load(cls, store: Store, clock: Clock, policy: Policy) -> Self:
         state = State(await store.database.read(queries.live_rows))
-        writer = Writer(state, store.database, clock)
+        space, meters = Space(store.folder, policy.min_free_disk), Meters()
+        store.uploads.space = space
+        writer = Writer(state, store.database, clock, space, meters)
         traffic = Traffic(state, writer.bell, policy)
-        return cls(writer, store, policy, Vitals(), traffic, Sessions(traffic, writer.bell))
+        sessions = Sessions(traffic, writer.bell)
+        return cls(writer, store, policy, Vitals(), traffic, sessions, space, meters)
 
     @property
     def state(self) -> State:

@@ -28,6 +28,7 @@ from moorage.control.traffic import drained_topic
 from moorage.model.attempt import Attempt, AttemptReason, AttemptStatus
 from moorage.model.gang import may_start
 from moorage.store.errors import StoreError
+from moorage.store.logs import LogWriter
 
 logger = logging.getLogger(__name__)
 
@@ -177,24 +178,45 @@ class Driver:
 
     async def _record_until_saved(self) -> None:
         """The host keeps everything until we say so, so a full disk here loses nothing."""
+        faults, logged = self._control.vitals.save_faults, None
         while True:
             try:
                 return await self._record()
             except (OSError, StoreError) as error:
-                logger.error("Could not save the progress of job %s: %s", self._id, error)
-                self._control.vitals.save_faults[self._id] = str(error)
+                if str(error) != logged:
+                    logger.error("Could not save the progress of job %s: %s", self._id, error)
+                faults[self._id] = logged = str(error)
+            if self._is_unwanted():
+                self._control.space.release_reserve()
+            try:
                 await asyncio.sleep(_PAUSE_AFTER_FAILURE_SECONDS)
-                del self._control.vitals.save_faults[self._id]
+            finally:
+                del faults[self._id]
+
+    def _is_unwanted(self) -> bool:
+        run = self._control.state.runs.get(self._run_id)
+        return run is None or (run.reason is not None and run.reason.is_users_wish)
+
+    def _keep(self, data: bytes, log: LogWriter) -> None:
+        control, now = self._control, self._control.writer.clock.now()
+        if not log.is_cut and not control.space.has_room_for_output:
+            # A run that is stopped must be able to end, or it could never be deleted.
+            if not self._is_unwanted():
+                raise StoreError("the server's disk is nearly full")
+            log.cut("the server's disk was nearly full", now)
+        size = log.size
+        log.append(data, now)
+        if log.size > size:
+            control.writer.bell.ring(output_topic(self._id))
 
     async def _record(self) -> None:
         writer, pulls = self._control.writer, self._control.vitals.pulls
         is_pulling = False
-        with self._control.store.logs.writer(self._id) as log:
-            async for fact in self._executor.follow(self._id, log.size):
+        with self._control.store.logs.writer(self._id, self._control.policy.log_quota) as log:
+            async for fact in self._executor.follow(self._id, log.received):
                 match fact:
                     case Output():
-                        log.append(fact.data, writer.clock.now())
-                        writer.bell.ring(output_topic(self._id))
+                        self._keep(fact.data, log)
                     case Pulling():
                         pulls[self._id] = fact
                         if not is_pulling:
@@ -217,6 +239,7 @@ class Driver:
                             fact.port,
                         )
                     case Ended():
+                        log.end(writer.clock.now())
                         await asyncio.to_thread(log.sync)
                         await self._record_ending(fact)
 

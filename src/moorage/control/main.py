@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping
+from contextlib import suppress
 
 from moorage.backends.provider import Provider
 from moorage.control import lifecycle
@@ -17,6 +18,9 @@ from moorage.control.renter import look_after_without_cloud
 from moorage.model.attempt import AttemptReason
 from moorage.placement.clouds import CloudView
 from moorage.placement.clusters import ClusterView
+from moorage.store.errors import StoreError
+
+_RETRY_SECONDS = 5
 
 
 async def run_control(
@@ -54,4 +58,8 @@ async def _give_up_once_stopped(control: Control, attempt_id: str) -> None:
     with control.writer.bell.listen(attempt_id) as changes:
         while (attempt := control.state.attempts.get(attempt_id)) and not attempt.reason:
             await changes.wait()
-    await control.writer.write(lifecycle.attempt_lost, attempt_id, AttemptReason.UNREACHABLE, "")
+    loss = (attempt_id, AttemptReason.UNREACHABLE, "")
+    while True:
+        with suppress(StoreError):
+            return await control.writer.write(lifecycle.attempt_lost, *loss)
+        await asyncio.sleep(_RETRY_SECONDS)

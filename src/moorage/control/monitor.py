@@ -1,6 +1,7 @@
 """Regular looks at an instance that is connected: its hardware, and what its jobs use."""
 
 import asyncio
+from contextlib import suppress
 from datetime import timedelta
 
 from moorage.backends.executor import Executor, GpuUsage, Measurement
@@ -10,6 +11,7 @@ from moorage.control.vitals import SAMPLE_SECONDS, idle_gpu
 from moorage.model.attempt import Attempt, AttemptReason, AttemptStatus
 from moorage.model.fitness import defect
 from moorage.model.units import span
+from moorage.store.errors import StoreError
 
 _CLOSE_WATCH_SECONDS = 10
 _LOOSE_WATCH_SECONDS = 60
@@ -28,7 +30,9 @@ async def watch_hardware(instance_id: str, executor: Executor, control: Control)
             bool(state.allocations_on(instance_id)),
         )
         if instance and instance.described(hardware, is_busy=is_busy) != instance:
-            await control.writer.write(instances.described, instance_id, hardware)
+            # The next look reports it again. To fail would close the connection that jobs use.
+            with suppress(StoreError):
+                await control.writer.write(instances.described, instance_id, hardware)
 
 
 async def watch_usage(instance_id: str, executor: Executor, control: Control) -> None:
@@ -48,7 +52,8 @@ async def watch_usage(instance_id: str, executor: Executor, control: Control) ->
                 for attempt_id, message in verdicts.items():
                     if message:
                         stop = (attempt_id, AttemptReason.IDLE_GPU, message)
-                        await control.writer.write(lifecycle.stop_attempt, *stop)
+                        with suppress(StoreError):
+                            await control.writer.write(lifecycle.stop_attempt, *stop)
 
 
 def _take_sample(attempt: Attempt, measurement: Measurement, control: Control) -> str | None:

@@ -2,6 +2,10 @@
 
 from dataclasses import dataclass
 
+from moorage.model.hardware import GIB
+
+_DAY = 86400
+
 
 @dataclass(frozen=True, slots=True)
 class Policy:
@@ -20,3 +24,13 @@ class Policy:
     """Seconds in which a new cloud machine must answer."""
     abandoned_after: int | None = 6 * 3600
     """Seconds after which a cloud machine that has no job and hears from no server ends itself."""
+    trusted_proxies: tuple[str, ...] = ()
+    """The networks whose `X-Forwarded-For` and `X-Forwarded-Proto` we believe."""
+    log_quota: int | None = GIB
+    """Bytes of one attempt's output after which we keep only its end."""
+    min_free_disk: int = GIB // 4
+    """Bytes below which new work is refused."""
+    log_retention: int | None = 90 * _DAY
+    """Seconds, like the next two. None keeps for good."""
+    upload_retention: int | None = 7 * _DAY
+    event_retention: int | None = 90 * _DAY

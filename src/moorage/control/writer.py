@@ -4,11 +4,13 @@ import asyncio
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from time import perf_counter
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from moorage.control.bell import Bell, Listener
 from moorage.control.clock import Clock
 from moorage.control.cycle import advance
+from moorage.control.meters import Meters
 from moorage.control.state import State
 from moorage.control.transaction import Transaction, net
 from moorage.model.attempt import Attempt
@@ -18,6 +20,8 @@ from moorage.model.run import Run
 from moorage.model.volume import Volume
 from moorage.placement.queue import Cycle
 from moorage.store.database import Database
+from moorage.store.errors import StoreError
+from moorage.store.space import Space
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -46,14 +50,19 @@ class Writer:
     The bell's topics are the ids of runs, attempts and instances, and the constants above.
     """
 
-    def __init__(self, state: State, database: Database, clock: Clock) -> None:
+    def __init__(
+        self, state: State, database: Database, clock: Clock, space: Space, meters: Meters
+    ) -> None:
         self.state = state
         self.clock = clock
         self.bell = Bell()
         self.cycle = Cycle()
         """The latest committed one, which knows why each waiting run waits."""
         self._database = database
+        self._space = space
+        self._meters = meters
         self._orders: list[Order] = []
+        self._is_committing = False
         self._work = Listener()
 
     async def write(
@@ -64,6 +73,11 @@ class Writer:
         self._orders.append((lambda tx: command(tx, *args, **kwargs), future))
         self._work.ring()
         return await future
+
+    async def until_idle(self) -> None:
+        """Return at a moment when the state shows all that has been asked for."""
+        while self._orders or self._is_committing:
+            await self.write(lambda tx: None)
 
     def reconsider(self) -> None:
         """Go through the waiting runs, because something that no row records has changed."""
@@ -84,7 +98,9 @@ class Writer:
             try:
                 await self._commit(orders)
             except Exception as error:
-                logger.exception("A commit was refused")
+                self._meters.failed_commits += 1
+                is_ours = not isinstance(error, StoreError)
+                logger.error("A commit was refused: %s", error, exc_info=is_ours)
                 for _, future in orders:
                     if not future.done():
                         future.set_exception(error)
@@ -98,24 +114,46 @@ class Writer:
             for command, future in orders:
                 try:
                     with tx.savepoint():
-                        results.append((future, command(tx)))
+                        results.append((future, self._carry_out(command, tx)))
                 except Exception as error:
                     if not future.done():
                         future.set_exception(error)
+            began = perf_counter()
             cycle = advance(tx)
+            self._meters.cycles.observe(perf_counter() - began)
             journal = tx.journal
 
         changes = net(journal)
         if changes:
-            await self._database.commit(changes)
+            await self._save(changes)
         for step in journal:
             self.state.apply(step)
         self.cycle = cycle
         for change in changes:
+            self._meters.count(change)
             self._announce(change)
         for future, result in results:
             if not future.done():
                 future.set_result(result)
+
+    def _carry_out(self, command: Callable[[Transaction], T], tx: Transaction) -> T:
+        runs_before = len(self.state.runs)
+        result = command(tx)
+        if len(self.state.runs) > runs_before:
+            self._space.require_room_for_new_work()
+        return result
+
+    async def _save(self, changes: list[Change]) -> None:
+        began, self._is_committing = perf_counter(), True
+        try:
+            await self._database.commit(changes)
+        except StoreError:
+            if not self._space.release_reserve():
+                raise
+            await self._database.commit(changes)
+        finally:
+            self._is_committing = False
+        self._meters.commits.observe(perf_counter() - began)
 
     def _announce(self, change: Change) -> None:
         match row := change.row:

@@ -17,6 +17,13 @@ def gigabytes(size_bytes: float) -> str:
     return f"{int(size_bytes / GIB * 10) / 10:g}GB"
 
 
+def megabytes(size_bytes: int) -> str:
+    """Or gigabytes, from one on."""
+    return (
+        gigabytes(size_bytes) if size_bytes >= GIB else f"{int(size_bytes / 2**20 * 10) / 10:g}MB"
+    )
+
+
 def cards(gpus: Iterable[GpuModel]) -> str:
     """Such as `A100:80GB:2`."""
     groups = Counter(gpus).items()

@@ -1,15 +1,15 @@
 """The embedded server, which clients start as `python -m moorage.server IDLE_SECONDS`."""
 
-import logging
 import os
 import sys
 
 from moorage.server.errors import StartupError
+from moorage.server.log_format import set_up_logging
 from moorage.server.main import serve
 from moorage.server.settings import Settings
 from moorage.wire.home import Home
 
-logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+set_up_logging()
 try:
     serve(Settings(Home(), has_local_fleet=True, idle_exit_seconds=float(sys.argv[1])))
 except StartupError as error:

@@ -3,13 +3,14 @@
 import asyncio
 import contextlib
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import uvicorn
 from starlette.types import ASGIApp
 
 from moorage.server.errors import StartupError
 from moorage.server.proxy.inbound import Inbound
+from moorage.server.tls import Tls
 
 _SHUTDOWN_GRACE_SECONDS = 3
 _KEEPALIVE_SECONDS = 60
@@ -29,23 +30,31 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-def url_of(listener: socket.socket) -> str:
+def url_of(listener: socket.socket, tls: Tls | None = None) -> str:
     """Where a client on this machine reaches it."""
     host, port = listener.getsockname()[:2]
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    scheme = "https" if tls else "http"
+    return f"{scheme}://[{host}]:{port}" if ":" in host else f"{scheme}://{host}:{port}"
 
 
 class HttpServer(uvicorn.Server):
     """Serves until `closing` is set. Uvicorn's own loop would wake ten times a second."""
 
-    def __init__(self, app: ASGIApp, closing: asyncio.Event) -> None:
+    def __init__(
+        self,
+        app: ASGIApp,
+        closing: asyncio.Event,
+        tls: Tls | None = None,
+        trusted_proxies: Sequence[str] = (),
+    ) -> None:
         config = uvicorn.Config(
             app,
             http=Inbound,
             ws="none",
             # By default any client on loopback could name its own address.
-            proxy_headers=False,
+            proxy_headers=bool(trusted_proxies),
+            forwarded_allow_ips=list(trusted_proxies),
             server_header=False,
             date_header=False,
             lifespan="off",
@@ -53,6 +62,8 @@ class HttpServer(uvicorn.Server):
             access_log=False,
             timeout_graceful_shutdown=_SHUTDOWN_GRACE_SECONDS,
         )
+        config.load()
+        config.ssl = tls.context if tls else None
         super().__init__(config)
         self._closing = closing
 

@@ -19,6 +19,7 @@ import uvloop
 from moorage.control.bootstrap import bootstrap
 from moorage.control.clock import Clock
 from moorage.control.control import Control
+from moorage.control.retention import keep_storage
 from moorage.control.writer import BACKENDS
 from moorage.server.api.app import create_app
 from moorage.server.api.context import CLOSING, Activity
@@ -33,8 +34,11 @@ from moorage.server.settings import Settings, read_settings_file
 from moorage.server.ssh.endpoint import SshEndpoint
 from moorage.store.errors import StoreError
 from moorage.store.files import write_durably
+from moorage.store.space import Space
 from moorage.store.store import Store
 from moorage.wire.home import Address, Home
+
+logger = logging.getLogger(__name__)
 
 _FIRST_CONTACT_SECONDS = 3
 _OPEN_FILES = 65536
@@ -47,6 +51,7 @@ def serve(settings: Settings, on_ready: Callable[[str], None] = lambda url: None
     home = settings.home
     try:
         home.create()
+        Space(home.data).release_reserve()
         with (
             _only_server(home),
             _listen(settings.host, settings.port, home.last_port) as listener,
@@ -111,9 +116,14 @@ async def _run(
         await control.writer.write(bootstrap, _admin_token(settings), local_hostname=hostname)
         ssh = SshEndpoint(ssh_listener, control, activity)
         background.append(tasks.create_task(ssh.serve()))
-        api, relay = create_app(control, activity, ssh), Relay(control.traffic, pool)
-        http = HttpServer(Proxy(api, control.state, relay, policy.proxy_domain), closing)
+        api, relay = (
+            create_app(control, activity, ssh),
+            Relay(control.traffic, pool, control.meters),
+        )
+        proxy = Proxy(api, control.state, relay, policy.proxy_domain)
+        http = HttpServer(proxy, closing, settings.tls, policy.trusted_proxies)
         await _hosts_are_known(control)
+        background.append(tasks.create_task(keep_storage(control)))
         tasks.create_task(http.serve([listener])).add_done_callback(
             lambda _: [task.cancel() for task in background]
         )
@@ -121,10 +131,14 @@ async def _run(
             watch = _close_when_idle(control, activity, closing, settings.idle_exit_seconds)
             background.append(tasks.create_task(watch))
 
-        address = Address(url_of(listener), os.getpid(), settings.idle_exit_seconds is not None)
+        if settings.tls:
+            write_durably(home.certificate, settings.tls.certificate)
+        url = url_of(listener, settings.tls)
+        address = Address(url, os.getpid(), settings.idle_exit_seconds is not None)
         write_durably(home.address, json.dumps(address._asdict()).encode())
         on_ready(address.url)
         await closing.wait()
+        logger.info("Stopping. Running jobs go on.")
         home.address.unlink(missing_ok=True)
         activity.is_closing = True
         control.writer.bell.ring(CLOSING)

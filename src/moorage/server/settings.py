@@ -3,19 +3,32 @@
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
+from ipaddress import ip_network
 from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, BeforeValidator
 
 from moorage.control.policy import Policy
+from moorage.model.hardware import GIB
+from moorage.model.units import duration
 from moorage.server.backends.settings import BackendEntry, ProjectSettings, read_backends
 from moorage.server.errors import StartupError
+from moorage.server.tls import Tls
 from moorage.spec.base import Root
 from moorage.spec.document import read_document
 from moorage.spec.errors import Problem, SpecError
-from moorage.spec.scalars import Duration, NonEmptyText, TimeLimit, at_least, matching
+from moorage.spec.scalars import (
+    Duration,
+    NonEmptyText,
+    Size,
+    TimeLimit,
+    as_flag,
+    at_least,
+    matching,
+)
+from moorage.spec.validation import expected
 from moorage.wire.home import Home
 
 logger = logging.getLogger(__name__)
@@ -45,6 +58,22 @@ _Address = Annotated[
 ]
 
 
+def _network(text: str) -> str:
+    try:
+        return str(ip_network(text, strict=False))
+    except ValueError:
+        raise ValueError(expected("an address or a network, such as 10.0.0.0/8", text)) from None
+
+
+def _unless_off(value: object) -> object:
+    return None if as_flag(value) is False else value
+
+
+_Bytes = Annotated[Size, AfterValidator(lambda gigabytes: round(gigabytes * GIB))]
+_TIME_LIMITS = ("abandoned_after", "log_retention", "upload_retention", "event_retention")
+_SHORTEST_UPLOAD_RETENTION_SECONDS = 3600
+
+
 @dataclass(frozen=True, slots=True)
 class Settings:
     home: Home
@@ -58,6 +87,7 @@ class Settings:
     """On the same host. 0 is any free one."""
     idle_exit_seconds: float | None = None
     """Set for the embedded server only."""
+    tls: Tls | None = None
 
 
 class _File(Root):
@@ -70,6 +100,12 @@ class _File(Root):
     wake_timeout: Annotated[Duration, at_least(1, "1s")] | None = None
     boot_timeout: Annotated[Duration, at_least(1, "1s")] | None = None
     abandoned_after: TimeLimit = None
+    trusted_proxies: tuple[Annotated[str, AfterValidator(_network)], ...] | None = None
+    log_quota: Annotated[_Bytes | None, BeforeValidator(_unless_off)] = Policy().log_quota
+    min_free_disk: _Bytes | None = None
+    log_retention: TimeLimit = None
+    upload_retention: TimeLimit = None
+    event_retention: TimeLimit = None
     projects: tuple[ProjectSettings, ...] | None = None
     # A file that was copied from dstack may have these.
     encryption: Any = None
@@ -77,8 +113,13 @@ class _File(Root):
     plugins: Any = None
 
     def conflicts(self) -> Iterator[Problem]:
-        if self.abandoned_after == 0:
-            yield Problem(("abandoned_after",), "expected at least 1s, or off")
+        for name in _TIME_LIMITS:
+            # An upload waits for its run while the user reads the plan.
+            least = _SHORTEST_UPLOAD_RETENTION_SECONDS if name == "upload_retention" else 1
+            if isinstance(seconds := getattr(self, name), int) and seconds < least:
+                yield Problem((name,), f"expected at least {duration(least)}, or off")
+        if self.log_quota is not None and self.log_quota < GIB // 1024:
+            yield Problem(("log_quota",), "expected at least 1MB, or off")
 
 
 def read_settings_file(path: Path) -> tuple[Policy, list[BackendEntry]]:
@@ -91,8 +132,8 @@ def read_settings_file(path: Path) -> tuple[Policy, list[BackendEntry]]:
     except SpecError as error:
         raise StartupError(str(error)) from None
     given = {name: value for name, value in file if value is not None and name != "projects"}
-    if file.abandoned_after == "off":
-        given["abandoned_after"] = None
+    given |= {name: None for name in _TIME_LIMITS if given.get(name) == "off"}
+    given["log_quota"] = file.log_quota
     ours = given.keys() & {each.name for each in fields(Policy)}
     unused = [Problem((name,), "has no effect yet") for name in given.keys() - ours]
     backends, unused_backends = read_backends(file.projects or (), document, path.parent)

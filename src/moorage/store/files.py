@@ -2,6 +2,9 @@
 
 import os
 import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 
 
@@ -17,6 +20,14 @@ def write_durably(path: Path, data: bytes) -> None:
     finally:
         Path(temporary).unlink(missing_ok=True)
     sync_folder(path.parent)
+
+
+def older_than(paths: Iterable[Path], time: datetime) -> Iterator[Path]:
+    """Those that are still there, and were last changed before then."""
+    for path in paths:
+        with suppress(FileNotFoundError):
+            if path.stat().st_mtime < time.timestamp():
+                yield path
 
 
 def sync_folder(folder: Path) -> None:

@@ -3,6 +3,10 @@
 `ID.log` holds the bytes as the job wrote them. `ID.times` says when they arrived, as records of
 two big-endian 64-bit integers: an offset, and the microseconds since 1970 at which output from
 that offset on began to arrive. There is at most one record a second.
+
+A log that was cut has the output up to there, a notice, and once the job has ended, the last of its
+output. `ID.cut` then has two such integers and the notice: where the cut is, and an offset in the
+job's own output from which that last part can still be gathered.
 """
 
 import os
@@ -14,7 +18,10 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from moorage.store.files import sync_folder
+from moorage.model.units import megabytes
+from moorage.store.files import older_than, sync_folder
+
+KEPT_END_BYTES = 64 * 1024
 
 _RECORD = struct.Struct(">qq")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -23,18 +30,69 @@ _TIME_STEP = timedelta(seconds=1)
 
 
 class LogWriter:
-    def __init__(self, log: Path, times: Path) -> None:
+    def __init__(self, log: Path, times: Path, cut: Path, quota_bytes: int | None) -> None:
+        self._cut_file = cut
+        self._quota_bytes = quota_bytes
+        stored_cut = _read(cut, 0, -1)
         self._log = log.open("ab")
         self._times = times.open("ab")
         # A crash may have cut the last record short.
         self._times.truncate(self._times.tell() - self._times.tell() % _RECORD.size)
         self._stamped_at = _EPOCH
+        self.received = self.size
+        """How much of the job's output has been dealt with."""
+        self._cut_at, self._notice, self._end = 0, b"", b""
+        # A loss of power may have kept that file, and not all that came before the cut.
+        if stored_cut.endswith(b"]\n") and _RECORD.unpack_from(stored_cut)[0] <= self.size:
+            self._cut_at, self.received = _RECORD.unpack_from(stored_cut)
+            self._notice = stored_cut[_RECORD.size :]
+        elif stored_cut:
+            cut.unlink()
+
+    @property
+    def is_cut(self) -> bool:
+        return bool(self._notice)
 
     @property
     def size(self) -> int:
         return self._log.tell()
 
     def append(self, data: bytes, now: datetime) -> None:
+        if not self.is_cut:
+            quota = self._quota_bytes
+            room = len(data) if quota is None else max(quota - self.size, 0)
+            self._write(data[:room], now)
+            self.received, data = self.size, data[room:]
+            if quota is None or not data:
+                return
+            self.cut(f"it passed the server's log_quota of {megabytes(quota)}", now)
+        self.received += len(data)
+        self._end = (self._end + data)[-KEPT_END_BYTES:]
+        with self._cut_file.open("r+b") as file:
+            file.write(_RECORD.pack(self._cut_at, self.received - len(self._end)))
+
+    def cut(self, cause: str, now: datetime) -> None:
+        """From here on, keep only the end."""
+        words = f"the output is cut here, because {cause}. Its end follows when the job ends."
+        notice = f"\n[moorage: {words}]\n".encode()
+        self._cut_file.write_bytes(_RECORD.pack(self.size, self.size) + notice)
+        self._cut_at, self._notice = self.size, notice
+        self._complete(notice, now)
+
+    def end(self, now: datetime) -> None:
+        """All of the job's output has been appended."""
+        if self.is_cut:
+            missing = self.received - len(self._end) - self._cut_at
+            gap = f"[moorage: {missing:,} bytes are left out.]\n".encode()
+            self._complete(self._notice + gap + self._end, now)
+
+    def _complete(self, after_cut: bytes, now: datetime) -> None:
+        """An earlier writer may have got some way with the same bytes."""
+        self._write(after_cut[self.size - self._cut_at :], now)
+
+    def _write(self, data: bytes, now: datetime) -> None:
+        if not data:
+            return
         if now - self._stamped_at >= _TIME_STEP:
             self._stamped_at = now
             self._times.write(_RECORD.pack(self.size, (now - _EPOCH) // _MICROSECOND))
@@ -77,9 +135,17 @@ class Logs:
         self._folder = folder
 
     @contextmanager
-    def writer(self, attempt_id: str) -> Iterator[LogWriter]:
-        with closing(LogWriter(self._log(attempt_id), self._times(attempt_id))) as writer:
+    def writer(self, attempt_id: str, quota_bytes: int | None = None) -> Iterator[LogWriter]:
+        files = (self._log(attempt_id), self._times(attempt_id), self._cut(attempt_id))
+        with closing(LogWriter(*files, quota_bytes)) as writer:
             yield writer
+
+    def has(self, attempt_id: str) -> bool:
+        return self._log(attempt_id).exists()
+
+    def unchanged_since(self, time: datetime) -> list[str]:
+        """The ids of attempts."""
+        return [path.stem for path in older_than(self._folder.glob("*.log"), time)]
 
     def size(self, attempt_id: str) -> int:
         try:
@@ -98,8 +164,12 @@ class Logs:
         return Timeline([offset for offset, _ in records], times, size)
 
     def remove(self, attempt_id: str) -> None:
-        self._log(attempt_id).unlink(missing_ok=True)
-        self._times(attempt_id).unlink(missing_ok=True)
+        # The log goes last, since that is what a later sweep looks for.
+        for file in (self._cut, self._times, self._log):
+            file(attempt_id).unlink(missing_ok=True)
+
+    def _cut(self, attempt_id: str) -> Path:
+        return self._folder / f"{attempt_id}.cut"
 
     def _log(self, attempt_id: str) -> Path:
         return self._folder / f"{attempt_id}.log"

@@ -23,6 +23,7 @@ class Home:
         self.data = self.server / "data"
         self.local_fleet = self.server / "local"
         self.token = self.server / "token"
+        self.certificate = self.server / "certificate.pem"
         self.last_port = self.server / "port"
         self.last_ssh_port = self.server / "ssh-port"
         self.log = self.server / "server.log"

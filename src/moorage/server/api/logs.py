@@ -13,8 +13,10 @@ from pydantic import Field
 
 from moorage.control.control import Control
 from moorage.control.driver import output_topic
-from moorage.control.errors import NotFound
+from moorage.control.errors import NotFound, Refused
 from moorage.control.runs import Caller
+from moorage.model.attempt import Attempt
+from moorage.model.units import duration
 from moorage.server.api.context import (
     CLOSING,
     Activity,
@@ -42,10 +44,10 @@ class OutputOf(Body):
     job_submission_id: UUID
     start_time: Time | None = None
 
-    async def attempt_id(self, control: Control, caller: Caller) -> str:
-        attempt_id = str(self.job_submission_id)
-        if await control.store.database.read(queries.find_attempt, caller.project.id, attempt_id):
-            return attempt_id
+    async def attempt(self, control: Control, caller: Caller) -> Attempt:
+        attempt_id, read = str(self.job_submission_id), control.store.database.read
+        if attempt := await read(queries.find_attempt, caller.project.id, attempt_id):
+            return attempt
         raise NotFound(f"There is no job submission {attempt_id}.")
 
 
@@ -66,18 +68,19 @@ class StreamLogs(OutputOf):
 @router.post("/api/project/{project}/logs/poll", response_model=LogPage)
 async def poll_logs(body: PollLogs, control: TheControl, caller: TheCaller) -> Response:
     """A page of lines. With `diagnose`, what the server did with the job instead."""
-    attempt_id = await body.attempt_id(control, caller)
+    attempt = await body.attempt(control, caller)
     if body.diagnose:
         page = Page(_MOST_EVENTS, ascending=not body.descending)
-        filters = [("target_id", [attempt_id])]
+        filters = [("target_id", [attempt.id])]
         events = await control.store.database.read(queries.list_events, page, filters)
         entries = [_entry(event.recorded_at, f"{event.message}\n".encode()) for event in events]
         return reply(LogPage(logs=entries, next_token=None, external_url=None))
 
+    _check_is_kept(attempt, control)
     lines, next_offset = await asyncio.to_thread(
         read_page,
         control.store.logs,
-        attempt_id,
+        attempt.id,
         start_time=body.start_time,
         end_time=body.end_time,
         offset=body.next_token,
@@ -94,8 +97,9 @@ async def stream_logs(
     body: StreamLogs, control: TheControl, caller: TheCaller, activity: TheActivity
 ) -> Response:
     """The raw bytes from `offset` on. With `follow`, until the job ends or the server stops."""
-    attempt_id = await body.attempt_id(control, caller)
-    offset = body.offset
+    attempt = await body.attempt(control, caller)
+    _check_is_kept(attempt, control)
+    attempt_id, offset = attempt.id, body.offset
     if body.start_time:
         timeline = await asyncio.to_thread(control.store.logs.timeline, attempt_id)
         offset = max(offset, timeline.offset_at(body.start_time))
@@ -106,6 +110,14 @@ async def stream_logs(
     )
     headers = {OFFSET_HEADER: str(offset)}
     return StreamingResponse(output, media_type="application/octet-stream", headers=headers)
+
+
+def _check_is_kept(attempt: Attempt, control: Control) -> None:
+    """Every job that has started has a log, if only an empty one."""
+    if attempt.started_at and attempt.is_finished and not control.store.logs.has(attempt.id):
+        seconds = control.policy.log_retention
+        rule = f" The server keeps it for {duration(seconds)} after a job ends." if seconds else ""
+        raise Refused(f"The job's output has expired.{rule}")
 
 
 async def _stored(control: Control, attempt_id: str, offset: int) -> AsyncIterator[bytes]:

@@ -45,6 +45,7 @@ class Proxy:
                 else:
                     await self._serve_models(request, to)
             except Declined as why:
+                self._relay.meters.declined[why.status] += 1
                 request.inbound.forgo_body()
                 shape = why.in_our_shape() if isinstance(to, ToService) else why.in_openai_shape()
                 await send_json(send, why.status, shape, why.headers)

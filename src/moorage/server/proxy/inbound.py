@@ -115,7 +115,8 @@ class Inbound(HttpToolsProtocol):
 
     def shutdown(self) -> None:
         super().shutdown()
-        if self._watched:
+        # Closing TLS waits for the client, which may not be listening.
+        if self._watched or self.scheme == "https":
             self.loop.call_later(_SHUTDOWN_SECONDS, self.transport.abort)
 
     # The parser's calls
@@ -222,7 +223,8 @@ class Inbound(HttpToolsProtocol):
             b"%b%bconnection: close\r\n\r\n%b" % (STATUS_LINE[status], headers, bytes(answer.body))
         )
         # Closing on a client that is still sending would reset it before it had read the answer.
-        self.transport.write_eof()
+        if self.transport.can_write_eof():
+            self.transport.write_eof()
         self.flow.resume_reading()
         self._timer = self.loop.call_later(_LINGER_SECONDS, self.transport.close)
 

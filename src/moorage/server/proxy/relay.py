@@ -1,7 +1,9 @@
 """Passing one request to a replica, and its reply back."""
 
 import asyncio
+from time import perf_counter
 
+from moorage.control.meters import Meters
 from moorage.control.traffic import NoReplica, Traffic
 from moorage.model.run import Run
 from moorage.server.proxy.headers import UPGRADE, for_client, head
@@ -17,7 +19,8 @@ _MAX_SILENT_REPLICAS = 3
 
 
 class Relay:
-    def __init__(self, traffic: Traffic, pool: Pool) -> None:
+    def __init__(self, traffic: Traffic, pool: Pool, meters: Meters) -> None:
+        self.meters = meters
         self._traffic = traffic
         self._pool = pool
 
@@ -65,11 +68,14 @@ class Relay:
     async def _exchange(
         self, request: Request, request_head: bytes, attempt_id: str, outbound: Outbound
     ) -> None:
+        began = perf_counter()
         outbound.begin(request_head)
         # A replica may answer before it has read the body, or while it does.
         upload = asyncio.create_task(request.upload(outbound)) if request.has_body else None
         try:
             await outbound.head()
+            self.meters.reply_times.observe(perf_counter() - began)
+            self.meters.replies[outbound.status // 100] += 1
             if outbound.status == 101:
                 await _switch(request, outbound)
             else:
