@@ -57,7 +57,7 @@ class Scenario:
         self._requests = set()
         self._is_calm = False
         self._last_cycle = None
-        world.policy = Policy(host_grace_period=_GRACE_SECONDS)
+        world.policy = Policy(host_grace_period=_GRACE_SECONDS, min_free_disk=0)
         world.store.database = self._database = FlakyDatabase(world.store.database, self.chance)
 
     async def play(self):
