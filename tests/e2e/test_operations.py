@@ -1,11 +1,9 @@
 """A server as a team runs it: with TLS, JSON logs and a load balancer, and on a disk that fills."""
 
 import json
-import os
 import random
 import signal
 import socket
-import sqlite3
 import ssl
 import subprocess
 from contextlib import closing, contextmanager, suppress
@@ -14,8 +12,8 @@ import pytest
 
 from moorage.client.channel import JobRef
 from moorage.client.command import run_command
-from moorage.client.embedded import stop_server
 from moorage.client.errors import ClientError
+from moorage.store.logs import Logs
 from tests.server.proxy.real import Site, read_reply
 from tests.support.certificates import write_certificates
 from tests.support.shell import PATIENCE_SECONDS, Result, Shell, until
@@ -136,20 +134,14 @@ def test_sigterm_lets_a_request_finish_and_leaves_jobs_and_a_log_in_json(site):
     ]
 
 
-def test_a_reader_is_told_that_output_has_expired(fresh):
-    fresh.start_server().submit("old", "echo hi")
-    fresh.finished("old")
-    stop_server(fresh.home)
-    fresh.home.server_settings.write_text("log_retention: 1s\n")
-    database = sqlite3.connect(fresh.home.data / "moorage.db")
-    with closing(database), database:
-        database.execute("UPDATE attempts SET finished_at = '2000-01-01 00:00:00.000000'")
-    for log in (fresh.home.data / "logs").iterdir():
-        os.utime(log, (0, 0))
-    fresh.start_server()
-    until(lambda: not any((fresh.home.data / "logs").iterdir()))
-    said = "Error: The job's output has expired. The server keeps it for 1s after a job ends.\n"
-    assert fresh("logs", "old") == Result(1, b"", said)
+def test_a_reader_is_told_that_output_has_expired(moorage):
+    moorage.submit("expired", "echo hi")
+    (submission,) = moorage.finished("expired")["jobs"][0]["job_submissions"]
+    Logs(moorage.home.data / "logs").remove(submission["id"])
+    said = "The job's output has expired. The server keeps it for 90d after a job ends."
+    assert moorage("logs", "expired") == Result(1, b"", f"Error: {said}\n")
+    with pytest.raises(ClientError, match=said):
+        moorage.post("logs/poll", run_name="expired", job_submission_id=submission["id"])
 
 
 @pytest.fixture
