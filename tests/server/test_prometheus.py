@@ -23,7 +23,7 @@ async def test_runs_the_queue_and_gpus_are_counted(world):
     await world.submit("failing", "exit 1")
     await world.pass_time(20)
     await world.submit("whole", "sleep 200", resources={"gpu": 2})
-    await world.submit("half", "sleep 900", resources={"gpu": 1})
+    await world.submit("half", "sleep 900", resources={"gpu": 1, "cpu": 1})
     await world.submit("waiting", "sleep 900", resources={"gpu": 2}, retry=True)
     await world.pass_time(100)
     names = ("runs", "runs_finished_total", "queue_depth", "queue_longest_wait_seconds", "gpus")
