@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from moorage.cli import options, text
+from moorage.cli import backups, options, text
 from moorage.client.embedded import stop_server, turn_to_start
 from moorage.wire.home import Home
 
@@ -109,10 +109,21 @@ def server(
             if not local:
                 say("No job runs on this machine, since --local was not given.")
 
-        serve(
-            Settings(home, host, port, token, has_local_fleet=local, ssh_port=ssh_port, tls=tls),
-            announce,
+        def announce_standby(url: str) -> None:
+            starting.close()
+            say(f"Another server is active. This one stands by at {url}.")
+
+        settings = Settings(
+            home,
+            host,
+            port,
+            token,
+            has_local_fleet=local,
+            ssh_port=ssh_port,
+            database_url=backups.database_url(),
+            tls=tls,
         )
+        serve(settings, announce, announce_standby)
 
 
 @contextmanager
@@ -124,6 +135,10 @@ def _reporting(kind: type[Exception], *, as_json: bool) -> Iterator[None]:
             raise click.ClickException(str(error)) from None
         logging.getLogger("moorage").error("%s", error)
         sys.exit(1)
+
+
+server.add_command(backups.backup)
+server.add_command(backups.restore)
 
 
 @server.command()
@@ -143,5 +158,6 @@ def status(as_json: bool) -> None:
         click.echo(text.as_json({**address._asdict(), "token_file": str(home.token)}))
     else:
         kind = "embedded server" if address.is_embedded else "server"
+        kind = "standby server" if address.is_standby else kind
         click.echo(f"The {kind} is at {address.url} (process {address.pid}).")
         click.echo(f"The admin's token is in {home.token}.")

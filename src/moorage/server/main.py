@@ -1,6 +1,7 @@
 """A server from start to finish."""
 
 import asyncio
+import contextlib
 import json
 import logging
 import os
@@ -8,8 +9,8 @@ import resource
 import secrets
 import signal
 import socket
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from time import monotonic
@@ -19,10 +20,13 @@ import uvloop
 from moorage.control.bootstrap import bootstrap
 from moorage.control.clock import Clock
 from moorage.control.control import Control
+from moorage.control.driver import first_error
+from moorage.control.policy import Policy
 from moorage.control.retention import keep_storage
 from moorage.control.writer import BACKENDS
 from moorage.server.api.app import create_app
 from moorage.server.api.context import CLOSING, Activity
+from moorage.server.backends.settings import BackendEntry
 from moorage.server.backends.wiring import run_backends
 from moorage.server.errors import StartupError
 from moorage.server.http import HttpServer, listen, url_of
@@ -32,7 +36,8 @@ from moorage.server.proxy.probe import ask
 from moorage.server.proxy.relay import Relay
 from moorage.server.settings import Settings, read_settings_file
 from moorage.server.ssh.endpoint import SshEndpoint
-from moorage.store.errors import StoreError
+from moorage.server.standby import take_over
+from moorage.store.errors import AnotherLeads, LeadLost, StoreError
 from moorage.store.files import write_durably
 from moorage.store.space import Space
 from moorage.store.store import Store
@@ -44,7 +49,15 @@ _FIRST_CONTACT_SECONDS = 3
 _OPEN_FILES = 65536
 
 
-def serve(settings: Settings, on_ready: Callable[[str], None] = lambda url: None) -> None:
+Announce = Callable[[str], None]
+"""Is given the server's URL."""
+
+
+def serve(
+    settings: Settings,
+    on_ready: Announce = lambda url: None,
+    on_standby: Announce = lambda url: None,
+) -> None:
     """Serve until SIGINT or SIGTERM. Running jobs go on after that."""
     logging.getLogger("uvicorn").setLevel(logging.ERROR)
     _allow_more_files()
@@ -56,11 +69,12 @@ def serve(settings: Settings, on_ready: Callable[[str], None] = lambda url: None
             _only_server(home),
             _listen(settings.host, settings.port, home.last_port) as listener,
             _listen(settings.host, settings.ssh_port, home.last_ssh_port) as ssh_listener,
-            closing(Store(home.data)) as store,
         ):
-            uvloop.run(_run(settings, store, listener, ssh_listener, on_ready))
+            uvloop.run(_start(settings, listener, ssh_listener, on_ready, on_standby))
+    except* LeadLost as errors:
+        raise StartupError(f"This server has stopped: {first_error(errors)}. Jobs go on.") from None
     except* (OSError, StoreError) as errors:
-        raise StartupError(f"The server cannot use {home.server}: {errors.exceptions[0]}") from None
+        raise StartupError(f"The server cannot use its data: {first_error(errors)}.") from None
 
 
 def _listen(host: str, port: int, file: Path) -> socket.socket:
@@ -96,17 +110,50 @@ def _only_server(home: Home) -> Iterator[None]:
         yield
 
 
+async def _start(
+    settings: Settings,
+    listener: socket.socket,
+    ssh_listener: socket.socket,
+    on_ready: Announce,
+    on_standby: Announce,
+) -> None:
+    home, closing = settings.home, asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, closing.set)
+    file = read_settings_file(home.server_settings)
+    if settings.tls:
+        write_durably(home.certificate, settings.tls.certificate)
+    open_store = partial(Store, home.data, settings.database_url)
+    try:
+        store: Store | None = open_store()
+    except AnotherLeads:
+        url = url_of(listener, settings.tls)
+        _publish(Address(url, os.getpid(), False, is_standby=True), home, on_standby)
+        store = await take_over(open_store, listener, closing, settings.tls)
+    if store:
+        with contextlib.closing(store):
+            async with asyncio.TaskGroup() as tasks:
+                lead = tasks.create_task(store.database.keep_lead())
+                await _run(settings, *file, store, listener, ssh_listener, closing, on_ready)
+                lead.cancel()
+
+
+def _publish(address: Address, home: Home, announce: Announce) -> None:
+    write_durably(home.address, json.dumps(address._asdict()).encode())
+    announce(address.url)
+
+
 async def _run(
     settings: Settings,
+    policy: Policy,
+    entries: Sequence[BackendEntry],
     store: Store,
     listener: socket.socket,
     ssh_listener: socket.socket,
-    on_ready: Callable[[str], None],
+    closing: asyncio.Event,
+    on_ready: Announce,
 ) -> None:
-    home, closing, activity = settings.home, asyncio.Event(), Activity()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, closing.set)
-    policy, entries = read_settings_file(home.server_settings)
+    home, activity = settings.home, Activity()
     control = await Control.load(store, Clock(), policy)
     pool = Pool(control.traffic.connect)
 
@@ -116,11 +163,8 @@ async def _run(
         await control.writer.write(bootstrap, _admin_token(settings), local_hostname=hostname)
         ssh = SshEndpoint(ssh_listener, control, activity)
         background.append(tasks.create_task(ssh.serve()))
-        api, relay = (
-            create_app(control, activity, ssh),
-            Relay(control.traffic, pool, control.meters),
-        )
-        proxy = Proxy(api, control.state, relay, policy.proxy_domain)
+        relay = Relay(control.traffic, pool, control.meters)
+        proxy = Proxy(create_app(control, activity, ssh), control.state, relay, policy.proxy_domain)
         http = HttpServer(proxy, closing, settings.tls, policy.trusted_proxies)
         await _hosts_are_known(control)
         background.append(tasks.create_task(keep_storage(control)))
@@ -131,12 +175,9 @@ async def _run(
             watch = _close_when_idle(control, activity, closing, settings.idle_exit_seconds)
             background.append(tasks.create_task(watch))
 
-        if settings.tls:
-            write_durably(home.certificate, settings.tls.certificate)
         url = url_of(listener, settings.tls)
         address = Address(url, os.getpid(), settings.idle_exit_seconds is not None)
-        write_durably(home.address, json.dumps(address._asdict()).encode())
-        on_ready(address.url)
+        _publish(address, home, on_ready)
         await closing.wait()
         logger.info("Stopping. Running jobs go on.")
         home.address.unlink(missing_ok=True)

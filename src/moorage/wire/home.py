@@ -10,6 +10,7 @@ class Address(NamedTuple):
     url: str
     pid: int
     is_embedded: bool
+    is_standby: bool = False
 
 
 class Home:
@@ -22,7 +23,7 @@ class Home:
         self.server_settings = self.server / "config.yml"
         self.data = self.server / "data"
         self.local_fleet = self.server / "local"
-        self.token = self.server / "token"
+        self.token = self.data / "token"
         self.certificate = self.server / "certificate.pem"
         self.last_port = self.server / "port"
         self.last_ssh_port = self.server / "ssh-port"

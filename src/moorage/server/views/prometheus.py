@@ -1,6 +1,6 @@
 """The server in Prometheus's shapes. Labels name only what exists now, so they stay bounded."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import accumulate
 
@@ -12,6 +12,7 @@ from moorage import __version__
 from moorage.control.control import Control
 from moorage.control.meters import Histogram
 from moorage.control.state import State
+from moorage.model.account import Project
 from moorage.model.run import RunStatus
 from moorage.placement.clusters import ClusterView, unallocated
 from moorage.placement.inventory import Condition, Host
@@ -43,8 +44,12 @@ class _Server(Collector):
         yield _gauge("info", "The server's version.", "version", {(__version__,): 1})
 
 
+def _projects(state: State) -> list[Project]:
+    return [project for project in state.projects.values() if not project.deleted_at]
+
+
 def _runs(control: Control) -> Iterator[Metric]:
-    projects = control.state.projects.values()
+    projects = _projects(control.state)
     live = Counter((run.project_id, run.status) for run in control.state.runs.values())
     ended = control.meters.finished_runs
     yield _gauge(
@@ -63,7 +68,7 @@ def _runs(control: Control) -> Iterator[Metric]:
 
 def _queue(control: Control) -> Iterator[Metric]:
     state, now = control.state, control.writer.clock.now()
-    waits: dict[str, list[float]] = {project_id: [] for project_id in state.projects}
+    waits: dict[str, list[float]] = defaultdict(list)
     for request, line in state.queue.lines.items():
         for ticket in line:
             # A ticket keeps its run's place in the queue through retries, and so its first time.
@@ -71,7 +76,7 @@ def _queue(control: Control) -> Iterator[Metric]:
             jobs = [replica] if replica else state.unfinished_of(state.runs[ticket.run_id])
             since = jobs[0].submitted_at if jobs else ticket.submitted_at
             waits[request.project_id].append((now - since).total_seconds())
-    named = {(state.projects[project_id].name,): each for project_id, each in waits.items()}
+    named = {(project.name,): waits[project.id] for project in _projects(state)}
     yield _gauge(
         "queue_depth",
         "Runs and replicas that wait for room.",
