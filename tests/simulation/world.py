@@ -62,7 +62,7 @@ class World:
         """By the key of a cluster or a cloud."""
         self.names = ("admin", "main")
         """The user who acts, and in which project."""
-        self.policy = Policy()
+        self.policy = Policy(min_free_disk=0)
         self.control = None
         self.is_up = False
         self._server = None

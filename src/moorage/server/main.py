@@ -23,6 +23,7 @@ from moorage.control.control import Control
 from moorage.control.driver import first_error
 from moorage.control.policy import Policy
 from moorage.control.projects import create_missing
+from moorage.control.retention import keep_storage
 from moorage.control.writer import BACKENDS
 from moorage.server.api.app import create_app
 from moorage.server.api.context import CLOSING, Activity
@@ -39,8 +40,11 @@ from moorage.server.ssh.endpoint import SshEndpoint
 from moorage.server.standby import take_over
 from moorage.store.errors import AnotherLeads, LeadLost, StoreError
 from moorage.store.files import write_durably
+from moorage.store.space import Space
 from moorage.store.store import Store
 from moorage.wire.home import Address, Home
+
+logger = logging.getLogger(__name__)
 
 _FIRST_CONTACT_SECONDS = 3
 _OPEN_FILES = 65536
@@ -61,6 +65,7 @@ def serve(
     home = settings.home
     try:
         home.create()
+        Space(home.data).release_reserve()
         with (
             _only_server(home),
             _listen(settings.host, settings.port, home.last_port) as listener,
@@ -117,12 +122,15 @@ async def _start(
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, closing.set)
     file = read_settings_file(home.server_settings)
+    if settings.tls:
+        write_durably(home.certificate, settings.tls.certificate)
     open_store = partial(Store, home.data, settings.database_url)
     try:
         store: Store | None = open_store()
     except AnotherLeads:
-        _publish(Address(url_of(listener), os.getpid(), False, is_standby=True), home, on_standby)
-        store = await take_over(open_store, listener, closing)
+        url = url_of(listener, settings.tls)
+        _publish(Address(url, os.getpid(), False, is_standby=True), home, on_standby)
+        store = await take_over(open_store, listener, closing, settings.tls)
     if store:
         with contextlib.closing(store):
             async with asyncio.TaskGroup() as tasks:
@@ -157,9 +165,11 @@ async def _run(
         await control.writer.write(create_missing, projects)
         ssh = SshEndpoint(ssh_listener, control, activity)
         background.append(tasks.create_task(ssh.serve()))
-        api, relay = create_app(control, activity, ssh), Relay(control.traffic, pool)
-        http = HttpServer(Proxy(api, control.state, relay, policy.proxy_domain), closing)
+        relay = Relay(control.traffic, pool, control.meters)
+        proxy = Proxy(create_app(control, activity, ssh), control.state, relay, policy.proxy_domain)
+        http = HttpServer(proxy, closing, settings.tls, policy.trusted_proxies)
         await _hosts_are_known(control)
+        background.append(tasks.create_task(keep_storage(control)))
         tasks.create_task(http.serve([listener])).add_done_callback(
             lambda _: [task.cancel() for task in background]
         )
@@ -167,9 +177,11 @@ async def _run(
             watch = _close_when_idle(control, activity, closing, settings.idle_exit_seconds)
             background.append(tasks.create_task(watch))
 
-        address = Address(url_of(listener), os.getpid(), settings.idle_exit_seconds is not None)
+        url = url_of(listener, settings.tls)
+        address = Address(url, os.getpid(), settings.idle_exit_seconds is not None)
         _publish(address, home, on_ready)
         await closing.wait()
+        logger.info("Stopping. Running jobs go on.")
         home.address.unlink(missing_ok=True)
         activity.is_closing = True
         control.writer.bell.ring(CLOSING)

@@ -1,7 +1,6 @@
 """How the client that is asking reaches runs by SSH."""
 
 from datetime import datetime
-from ipaddress import ip_address
 from typing import Annotated
 from uuid import UUID
 
@@ -48,7 +47,7 @@ class Doorway:
     def into_plan(self, plan: wire.RunPlan) -> wire.RunPlan:
         """dstack's client binds a plan's ports, which a job on its own machine then could not."""
         client = self._request.client
-        is_here = client is not None and ip_address(client.host).is_loopback
+        is_here = client is not None and client.host in ("127.0.0.1", "::1")
         if self._is_dstack and is_here and plan["decision"] and plan["decision"]["fleet"] == LOCAL:
             for spec in (each["job_spec"] for each in plan["job_plans"]):
                 apps = spec["app_specs"]

@@ -2,7 +2,9 @@
 
 import asyncio
 from contextlib import AbstractContextManager, nullcontext
+from time import perf_counter
 
+from moorage.control.meters import Meters
 from moorage.control.traffic import NoReplica, Traffic
 from moorage.model.replicas import service_of
 from moorage.model.run import Run
@@ -19,7 +21,8 @@ _MAX_SILENT_REPLICAS = 3
 
 
 class Relay:
-    def __init__(self, traffic: Traffic, pool: Pool) -> None:
+    def __init__(self, traffic: Traffic, pool: Pool, meters: Meters) -> None:
+        self.meters = meters
         self._traffic = traffic
         self._pool = pool
 
@@ -72,11 +75,14 @@ class Relay:
     async def _exchange(
         self, request: Request, request_head: bytes, attempt_id: str, outbound: Outbound
     ) -> None:
+        began = perf_counter()
         outbound.begin(request_head)
         # A replica may answer before it has read the body, or while it does.
         upload = asyncio.create_task(request.upload(outbound)) if request.has_body else None
         try:
             await outbound.head()
+            self.meters.reply_times.observe(perf_counter() - began)
+            self.meters.replies[outbound.status // 100] += 1
             if outbound.status == 101:
                 await _switch(request, outbound)
             else:
