@@ -19,7 +19,7 @@ from moorage.store.vault import Vault
 
 
 async def add_user(store, name):
-    user = User(name, name, name, False, datetime(2030, 1, 1, tzinfo=UTC))
+    user = User(name, name, name, False, *[datetime(2030, 1, 1, tzinfo=UTC)] * 2)
     await store.database.commit([Change(None, user)])
 
 
