@@ -232,15 +232,17 @@ async def test_a_priority_changed_in_place_preempts_at_once_and_a_stop_still_end
 @simulated
 async def test_the_room_is_the_preemptors_although_a_larger_run_is_ahead(world):
     await add_lab(world, hosts=2, preemption=True)
-    for name, priority in zip("abcd", (9, 0, 9, 0), strict=True):
-        await world.submit(name, "trap '' TERM", "sleep 99", **gpus(2, priority=priority, stop_duration=3))
+    for name, priority in zip(("aa", "bb", "cc", "dd"), (9, 0, 9, 0), strict=True):
+        await world.submit(
+            name, "trap '' TERM", "sleep 99", **gpus(2, priority=priority, stop_duration=3)
+        )
     await world.pass_time(1)
     await world.submit("large", **gpus(4, priority=9))
     await world.submit("small", "sleep 9", **gpus(2, priority=5))
     await world.pass_time(1)
-    assert await world.statuses("b", "d") == ["running", "terminating"]
+    assert await world.statuses("bb", "dd") == ["running", "terminating"]
     await world.pass_time(5)
-    assert running(world) == ["a", "b", "c", "small"]
+    assert running(world) == ["aa", "bb", "cc", "small"]
 
 
 @simulated

@@ -59,11 +59,15 @@ class QueuePromises:
         state = self._world.state
         first = self._first and state.runs.get(self._first.run_id)
         for run in (state.runs[a.run_id] for a in self._holding() if a.id not in self._seated):
-            is_older = first and run.id in self._may_overtake and run.submitted_at < first.submitted_at
+            is_older = (
+                first and run.id in self._may_overtake and run.submitted_at < first.submitted_at
+            )
             if is_older or (first and run.priority > first.priority):
                 self._first = None
         self._seated.update(attempt.id for attempt in self._holding())
-        self._may_overtake |= {r.id for r in state.runs.values() if r.has_reserved or r.was_preempted}
+        self._may_overtake |= {
+            r.id for r in state.runs.values() if r.has_reserved or r.was_preempted
+        }
 
     def _the_first_comes_nearer(self, prospect, now):
         if prospect is None or prospect.blocked.verdict is not Verdict.BUSY:
@@ -87,7 +91,9 @@ class QueuePromises:
         ):
             limits = [self._world.state.runs[a.run_id].max_seconds for a in self._holding()]
             estimate = prospect.starts_at.timestamp() if prospect.starts_at else None
-            self._first = _First(run.id, lacking, estimate and now + max(limits, default=0), estimate)
+            self._first = _First(
+                run.id, lacking, estimate and now + max(limits, default=0), estimate
+            )
         else:
             self._first = None
 

@@ -76,7 +76,9 @@ def _preempt(tx: Transaction, cycle: Cycle) -> bool:
 
 def _leave_cleared_hosts(tx: Transaction, cycle: Cycle) -> bool:
     """If one has been lost or drained since, the preemptor looks afresh."""
-    held = (id_ for id_, blocked in cycle.waiting.items() if blocked.verdict is not Verdict.RELEASING)
+    held = (
+        id_ for id_, blocked in cycle.waiting.items() if blocked.verdict is not Verdict.RELEASING
+    )
     runs = [run for run in map(tx.state.runs.get, held) if run and run.cleared_hosts]
     for run in runs:
         tx.replace(run, replace(run, cleared_hosts=()))

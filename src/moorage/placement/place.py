@@ -150,8 +150,8 @@ def _report(survey: Survey, bar: Bar | None) -> FleetReport:
         # One whose port a service holds does not.
         groups = _groups(empty)
         is_barred = any(held in survey.ports for g in groups for held, _ in g.standing.ports)
-        in_service = all(group.is_in_service for group in groups) and not is_barred
-        if survey.pool.fleet.has_queue and in_service:
+        come_free = all(group.comes_free for group in groups) and not is_barred
+        if survey.pool.fleet.has_queue and come_free:
             awaited = survey.picks(empty, Horizon.SOON)
 
     unsuitable: Counter[Suitability] = Counter()

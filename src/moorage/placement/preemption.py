@@ -71,7 +71,7 @@ def _clear_hosts(pool: Pool, ticket: Ticket, candidates: Candidates) -> set[str]
     taken: dict[int, set[int]] = defaultdict(set)
 
     def clearings(kind: int) -> Iterator[_Clearing]:
-        for group in survey.in_service(kind):
+        for group in survey.coming_free(kind):
             for host in survey.hosts(group):
                 used = taken[host.instance.num]
                 if not (used and survey.ports[kind]):

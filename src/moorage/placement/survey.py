@@ -74,8 +74,13 @@ class Group:
 
     @property
     def is_in_service(self) -> bool:
-        """Its blocks come free by themselves, as its jobs end."""
         return _USABLE_BY.get(self.standing.condition) == _NOW and self.refusal is None
+
+    @property
+    def comes_free(self) -> bool:
+        """By itself, as its jobs end. So does a host that a new server has yet to reach."""
+        standing = self.standing
+        return standing.condition in _USABLE_BY and bool(standing.shape) and self.refusal is None
 
     def fits_of(self, kind: int) -> Fits:
         """For a kind of job that has a horizon here."""
@@ -95,7 +100,7 @@ class Group:
                 *standing.spare[horizon],
             )
         # A run that has to wait does best to wait for the hosts that are nearest to free.
-        return (not self.is_in_service, -standing.spare[_SOON][0])
+        return (not self.comes_free, -standing.spare[_SOON][0])
 
 
 class Spot(NamedTuple):
@@ -195,11 +200,11 @@ class Survey:
         eases = [ease(kind) for kind in range(len(kinds))]
         return sorted(range(len(jobs)), key=lambda job: eases[jobs[job]])
 
-    def in_service(self, kind: int) -> Iterator[Group]:
+    def coming_free(self, kind: int) -> Iterator[Group]:
         """Those that will have room for such a job once the jobs that they have are gone."""
         for group in self.groups:
             is_barred = any(held == self.ports[kind] for held, _ in group.standing.ports)
-            if group.is_in_service and group.soonest[kind] <= _EMPTY and not is_barred:
+            if group.comes_free and group.soonest[kind] <= _EMPTY and not is_barred:
                 yield group
 
     def hosts(self, group: Group) -> Iterator[Host]:

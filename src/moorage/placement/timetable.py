@@ -74,7 +74,7 @@ class Timetable:
     def _begin_search(self, request: Request) -> tuple[Survey, list[list[tuple[_Option, Fits]]]]:
         survey, heaps = Survey(self._pool, request), []
         for kind in range(len(request.kinds)):
-            hosts = ((num, g.fits_of(kind)) for g in survey.in_service(kind) for num in g.nums)
+            hosts = ((num, g.fits_of(kind)) for g in survey.coming_free(kind) for num in g.nums)
             heap = [(option, fits) for num, fits in hosts if (option := self._option(num, fits))]
             heapq.heapify(heap)
             heaps.append(heap)

@@ -10,6 +10,7 @@ from starlette.types import Receive, Scope, Send
 
 from moorage.server.api.refusals import refusal
 from moorage.server.http import HttpServer
+from moorage.server.tls import Tls
 from moorage.store.errors import AnotherLeads, DatabaseFailed
 from moorage.store.store import Store
 
@@ -19,12 +20,15 @@ _OUTAGE_PAUSE_SECONDS = 1
 
 
 async def take_over(
-    open_store: Callable[[], Store], listener: socket.socket, closing: asyncio.Event
+    open_store: Callable[[], Store],
+    listener: socket.socket,
+    closing: asyncio.Event,
+    tls: Tls | None,
 ) -> Store | None:
     """Turn requests away until the store opens. None if `closing` is set first."""
     over = asyncio.Event()
     async with asyncio.TaskGroup() as tasks:
-        tasks.create_task(HttpServer(_turn_away, over).serve([listener.dup()]))
+        tasks.create_task(HttpServer(_turn_away, over, tls).serve([listener.dup()]))
         try:
             return await _wait_for_lead(open_store, closing)
         finally:

@@ -4,7 +4,6 @@ from fastapi import Depends, FastAPI
 
 from moorage import __version__
 from moorage.control.control import Control
-from moorage.control.errors import Forbidden
 from moorage.server.api import (
     about,
     costs,
@@ -16,6 +15,7 @@ from moorage.server.api import (
     logs,
     metrics,
     projects,
+    prometheus,
     queue,
     runs,
     secrets,
@@ -26,7 +26,7 @@ from moorage.server.api import (
 )
 from moorage.server.api.addresses import check_address
 from moorage.server.api.context import Activity
-from moorage.server.api.gate import Gate, forbidden
+from moorage.server.api.gate import Gate
 from moorage.server.api.refusals import handle_refusals
 from moorage.server.ssh.endpoint import SshEndpoint
 
@@ -40,13 +40,13 @@ def create_app(control: Control, activity: Activity, ssh: SshEndpoint) -> FastAP
     app.state.ssh = ssh
     app.add_middleware(Gate, state=control.state, activity=activity)
     handle_refusals(app)
-    app.add_exception_handler(Forbidden, forbidden)
     for routes in (
         runs,
         queue,
         logs,
         sessions,
         metrics,
+        prometheus,
         fleets,
         gpus,
         volumes,

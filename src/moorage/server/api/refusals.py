@@ -8,11 +8,11 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 
-from moorage.control.errors import AlreadyExists, NotFound, Refused
+from moorage.control.errors import AlreadyExists, Forbidden, NotFound, Refused
 from moorage.spec.errors import Problem, SpecError, show
 from moorage.spec.validation import problems_from
 from moorage.store.errors import StoreError
-from moorage.wire.errors import NOT_FOUND, FieldProblem, Refusal
+from moorage.wire.errors import FORBIDDEN, NOT_FOUND, FieldProblem, Refusal
 
 _CODES = {NotFound: NOT_FOUND, AlreadyExists: "resource_exists"}
 
@@ -25,6 +25,10 @@ def handle_refusals(app: FastAPI) -> None:
     @app.exception_handler(Refused)
     async def refused(_: Request, error: Refused) -> Response:
         return refusal(400, str(error), _CODES.get(type(error), "error"))
+
+    @app.exception_handler(Forbidden)
+    async def forbidden(_: Request, error: Forbidden) -> Response:
+        return refusal(403, str(error), FORBIDDEN)
 
     @app.exception_handler(SpecError)
     async def inadmissible(_: Request, error: SpecError) -> Response:
