@@ -127,6 +127,7 @@ ROUTES = {
     f"POST {P}/repos/get": (MEMBERS, {"repo_id": "r", "include_creds": True}),
     f"POST {P}/repos/upload_code": (MEMBERS, FORM),
     f"POST {P}/costs/get": (MEMBERS, {}),
+    f"POST {P}/queue/get": (MEMBERS, {}),
     f"POST {P}/doctor": (MEMBERS, None),
 }
 

@@ -69,7 +69,7 @@ def _runs(control: Control) -> Iterator[Metric]:
 def _queue(control: Control) -> Iterator[Metric]:
     state, now = control.state, control.writer.clock.now()
     waits: dict[str, list[float]] = defaultdict(list)
-    for request, line in state.queue.lines.items():
+    for (request, _), line in state.queue.lines.items():
         for ticket in line:
             # A ticket keeps its run's place in the queue through retries, and so its first time.
             replica = state.attempts.get(ticket.id)
