@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 from moorage.spec.errors import FieldPath, Problem
 
@@ -21,10 +23,23 @@ TOO_MANY_DIGITS = f"a number may have at most {MAX_DIGITS} digits; quote it if i
 
 # No process can be given a NUL, and no encoding can carry half of a surrogate pair.
 _UNUSABLE_CHARACTER = re.compile(r"[\x00\ud800-\udfff]")
+_is_screened: ContextVar[bool] = ContextVar("is_screened", default=False)
+
+
+@contextmanager
+def screened() -> Iterator[None]:
+    """What the block validates has passed the limits already, as a whole or when it was stored."""
+    token = _is_screened.set(True)
+    try:
+        yield
+    finally:
+        _is_screened.reset(token)
 
 
 def limit_problems(data: object) -> Iterator[Problem]:
     """Find what is past a limit, doing a bounded amount of work whatever the data."""
+    if _is_screened.get():
+        return
     values = characters = 0
     pending: list[tuple[FieldPath, object]] = [((), data)]
     while pending:

@@ -18,6 +18,8 @@ from sqlalchemy import (
     type_coerce,
 )
 
+from moorage.spec.limits import screened
+
 
 class Moment(TypeDecorator[datetime]):
     """Stored in UTC without a zone, which reads the same on every database."""
@@ -67,7 +69,10 @@ class Json(TypeDecorator[Any]):
         return None if value is None else self._adapter.dump_json(value).decode()
 
     def process_result_value(self, value: str | None, dialect: Dialect) -> Any:
-        return None if value is None else self._adapter.validate_json(value)
+        if value is None:
+            return None
+        with screened():
+            return self._adapter.validate_json(value)
 
 
 def text_in(column: ColumnElement[Any], key: str, dialect: Dialect) -> ColumnElement[str]:

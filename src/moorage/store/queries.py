@@ -96,14 +96,25 @@ def list_runs(
     only_active: bool = False,
     tries: int | None = None,
 ) -> list[RunRecord]:
-    query = select(runs).where(runs.c.project_id.in_(project_ids), ~runs.c.deleted)
+    query = select(runs.c.submitted_at, runs.c.id).where(~runs.c.deleted)
     if user_name is not None:
-        query = query.join(users).where(users.c.name == user_name)
+        user_ids = connection.scalars(select(users.c.id).where(users.c.name == user_name)).all()
+        query = query.where(runs.c.user_id.in_(user_ids))
     if repo_id is not None:
         query = query.where(text_in(runs.c.spec, "repo_id", connection.dialect) == repo_id)
+
+    # These are shaped so that no database goes through a whole history for one page of it.
     if only_active:
-        query = query.where(runs.c.finished_at.is_(None))
-    return _records(connection, _paged(query, runs.c.submitted_at, page), tries)
+        unfinished = select(runs.c.id).where(runs.c.finished_at.is_(None)).correlate(None)
+        parts = [query.where(runs.c.id.in_(unfinished.where(runs.c.project_id.in_(project_ids))))]
+    else:
+        parts = [query.where(runs.c.project_id == each) for each in project_ids]
+    keys = (
+        key for part in parts for key in connection.execute(_paged(part, runs.c.submitted_at, page))
+    )
+    ids = [key.id for key in sorted(keys, reverse=not page.ascending)[: page.limit]]
+    found = _paged(select(runs).where(runs.c.id.in_(ids)), runs.c.submitted_at, page)
+    return _records(connection, found, tries)
 
 
 def find_run(

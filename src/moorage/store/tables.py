@@ -218,6 +218,8 @@ runs = Table(
     Column("was_preempted", Boolean, nullable=False, server_default=false()),
     Column("cleared_hosts", Json(tuple[str, ...]), nullable=False, server_default="[]"),
     Index("runs_by_time", "submitted_at", "id"),
+    Index("runs_by_project", "project_id", "submitted_at", "id"),
+    Index("runs_by_user", "user_id", "project_id", "submitted_at", "id"),
     Index("runs_by_name", "project_id", "name", "submitted_at"),
     Index(
         "unfinished_runs",
@@ -272,6 +274,8 @@ usages = Table(
     _required("gpu_millis", BigInteger),
 )
 
+_OF_A_FLEET = text("fleet_id IS NOT NULL")
+
 events = Table(
     "events",
     metadata,
@@ -287,6 +291,8 @@ events = Table(
     _refers("actor_id", "users", nullable=True),
     Index("events_by_time", "recorded_at", "id"),
     Index("events_by_run", "run_id"),
+    Index("events_by_target", "target_id"),
+    Index("events_by_fleet", "fleet_id", sqlite_where=_OF_A_FLEET, postgresql_where=_OF_A_FLEET),
 )
 
 TABLE_OF: dict[type, Table] = {

@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from time import monotonic
-from typing import Annotated
+from typing import Annotated, Self
 
 from fastapi import Depends, Request, Response
-from pydantic import AfterValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, ConfigDict, Field, ModelWrapValidatorHandler, model_validator
 from pydantic_core import to_json
 
 from moorage.control import access
@@ -14,7 +14,7 @@ from moorage.control.control import Control
 from moorage.control.runs import Caller
 from moorage.model.account import Project, User
 from moorage.model.run_spec import Envelope
-from moorage.spec.limits import limit_problems
+from moorage.spec.limits import limit_problems, screened
 from moorage.spec.validation import refuse
 
 CLOSING = "closing"
@@ -34,12 +34,13 @@ class Body(Envelope):
     # Built any later, it would be outside FastAPI's filter of Pydantic's warnings.
     model_config = ConfigDict(defer_build=False)
 
-    @model_validator(mode="before")
+    @model_validator(mode="wrap")
     @classmethod
-    def _within_limits(cls, value: object) -> object:
+    def _within_limits(cls, value: object, validate: ModelWrapValidatorHandler[Self]) -> Self:
         if problems := list(limit_problems(value)):
             refuse(problems)
-        return value
+        with screened():
+            return validate(value)
 
 
 def _in_utc(time: datetime) -> datetime:
