@@ -1,7 +1,7 @@
 """Schemathesis on every route of our OpenAPI document. FUZZ=100 makes that many of each request.
 
 Nothing that it sends can run or connect: the server has no local fleet and no backend, and every
-SSH host is rewritten to a port of loopback that is kept closed.
+SSH host and webhook is rewritten to a port of loopback that is kept closed.
 """
 
 import os
@@ -38,6 +38,8 @@ def confined(value, port, key=None, in_ssh=False):
         return fields | {"port": port} if in_ssh and key != "ssh_key" else fields
     if in_ssh and key in ("hosts", "hostname"):
         return "127.0.0.1"
+    if key == "url" and "//" in str(value):
+        return f"http://127.0.0.1:{port}/"
     return "nobody" if value == "admin" and "role" not in str(key) else value
 
 
@@ -88,6 +90,7 @@ class Target:
             "project": "main",
             "project_name": "main",
             "name": "known",
+            "url": "http://127.0.0.1/",
             "run_name": "known",
             "job_submission_id": run["jobs"][0]["job_submissions"][0]["id"],
         }

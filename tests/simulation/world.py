@@ -58,6 +58,8 @@ class World:
         self.machines = {"local": Machine(hardware(), now)}
         self.clusters = {}
         self.clouds = {}
+        self.receivers = {}
+        """By the URL of a webhook."""
         self.projects_of = defaultdict(lambda: {"main"})
         """By the key of a cluster or a cloud."""
         self.names = ("admin", "main")
@@ -86,7 +88,7 @@ class World:
             CloudView("aws", self.projects_of[key]): each for key, each in self.clouds.items()
         }
         self._server = asyncio.create_task(
-            run_control(self.control, self._connect, clusters, self._ask, clouds)
+            run_control(self.control, self._connect, clusters, self._ask, clouds, self.post)
         )
         await self.write(bootstrap, token, local_hostname="local" if local else None)
         self.is_up = True
@@ -107,6 +109,9 @@ class World:
 
     def _connect(self, route):
         return self.machines[route[-1].hostname if route else "local"].connect(route)
+
+    async def post(self, url, body):
+        return await self.receivers[url].receive(body)
 
     def job(self, attempt_id):
         return next(m.jobs[attempt_id] for m in self.machines.values() if attempt_id in m.jobs)

@@ -38,6 +38,7 @@ _MODULES = {
     "validate": "validate",
     "volume": "volume",
     "wait": "runs",
+    "webhook": "webhook",
     "why": "runs",
 }
 _ALIASES = {"destroy": "delete"}

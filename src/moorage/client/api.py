@@ -20,6 +20,7 @@ from moorage.wire.runs import Run, RunPlan, RunSpec, Why
 from moorage.wire.secrets import Secret
 from moorage.wire.uploads import Archive, Repo
 from moorage.wire.volumes import Volume
+from moorage.wire.webhooks import Trial, Webhook
 
 InstanceVerb = Literal["delete_instances", "drain", "resume", "trust"]
 
@@ -136,6 +137,18 @@ class Api:
 
     def delete_secret(self, name: str) -> None:
         self._post("secrets/delete", secrets_names=[name])
+
+    def get_webhook(self) -> Webhook | None:
+        return cast(Webhook | None, self._post("webhook/get"))
+
+    def set_webhook(self, url: str | None, events: Sequence[str] | None = None) -> Webhook:
+        return cast(Webhook, self._post("webhook/set", url=url, events=events))
+
+    def test_webhook(self) -> Trial:
+        return cast(Trial, self._post("webhook/test"))
+
+    def delete_webhook(self) -> None:
+        self._post("webhook/delete")
 
     def get_metrics(self, run_name: str, replica_num: int, job_num: int) -> JobMetrics:
         query = f"replica_num={replica_num}&job_num={job_num}"

@@ -3,9 +3,9 @@
 import signal
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from moorage.backends.executor import Pulling
-from moorage.control.control import Control
 from moorage.control.state import State
 from moorage.model.attempt import Attempt, AttemptReason, AttemptStatus, Seat
 from moorage.model.hardware import MIB
@@ -19,6 +19,9 @@ from moorage.placement.outcomes import Verdict
 from moorage.placement.outlook import Prospect
 from moorage.placement.request import request_for
 from moorage.store.queries import RunRecord
+
+if TYPE_CHECKING:
+    from moorage.control.control import Control
 
 _MOST_LINES = 10
 _STATUS_MEANINGS = {
@@ -85,7 +88,7 @@ def _exit(status: int | None) -> str:
     return words
 
 
-def holdups(record: RunRecord, control: Control) -> list[str]:
+def holdups(record: RunRecord, control: "Control") -> list[str]:
     """What the jobs that are not simply running are waiting for."""
     run, lines, waiting = record.run, [], dict[str, list[str]]()
     unfinished = [attempt for attempt in record.current if not attempt.is_finished]

@@ -13,7 +13,7 @@ from moorage.control.control import Control
 from moorage.control.state import State
 from moorage.model.fleet import Fleet
 from moorage.model.hardware import GIB
-from moorage.model.units import cards, counted, gigabytes
+from moorage.model.units import cards, counted, gigabytes, moment
 from moorage.placement.clouds import CloudView
 from moorage.placement.clusters import ClusterView
 from moorage.placement.explain_clouds import caveat
@@ -40,6 +40,7 @@ async def check_up(control: Control, project_id: str, *, by_admin: bool) -> list
     backends = state.inventory.backends_of(project_id)
     fleets = [fleet for fleet in state.fleets_of(project_id) if by_admin or not fleet.built_in]
     findings = list(_of_storage(control, project_id))
+    findings += _of_webhook(state, project_id)
     findings += (each for fleet in fleets for each in _of_fleet(fleet, state))
     findings += (each for view in backends.clusters.values() for each in _of_cluster(view))
     if not fleets or (backends.names and not any(fleet.is_elastic for fleet in fleets)):
@@ -69,6 +70,23 @@ def _of_storage(control: Control, project_id: str) -> Iterator[Finding]:
     attempts = (attempt for run in runs for attempt in state.attempts_of(run))
     for fault in dict.fromkeys(faults[each.id] for each in attempts if each.id in faults):
         yield Finding("storage", "failure", fault, "Mend it. Hosts keep the output meanwhile.")
+
+
+def _of_webhook(state: State, project_id: str) -> Iterator[Finding]:
+    if (webhook := state.webhooks.get(project_id)) is None:
+        return
+    waiting = f"Waiting: {counted(len(state.outboxes[project_id]), 'notice')}."
+    if webhook.fault:
+        remedy = "Mend it, or set another URL. Then: moorage webhook test"
+        yield Finding("webhook", "failure", f"{webhook.host} {webhook.fault}. {waiting}", remedy)
+    else:
+        at = webhook.delivered_at
+        latest = f"last took a notice at {moment(at)}" if at else "has taken no notice yet"
+        yield Finding("webhook", "ok", f"{webhook.host} {latest}. {waiting}")
+    if webhook.given_up:
+        message = f"It has given up on {counted(webhook.given_up, 'notice')}."
+        remedy = "See `moorage event`. To reset the count: moorage webhook set --keep-url"
+        yield Finding("webhook", "warning", message, remedy)
 
 
 def _of_fleet(fleet: Fleet, state: State) -> Iterator[Finding]:

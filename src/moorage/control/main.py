@@ -9,6 +9,7 @@ from moorage.control import lifecycle
 from moorage.control.cloud_links import CloudLink
 from moorage.control.cluster_links import ClusterLink, ConnectCluster
 from moorage.control.control import Control
+from moorage.control.deliveries import Post, keep_webhooks
 from moorage.control.disks import keep_disks
 from moorage.control.inactivity import keep_dev_environments
 from moorage.control.keepers import keep_services
@@ -29,6 +30,7 @@ async def run_control(
     clusters: Mapping[ClusterView, ConnectCluster],
     ask: Ask,
     providers: Mapping[CloudView, Provider],
+    post: Post,
 ) -> None:
     """Commit, schedule and drive attempts, until cancelled. Jobs go on after that."""
     views = control.state.inventory.clusters
@@ -40,6 +42,7 @@ async def run_control(
         tasks.create_task(keep_links(control, connect))
         tasks.create_task(keep_services(control, ask))
         tasks.create_task(keep_dev_environments(control))
+        tasks.create_task(keep_webhooks(control, post))
         for cloud in providers:
             tasks.create_task(CloudLink(cloud, control).run())
             tasks.create_task(keep_disks(cloud, control))

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from moorage.control import access
+from moorage.control import access, outbox
 from moorage.control.errors import AlreadyExists, NotFound, Refused
 from moorage.control.events import record, record_membership
 from moorage.control.state import State
@@ -59,7 +59,7 @@ def update(tx: Transaction, actor: User, name: str, *, is_public: bool | None) -
 
 
 def delete(tx: Transaction, actor: User, names: Iterable[str]) -> None:
-    """Its secrets and Git credentials go with it. Its runs and events stay."""
+    """Its secrets, webhook and Git credentials go with it. Its runs and events stay."""
     state = tx.state
     for name in dict.fromkeys(names):
         project = find(state, actor, name)
@@ -72,6 +72,7 @@ def delete(tx: Transaction, actor: User, names: Iterable[str]) -> None:
         rows: list[Row] = [*repos, *secrets.values(), *members.values()]
         for row in rows:
             tx.remove(row)
+        outbox.discard(tx, project.id)
         record(tx, project, "Deleted", actor.id)
         tx.replace(project, replace(project, deleted_at=tx.clock.now()))
 

@@ -20,6 +20,7 @@ from moorage.model.secret import Secret
 from moorage.model.shape import gpus_in
 from moorage.model.usage import Usage
 from moorage.model.volume import Volume, VolumeStatus, names_in
+from moorage.model.webhook import Notice, Webhook
 from moorage.placement.clouds import CloudView
 from moorage.placement.inventory import Holder, Host, Inventory
 from moorage.placement.queue import Queue, Ticket
@@ -43,6 +44,10 @@ class State:
         self.repos: dict[tuple[str, str, str], Repo] = {}
         self.secrets: dict[str, dict[str, Secret]] = defaultdict(dict)
         """By project, then name."""
+        self.webhooks: dict[str, Webhook] = {}
+        """By project."""
+        self.outboxes: dict[str, list[Notice]] = defaultdict(list)
+        """By project, oldest first."""
         self.volumes: dict[str, dict[str, Volume]] = defaultdict(dict)
         """By project, then name."""
         self.fleets: dict[str, Fleet] = {}
@@ -230,6 +235,10 @@ class State:
                 self.repos[row.project_id, row.user_id, row.repo_id] = row
             case Secret():
                 self.secrets[row.project_id][row.name] = row
+            case Webhook():
+                self.webhooks[row.project_id] = row
+            case Notice():
+                insort(self.outboxes[row.project_id], row, key=lambda each: each.num)
             case Volume():
                 self.volumes[row.project_id][row.name] = row
             case Fleet() if row.status is not FleetStatus.TERMINATED:
@@ -278,6 +287,11 @@ class State:
                 del self.repos[row.project_id, row.user_id, row.repo_id]
             case Secret():
                 del self.secrets[row.project_id][row.name]
+            case Webhook():
+                del self.webhooks[row.project_id]
+            case Notice():
+                outbox = self.outboxes[row.project_id]
+                del outbox[bisect_left(outbox, row.num, key=lambda each: each.num)]
             case Volume():
                 del self.volumes[row.project_id][row.name]
             case Fleet():

@@ -12,6 +12,7 @@ from moorage.control.bell import Bell, Listener
 from moorage.control.clock import Clock
 from moorage.control.cycle import advance
 from moorage.control.meters import Meters
+from moorage.control.notices import give_notice
 from moorage.control.state import State
 from moorage.control.transaction import Transaction, net
 from moorage.model.account import Member, User
@@ -20,6 +21,7 @@ from moorage.model.change import Change
 from moorage.model.fleet import Instance
 from moorage.model.run import Run
 from moorage.model.volume import Volume
+from moorage.model.webhook import Notice, Webhook
 from moorage.placement.cycle import Cycle
 from moorage.store.database import Database
 from moorage.store.errors import StoreError
@@ -34,6 +36,7 @@ logger = logging.getLogger(__name__)
 NEW_INSTANCE = "new instance"
 NEW_SERVICE = "new service"
 NEW_DEV_ENVIRONMENT = "new dev environment"
+NEW_WEBHOOK = "new webhook"
 VOLUMES = "volumes"
 RENTALS = "rentals"
 BACKENDS = "backends"
@@ -49,7 +52,8 @@ _PAUSE_AFTER_FAILURE_SECONDS = 1
 class Writer:
     """Commits whatever has queued up as one transaction, then updates the state, then rings.
 
-    The bell's topics are the ids of runs, attempts and instances, and the constants above.
+    The bell's topics are the ids of runs, attempts and instances, a project's id for its webhook
+    and outbox, and the constants above.
     """
 
     def __init__(
@@ -123,6 +127,7 @@ class Writer:
             began = perf_counter()
             cycle = advance(tx)
             self._meters.cycles.observe(perf_counter() - began)
+            give_notice(tx)
             journal = tx.journal
 
         changes = net(journal)
@@ -171,6 +176,10 @@ class Writer:
                     self.bell.ring(VOLUMES)
             case User() | Member():
                 self.bell.ring(ACCESS)
+            case Webhook() if change.before is None:
+                self.bell.ring(NEW_WEBHOOK)
+            case Webhook() | Notice():
+                self.bell.ring(row.project_id)
             case Volume():
                 self.bell.ring(VOLUMES)
             case Instance():

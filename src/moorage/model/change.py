@@ -11,6 +11,7 @@ from moorage.model.run import Run
 from moorage.model.secret import Secret
 from moorage.model.usage import Usage
 from moorage.model.volume import Volume
+from moorage.model.webhook import Notice, Webhook
 
 Row = (
     User
@@ -18,6 +19,8 @@ Row = (
     | Member
     | Repo
     | Secret
+    | Webhook
+    | Notice
     | Volume
     | Fleet
     | Instance

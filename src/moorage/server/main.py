@@ -226,6 +226,7 @@ async def _close_when_idle(
         (left := activity.last_request_at + idle_seconds - monotonic()) > 0
         or state.runs
         or state.rentals
+        or any(state.outboxes.values())
     ):
         await asyncio.sleep(left if left > 0 else idle_seconds)
     closing.set()

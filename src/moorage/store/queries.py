@@ -27,6 +27,7 @@ from moorage.model.run import Run
 from moorage.model.secret import Secret
 from moorage.model.usage import Usage
 from moorage.model.volume import Volume
+from moorage.model.webhook import Notice, Webhook
 from moorage.store.columns import text_in
 from moorage.store.tables import TABLE_OF, attempts, events, fleets, instances, runs, users
 
@@ -76,6 +77,8 @@ def live_rows(connection: Connection) -> list[Row]:
         *_all(connection, Member),
         *_all(connection, Repo),
         *_all(connection, Secret),
+        *_all(connection, Webhook),
+        *_all(connection, Notice),
         *_all(connection, Volume),
         *_all(connection, Fleet, fleets.c.status != FleetStatus.TERMINATED),
         *_all(connection, Instance, instances.c.finished_at.is_(None)),

@@ -40,6 +40,7 @@ from moorage.model.serving import Serving
 from moorage.model.shape import Division
 from moorage.model.usage import Usage
 from moorage.model.volume import Disk, Volume, VolumeStatus
+from moorage.model.webhook import Notice, Occasion, Webhook
 from moorage.spec.fleet import Fleet as FleetConfiguration
 from moorage.spec.volume import VolumeConfiguration
 from moorage.store.columns import Json, Moment, Word
@@ -133,6 +134,32 @@ secrets = Table(
     _required("name", String),
     _required("sealed_value", Text),
     Index("secrets_by_name", "project_id", "name", unique=True),
+)
+
+webhooks = Table(
+    "webhooks",
+    metadata,
+    _id(),
+    _refers("project_id", "projects"),
+    _required("sealed_url", Text),
+    _required("host", String),
+    _required("occasions", Json(tuple[Occasion, ...])),
+    Column("delivered_at", Moment),
+    Column("fault", Text),
+    _required("failures", Integer),
+    Column("retry_at", Moment),
+    _required("given_up", BigInteger),
+    Index("webhooks_by_project", "project_id", unique=True),
+)
+
+notices = Table(
+    "notices",
+    metadata,
+    _id(),
+    _refers("project_id", "projects"),
+    _required("num", BigInteger),
+    _required("created_at", Moment),
+    _required("body", Text),
 )
 
 volumes = Table(
@@ -295,6 +322,8 @@ TABLE_OF: dict[type, Table] = {
     Member: members,
     Repo: repos,
     Secret: secrets,
+    Webhook: webhooks,
+    Notice: notices,
     Volume: volumes,
     Fleet: fleets,
     Instance: instances,

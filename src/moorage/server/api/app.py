@@ -23,6 +23,7 @@ from moorage.server.api import (
     uploads,
     users,
     volumes,
+    webhooks,
 )
 from moorage.server.api.addresses import check_address
 from moorage.server.api.context import Activity
@@ -51,6 +52,7 @@ def create_app(control: Control, activity: Activity, ssh: SshEndpoint) -> FastAP
         gpus,
         volumes,
         secrets,
+        webhooks,
         uploads,
         doctor,
         events,

@@ -19,6 +19,7 @@ from moorage.placement.clouds import CloudView
 from moorage.placement.clusters import ClusterView
 from moorage.server.backends.clusters import ClusterEntry
 from moorage.server.backends.settings import Projects
+from moorage.server.webhooks.posting import post
 from moorage.store.store import Store
 from moorage.wire.home import Home
 
@@ -36,7 +37,7 @@ async def run_backends(control: Control, projects: Projects, home: Home, ask: As
         else:
             prices = home.server / "prices" / min(sharers)
             providers[CloudView("aws", sharers)] = _aws(entry, prices, store)
-    await run_control(control, partial(_connect, home, store), clusters, ask, providers)
+    await run_control(control, partial(_connect, home, store), clusters, ask, providers, post)
 
 
 def _connect(

@@ -1,0 +1,1 @@
+"""The requests that the server makes of webhooks."""
