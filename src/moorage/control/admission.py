@@ -1,7 +1,8 @@
 """What a run must satisfy before it is planned: every field takes effect, or is refused by name."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 
 from moorage.control.runs import Caller
 from moorage.control.secrets import text_problems
@@ -13,6 +14,7 @@ from moorage.model.hardware import MIB
 from moorage.model.job import MAX_NODES, container_fields
 from moorage.model.replicas import MAX_REPLICAS, bounds_of, groups_of
 from moorage.model.run_spec import RunSpec
+from moorage.model.sweep import size_of, width_of
 from moorage.model.volume import VolumeStatus, names_in
 from moorage.placement.backends import Backends
 from moorage.placement.request import is_selected, used_fields
@@ -62,6 +64,35 @@ def admit(state: State, uploads: Uploads, caller: Caller, spec: RunSpec, *, plan
     ]
     if problems:
         raise SpecError(problems)
+
+
+def admit_ahead(
+    state: State,
+    uploads: Uploads,
+    caller: Caller,
+    spec: RunSpec,
+    *,
+    fleets: Collection[str],
+    volumes: Collection[str],
+) -> None:
+    """Like `admit`, less what depends on fleets and volumes that are about to be applied."""
+    run, open_fields = spec.configuration, set[str]()
+    if fleets and (not run.fleets or any(each.name in fleets for each in run.fleets)):
+        depending = (
+            *_runtime_problems(state, caller, run),
+            *_instance_problems(state, caller, run),
+        )
+        open_fields = {"fleets", *(problem.field for problem in depending)}
+    for index, mount in enumerate(run.volumes if volumes else ()):
+        with suppress(ValueError):
+            if isinstance(mount, VolumeMount) and set(names_in(mount, 0)) & set(volumes):
+                open_fields.add(f"volumes[{index}]")
+    try:
+        admit(state, uploads, caller, spec, planning=True)
+    except SpecError as error:
+        left = [p for p in error.problems if not open_fields & {p.field, *p.path[:1]}]
+        if left:
+            raise SpecError(left) from None
 
 
 def admit_listing(state: State, caller: Caller, spec: RunSpec) -> None:
@@ -120,6 +151,8 @@ def _volume_problems(state: State, caller: Caller, run: Runnable) -> Iterator[Pr
     copies = (
         sum(bounds_of(each)[1] for each in groups_of(run).values())
         if isinstance(run, Service)
+        else width_of(run)
+        if isinstance(run, Task)
         else 1
     )
     for index, mount in enumerate(run.volumes):
@@ -224,11 +257,18 @@ def _size_problems(run: Task | Service) -> Iterator[Problem]:
         most = _MOST_BYTES_OF_ALL_JOBS // _bytes_of_one_job(run)
         if jobs > most:
             yield Problem(path, f"at most {most} {unit} with so long a configuration; use `files`")
+    if isinstance(run, Task) and run.matrix and jobs <= MAX_NODES:
+        most = _MOST_BYTES_OF_ALL_JOBS // (jobs * _bytes_of_one_job(run))
+        if size_of(run) > most:
+            limit = f"at most {most} members with so many nodes or so long a configuration"
+            yield Problem(("matrix",), limit)
 
 
 def _bytes_of_one_job(run: Task | Service) -> int:
     own = max((len(group.model_dump_json()) for group in run.groups or ()), default=0)
-    return own + len(run.model_dump_json(exclude={"groups"}))
+    matrix = getattr(run, "matrix", None) or {}
+    own += sum(len(name) + max(map(len, values)) for name, values in matrix.items())
+    return own + len(run.model_dump_json(exclude={"groups", "matrix"}))
 
 
 def _instance_problems(state: State, caller: Caller, run: Runnable) -> Iterator[Problem]:

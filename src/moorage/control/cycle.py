@@ -1,11 +1,12 @@
 """The scheduling cycle, which ends every transaction."""
 
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from moorage.control import deployments, lifecycle, services
 from moorage.control.progress import move, stop_jobs
 from moorage.control.state import State
+from moorage.control.succession import Succession
 from moorage.control.transaction import Transaction
 from moorage.control.upkeep import keep_up, next_upkeep
 from moorage.model.attempt import Attempt, AttemptReason
@@ -14,7 +15,7 @@ from moorage.model.retry import LONGEST_WAIT
 from moorage.model.run import Run, RunReason
 from moorage.placement.cycle import Cycle, schedule
 from moorage.placement.explain import Explanation, explain
-from moorage.placement.outcomes import Verdict
+from moorage.placement.outcomes import Blocked, Verdict
 
 _ROLLOUT_REPRIEVE = timedelta(seconds=30)
 
@@ -28,8 +29,10 @@ def advance(tx: Transaction) -> Cycle:
         if run.refusals_end_at and run.refusals_end_at <= now:
             tx.replace(run, run.without_refusals())
 
+    succession = Succession(tx)
     while True:
-        cycle = schedule(state.inventory, state.queue, now)
+        succession.catch_up()
+        cycle = decide(state, now)
         rented: dict[str, Instance] = {}
         for ticket_id, placed in cycle.placed.items():
             lifecycle.seat(tx, ticket_id, placed, rented)
@@ -49,11 +52,24 @@ def advance(tx: Transaction) -> Cycle:
             (_check_rollout if run.places_singly else _end_of_patience)(tx, run, cycle)
         if overdue or _make_way(tx, cycle) or _pass_refusals_down(tx, cycle):
             continue
+        # The rest of a line is not looked at behind one that was thought to wait.
+        if succession.catch_up() or any(each.request.waits for each in cycle.refused.values()):
+            continue
         steps = tx.steps
         keep_up(tx, cycle, now)
         if tx.steps == steps:
             cycle.wake_at = next_upkeep(state, now)
             return cycle
+
+
+def decide(state: State, now: datetime) -> Cycle:
+    """A run that only waits its turn does not wait for room that no fleet could ever have."""
+    cycle = schedule(state.inventory, state.queue, now)
+    for run_id in [id_ for id_, each in cycle.waiting.items() if each.verdict is Verdict.NEVER]:
+        run = state.runs.get(run_id)
+        if run and run.waits_its_turn and not (run.waits_for_room or run.cleared_hosts):
+            cycle.refused[run_id] = cycle.waiting.pop(run_id)
+    return cycle
 
 
 def _note_reservations(tx: Transaction, cycle: Cycle) -> None:
@@ -135,12 +151,18 @@ def _why_no_room(state: State, replica: Attempt, cycle: Cycle) -> Explanation | 
     return None
 
 
+def keeps_waiting(run: Run, blocked: Blocked) -> bool:
+    """Past the end of a `retry.duration` that it never stated."""
+    is_in_line = blocked.is_queued or (run.waits_its_turn and blocked.verdict is Verdict.BUSY)
+    return is_in_line and not (run.retry and run.retry.duration_is_stated)
+
+
 def _end_of_patience(tx: Transaction, run: Run, cycle: Cycle) -> None:
     assert run.retry is not None, "only `retry` sets a deadline on waiting"
     (ticket,) = tx.state.queue.of_run(run.id)
     blocked = cycle.holdup(ticket)
     assert blocked is not None
-    if blocked.is_queued and not run.retry.duration_is_stated:
+    if keeps_waiting(run, blocked):
         # Without `retry` it would keep its place in this queue, so it does with it.
         tx.replace(run, replace(run, gives_up_at=tx.clock.now() + run.retry.duration))
     else:

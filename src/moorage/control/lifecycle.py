@@ -96,8 +96,15 @@ def turn_away(tx: Transaction, run: Run, reason: RunReason, explanation: Explana
 def stop(tx: Transaction, run: Run, *, abort: bool) -> None:
     run_reason = RunReason.ABORTED if abort else RunReason.STOPPED
     reason = AttemptReason.ABORTED if abort else AttemptReason.STOPPED
+    for member in tx.state.ties.members(run.id):
+        stop(tx, member, abort=abort)
     stop_jobs(tx, tx.state.attempts_of(run), reason)
     _settle(tx, run.stopping(run_reason))
+
+
+def call_off(tx: Transaction, run: Run) -> Run:
+    """Fail a run that has not begun."""
+    return _settle(tx, run.stopping(RunReason.JOB_FAILED))
 
 
 def preempt(tx: Transaction, run: Run, *, by: Run) -> None:
@@ -214,11 +221,13 @@ def _noting_refusal(run: Run, before: Attempt, after: Attempt) -> Run:
     return run
 
 
-def _settle(tx: Transaction, run: Run) -> None:
+def _settle(tx: Transaction, run: Run) -> Run:
     """Draw the run's status from its attempts, and end those that have lost their purpose."""
     if run.serving:
-        services.settle(tx, run)
-        return
+        return services.settle(tx, run)
+    if run.is_sweep:
+        # It ends when it learns that its last member has.
+        return save(tx, run)
     attempts = tx.state.attempts_of(run)
     culprit = first_failure(attempts)
     if culprit or (attempts and has_finished_its_work(attempts, run)):
@@ -232,7 +241,7 @@ def _settle(tx: Transaction, run: Run) -> None:
         record_outcome(tx, run)
     elif run.reason is None and any(a.status is AttemptStatus.RUNNING for a in attempts):
         run = replace(run, status=RunStatus.RUNNING)
-    save(tx, run)
+    return save(tx, run)
 
 
 def _after_try(run: Run, culprit: Attempt | None, now: datetime) -> Run:

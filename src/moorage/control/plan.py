@@ -1,9 +1,10 @@
 """What `apply` would do, found by doing it and taking it back."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from moorage.control import deployments, lifecycle, runs
+from moorage.control.cycle import decide
 from moorage.control.runs import Caller
 from moorage.control.state import State
 from moorage.control.transaction import Transaction
@@ -12,7 +13,6 @@ from moorage.model.replicas import first_counts, service_of
 from moorage.model.run import Run, RunStatus
 from moorage.model.run_spec import RunSpec
 from moorage.model.serving import Scale
-from moorage.placement.cycle import schedule
 from moorage.placement.listing import Offers, View
 from moorage.placement.offers import list_offers
 from moorage.placement.outcomes import Bar, Blocked, Placed, Verdict
@@ -39,14 +39,18 @@ class Plan:
     """The fields that differ from the unfinished run of that name."""
     run_names: Mapping[str, str] = field(default_factory=dict)
     """Of the attempts on clusters."""
+    after: Sequence[Run] = ()
+    """Those that its `after` names. The outcome is what would happen if they were all done."""
 
     @property
     def waits(self) -> bool:
         return self.prospect is not None
 
 
-def plan_run(tx: Transaction, caller: Caller, spec: RunSpec, view: View) -> Plan:
-    """`tx` is a rehearsal."""
+def plan_run(
+    tx: Transaction, caller: Caller, spec: RunSpec, view: View, after: Sequence[Run] = ()
+) -> Plan:
+    """`tx` is a rehearsal. The first member of a sweep stands for them all."""
     state = tx.state
     active = runs.active_run(state, caller, spec)
     if active:
@@ -57,7 +61,9 @@ def plan_run(tx: Transaction, caller: Caller, spec: RunSpec, view: View) -> Plan
     if active:
         lifecycle.stop(tx, active, abort=False)
 
-    run = runs.submit(tx, caller, spec.model_copy(update={"run_name": None}))
+    run = runs.submit(tx, caller, _cut_to_first_member(spec).model_copy(update={"run_name": None}))
+    if run.is_sweep:
+        (run,) = state.ties.under_way(run.id)
     if run.status is RunStatus.PENDING:
         # What would happen if its time had come, or a request for it.
         run = replace(run, due_at=None)
@@ -65,7 +71,14 @@ def plan_run(tx: Transaction, caller: Caller, spec: RunSpec, view: View) -> Plan
             counts, now = first_counts(service_of(spec)).items(), tx.clock.now()
             run = run.with_serving(scales=tuple(Scale(*each, now) for each in counts))
         lifecycle.begin_try(tx, run)
-    return replace(_plan_ticket(tx, caller, run, view), changes=changes)
+    return replace(_plan_ticket(tx, caller, run, view), changes=changes, after=after)
+
+
+def _cut_to_first_member(spec: RunSpec) -> RunSpec:
+    if not (matrix := getattr(spec.configuration, "matrix", None)):
+        return spec
+    first = {"matrix": {name: values[:1] for name, values in matrix.items()}}
+    return spec.model_copy(update={"configuration": spec.configuration.model_copy(update=first)})
 
 
 def _plan_update(tx: Transaction, caller: Caller, active: Run, spec: RunSpec, view: View) -> Plan:
@@ -82,7 +95,7 @@ def _plan_ticket(tx: Transaction, caller: Caller, run: Run, view: View) -> Plan:
     state, now = tx.state, tx.clock.now()
     if not (tickets := state.queue.of_run(run.id)):
         return plan_offers(state, caller, run.spec, view)
-    cycle = schedule(state.inventory, state.queue, now)
+    cycle = decide(state, now)
     ticket = next((each for each in tickets if each.id not in cycle.placed), tickets[0])
     holdup = cycle.holdup(ticket)
     outcome = cycle.placed.get(ticket.id) or cycle.refused.get(ticket.id) or holdup

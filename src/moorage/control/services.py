@@ -24,6 +24,8 @@ def settle(tx: Transaction, run: Run) -> Run:
     """Take the steps that are due, and save the run."""
     if run.reason:
         return save(tx, _wind_down(tx, run, run.reason))
+    if run.awaits:
+        return save(tx, run)
     if run.due_at and run.due_at <= tx.clock.now():
         run = replace(run, due_at=None)
     if any(replica.started_at for replica in tx.state.unfinished_of(run)):

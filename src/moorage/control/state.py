@@ -7,6 +7,7 @@ from dataclasses import replace
 from datetime import datetime
 from itertools import takewhile
 
+from moorage.control.ties import Ties
 from moorage.model.account import Member, Project, User
 from moorage.model.attempt import Attempt, AttemptStatus, latest_of_each_job
 from moorage.model.change import Change, Row
@@ -52,6 +53,7 @@ class State:
         self.runs: dict[str, Run] = {}
         self.services: dict[str, Run] = {}
         """Those of the runs that are."""
+        self.ties = Ties()
         self.attempts: dict[str, Attempt] = {}
         self._queue = Queue()
         self._stale_tickets: dict[str, None] = {}
@@ -245,6 +247,7 @@ class State:
                     self._instances_by_fingerprint[row.fingerprint] = row
             case Run() if not row.is_finished:
                 self.runs[row.id] = self._runs_by_name[row.project_id, row.name] = row
+                self.ties.add(row)
                 if row.serving:
                     self.services[row.id] = row
                 if row.wake_at:
@@ -288,6 +291,7 @@ class State:
                 self._instances_by_fingerprint.pop(row.fingerprint or "", None)
             case Run() if not row.is_finished:
                 del self.runs[row.id], self._runs_by_name[row.project_id, row.name]
+                self.ties.remove(row)
                 self.services.pop(row.id, None)
                 if row.wake_at:
                     del self._deadlines[bisect_left(self._deadlines, (row.wake_at, row.id))]
@@ -352,7 +356,7 @@ class State:
                     )
                     ticket = Ticket.of(run, request)
                     yield replace(ticket, submitted_at=attempt.submitted_at, attempt_id=attempt.id)
-        elif run.status is RunStatus.SUBMITTED:
+        elif run.status is RunStatus.SUBMITTED and not run.is_sweep:
             yield Ticket.of(run, self._request(run, None))
 
     def _request(self, run: Run, jobs: Sequence[Job] | None) -> Request:
@@ -367,5 +371,5 @@ class State:
             volume_site=volumes[0].site if volumes else None,
             disks=tuple(dict.fromkeys(volume.name for volume in volumes if volume.disk)),
             predates_fleets=all(run.submitted_at < fleet.created_at for fleet in others),
-            waits=run.waits_for_room,
+            waits=run.waits_for_room or run.waits_its_turn,
         )

@@ -40,6 +40,9 @@ class Transaction:
     def steps(self) -> int:
         return len(self._journal)
 
+    def steps_since(self, count: int) -> list[Change]:
+        return self._journal[count:]
+
     @contextmanager
     def savepoint(self) -> Iterator[None]:
         """Take back what the block did if it fails, and keep what came before."""

@@ -5,23 +5,33 @@ from datetime import datetime
 
 from moorage.control.causes import Why, cause_of, holdups
 from moorage.control.control import Control
+from moorage.control.cycle import keeps_waiting
 from moorage.control.state import State
 from moorage.control.why_services import why_serving
 from moorage.model.attempt import AttemptReason
 from moorage.model.job import kinds_of
 from moorage.model.run import Run, RunReason, RunStatus
+from moorage.model.sweep import width_of
 from moorage.model.units import counted, duration, moment, span
 from moorage.placement.cycle import Cycle
 from moorage.placement.explain import explain
 from moorage.placement.explain_queue import standing
 from moorage.placement.outlook import Outlook
+from moorage.spec.errors import show
 from moorage.store.queries import RunRecord
 
 _JOBS_NAMED = 5
 
 
 def why(record: RunRecord, control: Control) -> Why:
+    """Of any run but a sweep that has begun: see `why_tied`."""
     run, state, now = record.run, control.state, control.writer.clock.now()
+    if run.awaits and run.reason is None:
+        return _awaiting(run, state)
+    if run.is_held:
+        return _held(run, state)
+    if run.let_down_by:
+        return Why(f'Run "{run.name}" failed without starting: {run.fault}.')
     if run.serving and run.reason is None and not _is_like_a_task(run):
         return why_serving(record, control)
     match run.status:
@@ -53,6 +63,25 @@ def _is_like_a_task(service: Run) -> bool:
     return is_waiting and not service.places_singly and service.status is not RunStatus.PROVISIONING
 
 
+def _awaiting(run: Run, state: State) -> Why:
+    names = list(run.awaits.values())
+    earlier = filter(None, map(state.runs.get, run.awaits))
+    details = tuple(f"{each.name} is {each.status}" for each in earlier)
+    summary = f'Run "{run.name}" is waiting for {", ".join(map(show, names))} to be done.'
+    return Why(summary, details, f"To look further: moorage why {names[0]}")
+
+
+def _held(member: Run, state: State) -> Why:
+    sweep = state.runs.get(member.sweep_id or "")
+    summary = f'Run "{member.name}" is waiting for its turn in sweep "{member.sweep_name}".'
+    step = f"To look further: moorage why {member.sweep_name}"
+    if sweep is None or sweep.awaits:
+        return Why(summary, ("The sweep has not begun",), step)
+    ahead = sum(each.submitted_at < member.submitted_at for each in state.ties.held(sweep.id))
+    limit = f"`max_parallel` is {width_of(sweep.task)}"
+    return Why(summary, (f"{limit}, with {counted(ahead, 'member')} waiting ahead of it",), step)
+
+
 def _pending(record: RunRecord, now: datetime) -> Why:
     run = record.run
     assert run.due_at is not None
@@ -73,7 +102,7 @@ def _waiting(run: Run, state: State, cycle: Cycle, now: datetime) -> Why:
     explanation = explain(blocked, state.run_names_on_clusters(run.project_id), waits=True)
     prospect = Outlook(state.inventory, state.queue, cycle, run.project_id, now).of(ticket)
     line, *estimate = standing(prospect)
-    if run.gives_up_at and run.retry and (run.retry.duration_is_stated or not blocked.is_queued):
+    if run.gives_up_at and not keeps_waiting(run, blocked):
         line += f"; it gives up in {span(run.gives_up_at - now)}"
     again = " again, after a preemption" * run.was_preempted
     summary = f'Run "{run.name}" is waiting{again}: {explanation.cause}.'

@@ -1,6 +1,6 @@
 """One applied configuration, from submission to its last try."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Any, Self
@@ -12,6 +12,10 @@ from moorage.model.replicas import may_sleep, service_of
 from moorage.model.retry import RetryPolicy, retry_policy, wait_before_retry
 from moorage.model.run_spec import RunSpec
 from moorage.model.serving import Serving
+from moorage.spec.task import Task
+
+MEMBER_MARK = "_"
+"""Between a sweep's name and a member's number. No other run can have it in its name."""
 
 
 class RunStatus(StrEnum):
@@ -81,6 +85,44 @@ class Run:
     was_preempted: bool = False
     cleared_hosts: tuple[str, ...] = ()
     """The names of the instances on which it has preempted others, and goes first."""
+    sweep_id: str | None = None
+    """Set for a member of a sweep."""
+    variables: dict[str, str] = field(default_factory=dict)
+    """A member's combination."""
+    awaits: dict[str, str] = field(default_factory=dict)
+    """Those of its `after` that are not done yet: their names, by their ids."""
+    fault: str | None = None
+    """Why it can't end done, where no job of its own tells."""
+    let_down_by: str | None = None
+    """The id of the run, however far up its pipeline, whose ending kept it from starting."""
+
+    @property
+    def is_sweep(self) -> bool:
+        return self.is_task and self.task.matrix is not None
+
+    @property
+    def task(self) -> Task:
+        """For code that deals with tasks only."""
+        assert isinstance(self.spec.configuration, Task)
+        return self.spec.configuration
+
+    @property
+    def member_num(self) -> int:
+        return int(self.name.rpartition(MEMBER_MARK)[2])
+
+    @property
+    def sweep_name(self) -> str:
+        return self.name.rpartition(MEMBER_MARK)[0]
+
+    @property
+    def is_held(self) -> bool:
+        """It is a member whose turn has not come."""
+        return bool(self.sweep_id) and self.status is RunStatus.PENDING and self.due_at is None
+
+    @property
+    def waits_its_turn(self) -> bool:
+        """Nobody chose the moment at which it starts, so a busy fleet is no reason to fail it."""
+        return bool(self.sweep_id or self.spec.configuration.after)
 
     @property
     def is_finished(self) -> bool:

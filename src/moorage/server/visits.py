@@ -46,6 +46,8 @@ def running_attempt(record: RunRecord, job_num: int, replica_num: int | None) ->
     run = record.run
     if run.finished_at:
         raise Refused(f'Run "{run.name}" has ended: {run.status}.')
+    if run.is_sweep:
+        raise Refused(f'Run "{run.name}" is a sweep. Name a member: moorage ps {run.name}')
     named = [
         each
         for each in record.current

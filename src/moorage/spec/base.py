@@ -138,6 +138,10 @@ def pick(key: str, kinds: Mapping[str, type[Model]], value: object) -> Model:
     return kinds[value[key]].model_validate(value)
 
 
+def is_unset(value: object) -> bool:
+    return value is None
+
+
 def exclusive(model: Model, field: str, *others: str) -> Iterator[Problem]:
     """Yield a problem for each of `others` that is set although `field` is."""
     if getattr(model, field):

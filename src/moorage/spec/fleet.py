@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field
 
-from moorage.spec.base import BaseConfiguration, Model
+from moorage.spec.base import BaseConfiguration, Model, is_unset
 from moorage.spec.env import Env
 from moorage.spec.errors import Problem
 from moorage.spec.limits import MAX_AMOUNT
@@ -35,10 +35,6 @@ def _private(parse: Callable[[str], IPv4Address | IPv6Address], what: str) -> Af
         raise ValueError(expected(what, text))
 
     return AfterValidator(check)
-
-
-def _is_unset(value: object) -> bool:
-    return value is None
 
 
 Blocks = Annotated[int | Literal["auto"], read_with(_blocks, int | Literal["auto"])]
@@ -200,9 +196,9 @@ class Fleet(OfferFields, BaseConfiguration):
     """How many equal shares each instance is split into. `auto` is one for each GPU, or for each
     core if there is no GPU."""
     # Our own keys are left out of the wire form when unset, so that dstack can read it.
-    runtime: Literal["container", "process"] | None = Field(default=None, exclude_if=_is_unset)
+    runtime: Literal["container", "process"] | None = Field(default=None, exclude_if=is_unset)
     """How a job without `image` runs: in the default image, or as a plain process. Moorage only."""
-    queue: Queue | None = Field(default=None, exclude_if=_is_unset)
+    queue: Queue | None = Field(default=None, exclude_if=is_unset)
     """Let runs wait for room instead of failing, and share it fairly. Moorage only."""
 
     def inherit(self, profile: Profile) -> Self:

@@ -10,7 +10,10 @@ from moorage.spec import limits
 from moorage.spec.errors import FieldPath, Problem, SpecError, show
 
 _NUMBER_TAGS = ("tag:yaml.org,2002:int", "tag:yaml.org,2002:float")
+_TEXT_TAG = "tag:yaml.org,2002:str"
 _MERGE_TAG = "tag:yaml.org,2002:merge"
+_VERBATIM = "matrix"
+"""The field whose values are taken as written: 1.10 is not 1.1, nor 010 eight, nor `no` false."""
 
 
 @dataclass
@@ -52,6 +55,11 @@ class _Loader(yaml.SafeLoader):
     def load(self) -> Loaded:
         if (root := self.get_single_node()) is not None:
             self._index(root, (), _line(root))
+            if isinstance(root, yaml.MappingNode):
+                self.flatten_mapping(root)
+                root.value = [
+                    (k, _as_text(v) if k.value == _VERBATIM else v) for k, v in root.value
+                ]
             self._loaded.data = self.construct_document(root)
         return self._loaded
 
@@ -128,7 +136,7 @@ class _Loader(yaml.SafeLoader):
         elif isinstance(node, yaml.MappingNode):
             for name, (key, value) in self._entries(node, path).items():
                 self._index(value, (*path, name), _line(key))
-        elif node.tag in _NUMBER_TAGS and ":" in node.value:
+        elif node.tag in _NUMBER_TAGS and ":" in node.value and path[:1] != (_VERBATIM,):
             number = self.construct_object(node)
             message = f"YAML reads {node.value} as the number {number}; put it in quotes"
             self._loaded.warnings.append(Problem(path, message, line))
@@ -149,6 +157,16 @@ class _Loader(yaml.SafeLoader):
                     self._loaded.warnings.append(Problem((*path, key.value), message, _line(key)))
                 own[key.value] = (key, value)
         return merged | own
+
+
+def _as_text(node: yaml.Node) -> yaml.Node:
+    """A copy, since an alias may share the original with another field."""
+    if isinstance(node, yaml.ScalarNode):
+        tag = node.tag if node.tag == _MERGE_TAG else _TEXT_TAG
+        return yaml.ScalarNode(tag, node.value, node.start_mark, node.end_mark)
+    is_mapping = isinstance(node, yaml.MappingNode)
+    value = [tuple(map(_as_text, each)) if is_mapping else _as_text(each) for each in node.value]
+    return type(node)(node.tag, value, node.start_mark, node.end_mark)
 
 
 def _line(node: yaml.Node) -> int:

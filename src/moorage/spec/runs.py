@@ -5,13 +5,20 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from moorage.spec.base import BaseConfiguration, Model, exclusive, repeats
+from moorage.spec.base import BaseConfiguration, Model, exclusive, is_unset, repeats
 from moorage.spec.env import Env
 from moorage.spec.errors import Problem
 from moorage.spec.mounts import File, Mount, Repo
 from moorage.spec.profiles import ProfileFields
 from moorage.spec.resources import Resources
-from moorage.spec.scalars import Percentage, is_number, matching, read_with
+from moorage.spec.scalars import (
+    NonEmptyText,
+    Percentage,
+    is_number,
+    matching,
+    one_or_more,
+    read_with,
+)
 
 _PythonVersion = Literal["3.9", "3.10", "3.11", "3.12", "3.13", "3.14", "3.15"]
 
@@ -24,6 +31,9 @@ def _python(value: object) -> object:
 PythonVersion = Annotated[_PythonVersion, read_with(_python, _PythonVersion | float)]
 User = Annotated[str, matching(r"[^:-][^:]*(:[^:-][^:]*)?", "user or user:group, by name or id")]
 Shell = Annotated[str, matching(r"sh|bash|/.*", "sh, bash or an absolute path")]
+RunNames = Annotated[
+    tuple[NonEmptyText, ...], Field(max_length=100), read_with(one_or_more, str | list[str])
+]
 
 
 class RegistryAuth(Model):
@@ -79,6 +89,8 @@ class BaseRun(ProfileFields, BaseConfiguration):
     """Clone one branch only. If unset, true except in a dev environment."""
     priority: Percentage | None = None
     """From 0 to 100; higher is placed first. 0 if unset."""
+    after: RunNames | None = Field(default=None, exclude_if=is_unset)
+    """Runs or sweeps that must be done first, at most 100. Not with `schedule`. Moorage only."""
     dstack: bool = False
     """Make the server reachable from inside the job."""
     home_dir: str = "/root"
@@ -94,6 +106,7 @@ class BaseRun(ProfileFields, BaseConfiguration):
     def conflicts(self) -> Iterator[Problem]:
         yield from super().conflicts()
         yield from image_conflicts(self)
+        yield from exclusive(self, "schedule", "after")
         if len(self.repos) > 1:
             yield Problem(("repos", 1), "a run can have only one repo")
 

@@ -5,8 +5,9 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from moorage.spec.base import exclusive
+from moorage.spec.base import exclusive, is_unset
 from moorage.spec.errors import Problem
+from moorage.spec.matrix import Matrix
 from moorage.spec.ports import Port
 from moorage.spec.runs import BaseRun, Group, name_groups, repeated_group_names
 from moorage.spec.scalars import PositiveCount
@@ -39,6 +40,11 @@ class Task(BaseRun):
     """How many jobs start together; the first is the master. 1 if unset."""
     groups: NodeGroups | None = None
     """Nodes that differ. Not with `nodes`, `commands`, `ports` or `entrypoint`."""
+    matrix: Matrix | None = Field(default=None, exclude_if=is_unset)
+    """Variables, each with a list of values. It makes a sweep, with one member for each
+    combination, at most 1,000. Not with `schedule`. Moorage only."""
+    max_parallel: PositiveCount | None = Field(default=None, exclude_if=is_unset)
+    """How many members of a sweep may be under way at a time. All if unset. Moorage only."""
 
     @property
     def group_sizes(self) -> list[int]:
@@ -47,6 +53,11 @@ class Task(BaseRun):
 
     def conflicts(self) -> Iterator[Problem]:
         yield from super().conflicts()
+        yield from exclusive(self, "schedule", "matrix")
+        if self.max_parallel and not self.matrix:
+            yield Problem(("max_parallel",), 'needs "matrix"')
+        for name in (name for name in self.matrix or () if name in self.env):
+            yield Problem(("matrix", name), 'is also set in "env"')
         if self.groups is None:
             if not self.commands and not self.image:
                 yield Problem((), 'a task needs "commands" or "image"')

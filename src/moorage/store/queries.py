@@ -1,8 +1,8 @@
 """Reads. Each is a function of a connection, to be given to `Database.read`."""
 
-from collections import defaultdict
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, TypeVar
 
@@ -23,7 +23,7 @@ from moorage.model.change import Row
 from moorage.model.event import Event
 from moorage.model.fleet import Allocation, Fleet, FleetStatus, Instance
 from moorage.model.repo import Repo
-from moorage.model.run import Run
+from moorage.model.run import Run, RunStatus
 from moorage.model.secret import Secret
 from moorage.model.usage import Usage
 from moorage.model.volume import Volume
@@ -34,6 +34,8 @@ R = TypeVar("R", bound=Row)
 
 _MOST_TRIES = 100
 """Of each job, in a record. A service or a schedule makes new ones for as long as it lasts."""
+_EVERY_TRY = 2**31 - 1
+_IS_MEMBER = runs.c.sweep_id.is_not(None)
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +54,10 @@ class RunRecord:
     attempts: tuple[Attempt, ...]
     """Oldest try first, then by replica and job."""
     fleet_name: str | None
+    members: Mapping[RunStatus, int] = field(default_factory=dict)
+    """Of a sweep: how many have each status."""
+    paid_attempts: tuple[Attempt, ...] = ()
+    """Of a sweep: its members' attempts in clouds."""
 
     @property
     def current(self) -> tuple[Attempt, ...]:
@@ -69,7 +75,9 @@ class RunRecord:
 
 def live_rows(connection: Connection) -> list[Row]:
     """All that control keeps in memory, each row after those that it refers to."""
-    unfinished = select(runs.c.id).where(runs.c.finished_at.is_(None))
+    # A member that goes again has no use for its attempts of before.
+    is_held = _IS_MEMBER & (runs.c.status == RunStatus.PENDING) & runs.c.due_at.is_(None)
+    unfinished = select(runs.c.id).where(runs.c.finished_at.is_(None), ~is_held)
     return [
         *_all(connection, User),
         *_all(connection, Project),
@@ -94,9 +102,14 @@ def list_runs(
     user_name: str | None = None,
     repo_id: str | None = None,
     only_active: bool = False,
+    sweep_id: str | None = None,
+    with_members: bool = False,
     tries: int | None = None,
 ) -> list[RunRecord]:
+    """With `sweep_id`, only its members. Otherwise a sweep stands for them, unless asked."""
     query = select(runs).where(runs.c.project_id.in_(project_ids), ~runs.c.deleted)
+    if sweep_id or not with_members:
+        query = query.where(runs.c.sweep_id == sweep_id)
     if user_name is not None:
         query = query.join(users).where(users.c.name == user_name)
     if repo_id is not None:
@@ -119,11 +132,30 @@ def find_run(
 def runs_named(connection: Connection, project_id: str, names: Collection[str]) -> list[RunRecord]:
     """Every run that has had one of these names."""
     named = select(runs).where(runs.c.project_id == project_id, runs.c.name.in_(names))
-    return _records(connection, named.where(~runs.c.deleted), tries=2**31 - 1)
+    return _records(connection, named.where(~runs.c.deleted), tries=_EVERY_TRY)
+
+
+def latest_named(connection: Connection, project_id: str, names: Collection[str]) -> dict[str, Run]:
+    query = select(runs).where(runs.c.project_id == project_id, ~runs.c.deleted)
+    query = query.order_by(runs.c.submitted_at.desc()).limit(1)
+    found = (load(connection, Run, query.where(runs.c.name == name)) for name in names)
+    return {run.name: run for each in found for run in each}
+
+
+def members_of(
+    connection: Connection,
+    sweep_id: str,
+    statuses: Collection[RunStatus] = tuple(RunStatus),
+    limit: int | None = None,
+) -> list[RunRecord]:
+    """In the order in which they start."""
+    query = select(runs).where(runs.c.sweep_id == sweep_id, runs.c.status.in_(statuses))
+    return _records(connection, query.order_by(runs.c.submitted_at).limit(limit), _EVERY_TRY)
 
 
 def recent_run_names(connection: Connection, project_id: str) -> list[str]:
     names = select(runs.c.name).where(runs.c.project_id == project_id, ~runs.c.deleted)
+    names = names.where(~_IS_MEMBER)
     return list(connection.scalars(names.order_by(runs.c.submitted_at.desc()).limit(200)))
 
 
@@ -138,9 +170,9 @@ def list_events(
 ) -> list[Event]:
     """`filters` names fields of an event, each with the values that it may have."""
     query = select(events)
-    for field, values in filters:
-        accepted: ColumnElement[bool] = events.c[field].in_([v for v in values if v is not None])
-        query = query.where(accepted | events.c[field].is_(None) if None in values else accepted)
+    for name, values in filters:
+        accepted: ColumnElement[bool] = events.c[name].in_([v for v in values if v is not None])
+        query = query.where(accepted | events.c[name].is_(None) if None in values else accepted)
     return load(connection, Event, _paged(query, events.c.recorded_at, page))
 
 
@@ -154,7 +186,37 @@ def _records(connection: Connection, query: Select[Any], tries: int | None) -> l
         by_run[attempt.run_id].append(attempt)
     fleet_of = select(runs.c.id, fleets.c.name).join(fleets).where(runs.c.id.in_(ids))
     fleet_names = {run_id: name for run_id, name in connection.execute(fleet_of)}  # noqa: C416
-    return [RunRecord(run, tuple(by_run[run.id]), fleet_names.get(run.id)) for run in found]
+    sweep_ids = [run.id for run in found if run.is_sweep]
+    members = _count_members(connection, sweep_ids) if sweep_ids else {}
+    paid = _paid_attempts(connection, sweep_ids) if sweep_ids else {}
+    return [
+        RunRecord(
+            run,
+            tuple(by_run[run.id]),
+            fleet_names.get(run.id),
+            members.get(run.id, {}),
+            tuple(paid.get(run.id, ())),
+        )
+        for run in found
+    ]
+
+
+def _count_members(connection: Connection, sweep_ids: list[str]) -> dict[str, Counter[RunStatus]]:
+    key = (runs.c.sweep_id, runs.c.status)
+    query = select(*key, func.count()).where(runs.c.sweep_id.in_(sweep_ids)).group_by(*key)
+    counts: dict[str, Counter[RunStatus]] = defaultdict(Counter)
+    for sweep_id, status, count in connection.execute(query):
+        counts[sweep_id][status] = count
+    return counts
+
+
+def _paid_attempts(connection: Connection, sweep_ids: list[str]) -> dict[str, list[Attempt]]:
+    rented = select(instances.c.id).where(instances.c.rental.is_not(None))
+    seated_on = text_in(attempts.c.seat, "instance_id", connection.dialect)
+    query = select(attempts).join(runs).where(rented.exists(), seated_on.in_(rented))
+    return {
+        id_: load(connection, Attempt, query.where(runs.c.sweep_id == id_)) for id_ in sweep_ids
+    }
 
 
 def _latest_attempts(

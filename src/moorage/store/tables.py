@@ -190,6 +190,8 @@ instances = Table(
 )
 
 _UNFINISHED = text("finished_at IS NULL")
+_LISTED = text("sweep_id IS NULL")
+_IN_A_SWEEP = text("sweep_id IS NOT NULL")
 
 runs = Table(
     "runs",
@@ -217,7 +219,20 @@ runs = Table(
     Column("has_reserved", Boolean, nullable=False, server_default=false()),
     Column("was_preempted", Boolean, nullable=False, server_default=false()),
     Column("cleared_hosts", Json(tuple[str, ...]), nullable=False, server_default="[]"),
+    Column("sweep_id", String),
+    Column("variables", Json(dict[str, str]), nullable=False, server_default="{}"),
+    Column("awaits", Json(dict[str, str]), nullable=False, server_default="{}"),
+    Column("fault", Text),
+    Column("let_down_by", String),
     Index("runs_by_time", "submitted_at", "id"),
+    Index("listed_runs", "submitted_at", "id", sqlite_where=_LISTED, postgresql_where=_LISTED),
+    Index(
+        "members_by_sweep",
+        "sweep_id",
+        "status",
+        sqlite_where=_IN_A_SWEEP,
+        postgresql_where=_IN_A_SWEEP,
+    ),
     Index("runs_by_name", "project_id", "name", "submitted_at"),
     Index(
         "unfinished_runs",

@@ -148,6 +148,27 @@ class Service(TypedDict):
     """Of the latest update."""
 
 
+class Sweep(TypedDict):
+    """How many members it has, and how many of them are in each state."""
+
+    total: int
+    waiting: int
+    """For their turn, for room or for a retry."""
+    running: int
+    """Or being set up, or stopping."""
+    done: int
+    failed: int
+    stopped: int
+
+
+class Member(TypedDict):
+    sweep_id: str
+    sweep_name: str
+    num: int
+    """From 0, in the order of the matrix."""
+    variables: dict[str, str]
+
+
 class Run(TypedDict):
     id: str
     project_name: str
@@ -167,6 +188,12 @@ class Run(TypedDict):
     deployment_num: int
     deleted: bool
     next_triggered_at: str | None
+    sweep: Sweep | None
+    """Ours, like the rest. Set for a sweep, which has no jobs of its own."""
+    member: Member | None
+    """Set for a member of a sweep."""
+    waits_for: list[str]
+    """Those of its `after` that are not done yet."""
 
 
 class JobPlan(TypedDict):
@@ -207,6 +234,8 @@ class RunPlan(TypedDict):
     """Ours: the update replaces replicas."""
     notes: list[str]
     """Ours: what a reader of the offers should know, such as that their prices are old."""
+    members: int | None
+    """Ours: the size of a sweep. The offers and the decision are for its first member."""
 
 
 class Why(Place):

@@ -10,11 +10,12 @@ from fastapi import Body as OptionalBody
 from pydantic import Field, model_validator
 
 from moorage.control import access, runs
-from moorage.control.admission import admit, admit_listing, effective
+from moorage.control.admission import admit, admit_ahead, admit_listing, effective
 from moorage.control.control import Control
-from moorage.control.plan import plan_offers, plan_run
+from moorage.control.plan import Plan, plan_offers, plan_run
+from moorage.control.predecessors import History, predecessors
 from moorage.control.runs import Caller
-from moorage.control.why import why
+from moorage.control.why_tied import explain_run
 from moorage.model.run_spec import Envelope, RunSpec
 from moorage.placement.listing import View
 from moorage.server.api.context import (
@@ -46,6 +47,8 @@ class ListRuns(Body):
     repo_id: str | None = None
     username: str | None = None
     only_active: bool = False
+    sweep_id: UUID | None = None
+    include_members: bool = False
     include_jobs: bool = True
     job_submissions_limit: Annotated[int, Field(ge=0, le=10)] | None = None
     limit: Annotated[int, Field(ge=0, le=1000)] = 100
@@ -97,6 +100,17 @@ class ApplyPlan(Body):
     force: bool
 
 
+class CheckRun(Body):
+    run_spec: RunSpec
+    runs: Names = []
+    fleets: Names = []
+    volumes: Names = []
+
+
+class RetryRun(Body):
+    run_name: str
+
+
 class DeleteRuns(Body):
     runs_names: Names
 
@@ -121,6 +135,8 @@ async def list_runs(
         user_name=body.username,
         repo_id=body.repo_id,
         only_active=body.only_active,
+        sweep_id=str(body.sweep_id) if body.sweep_id else None,
+        with_members=body.include_members,
         tries=body.job_submissions_limit,
     )
     views = [doorway.into(run_view(record, control)) for record in records]
@@ -152,9 +168,9 @@ async def watch_run(
 
 
 @router.post("/api/project/{project}/runs/why", response_model=wire.Why)
-async def explain_run(body: GetRun, control: TheControl, caller: TheReader) -> Response:
+async def get_why(body: GetRun, control: TheControl, caller: TheReader) -> Response:
     record = await body.find(control, caller)
-    return reply(why_view(record.run, why(record, control), control.store.logs))
+    return reply(why_view(record.run, await explain_run(record, control), control.store.logs))
 
 
 @router.post("/api/project/{project}/runs/get_plan", response_model=wire.RunPlan)
@@ -169,6 +185,16 @@ async def get_plan(
         unallocated=body.unallocated_resources,
         for_listing=body.for_offers_only,
     )
+
+    async def rehearse(history: History) -> Plan:
+        state = control.state
+        admit(state, control.store.uploads, caller, spec, planning=True)
+        active = runs.active_run(state, caller, spec)
+        is_update = active and runs.can_update(caller, active, spec)
+        after = () if is_update else predecessors(state, caller.project.id, spec, history)
+        with control.writer.rehearsal() as tx:
+            return plan_run(tx, caller, spec, view, after)
+
     current = None
     await _refresh_offers(control, caller, spec, for_listing=body.for_offers_only)
     if body.for_offers_only:
@@ -178,9 +204,7 @@ async def get_plan(
         if spec.run_name:
             read = control.store.database.read
             current = await read(queries.find_run, caller.project.id, name=spec.run_name)
-        admit(control.state, control.store.uploads, caller, spec, planning=True)
-        with control.writer.rehearsal() as tx:
-            plan = plan_run(tx, caller, spec, view)
+        plan = await control.with_history(caller, spec, rehearse)
     current_view = run_view(current, control) if current else None
     notes = cloud_notes(control, caller.project.id, spec.configuration.backends)
     return reply(
@@ -194,11 +218,31 @@ async def apply_plan(
 ) -> Response:
     spec, seen = effective(body.plan.run_spec), body.plan.current_resource
     await _refresh_offers(control, caller, spec)
-    admit(control.state, control.store.uploads, caller, spec, planning=False)
-    run = await control.writer.write(
-        runs.apply, caller, spec, seen=seen.run_spec if seen else None, force=body.force
+    run = await control.apply_run(
+        caller, spec, seen=seen.run_spec if seen else None, force=body.force
     )
     return reply(doorway.into(run_view(await control.find_run(caller, run_id=run.id), control)))
+
+
+@router.post("/api/project/{project}/runs/check")
+async def check_run(body: CheckRun, control: TheControl, caller: TheCaller) -> None:
+    """Refuse what `apply` would, once the runs, fleets and volumes named here are applied."""
+    spec, state, uploads = effective(body.run_spec), control.state, control.store.uploads
+
+    async def check(history: History) -> None:
+        admit_ahead(state, uploads, caller, spec, fleets=body.fleets, volumes=body.volumes)
+        if active := runs.active_run(state, caller, spec):
+            runs.check_may_replace(state, caller, active)
+        predecessors(state, caller.project.id, spec, history, upcoming=body.runs)
+
+    await control.with_history(caller, spec, check)
+
+
+@router.post("/api/project/{project}/runs/retry", response_model=wire.Run)
+async def retry_run(body: RetryRun, control: TheControl, caller: TheCaller) -> Response:
+    """Run again the members of a finished sweep that are not done."""
+    run = await control.retry_sweep(caller, body.run_name)
+    return reply(run_view(await control.find_run(caller, run_id=run.id), control))
 
 
 async def _refresh_offers(

@@ -1,16 +1,19 @@
 """Plans for runs."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from moorage.control.plan import Plan
 from moorage.control.runs import Caller
 from moorage.model.job import kinds_of
+from moorage.model.pipeline import fault_after
 from moorage.model.replicas import may_sleep
+from moorage.model.run import Run, RunStatus
 from moorage.model.run_spec import RunSpec
 from moorage.model.serving import ROOM_PATIENCE
-from moorage.model.units import counted, dollars, duration, span
+from moorage.model.sweep import size_of, width_of
+from moorage.model.units import counted, dollars, duration, moment, span
 from moorage.placement.explain import explain
 from moorage.placement.explain_clusters import finding_lines
 from moorage.placement.explain_queue import standing
@@ -21,6 +24,7 @@ from moorage.server.views.queue import VERDICTS, place_view
 from moorage.server.views.runs import job_spec_views
 from moorage.spec.errors import show
 from moorage.spec.service import Service
+from moorage.spec.task import Task
 from moorage.wire import runs as wire
 
 
@@ -32,6 +36,11 @@ def plan_view(
     current: wire.Run | None,
     notes: list[str],
 ) -> wire.RunPlan:
+    task = effective.configuration
+    members = size_of(task) if isinstance(task, Task) and task.matrix else None
+    decision = _decision_view(plan, plan.outcome, effective) if plan.outcome else None
+    if decision and isinstance(task, Task) and task.matrix:
+        decision = _for_sweep(decision, task)
     return {
         "project_name": caller.project.name,
         "user": caller.user.name,
@@ -47,10 +56,45 @@ def plan_view(
         ],
         "current_resource": current,
         "action": "update" if plan.updates else "create",
-        "decision": _decision_view(plan, plan.outcome, effective) if plan.outcome else None,
+        "decision": decision and _with_predecessors(decision, plan.after),
         "changes": list(plan.changes),
         "rolls_out": plan.rolls_out,
         "notes": notes,
+        "members": members,
+    }
+
+
+def _for_sweep(first: wire.Decision, task: Task) -> wire.Decision:
+    size, width = size_of(task), width_of(task)
+    pace = f"{width} at a time" if width < size else "as there is room"
+    summary = f"The sweep has {counted(size, 'member')}, which start in order, {pace}."
+    details = [f"For the first: {first['summary']}", *first["details"]]
+    return {**first, "summary": summary, "details": details}
+
+
+def _with_predecessors(if_due: wire.Decision, after: Sequence[Run]) -> wire.Decision:
+    if all(run.status is RunStatus.DONE for run in after):
+        # It may be older than the user thinks.
+        done = [f'"{run.name}" has been done since {moment(run.updated_at)}' for run in after]
+        return {**if_due, "details": [*if_due["details"], *done]}
+    unplaced: wire.Decision = {**if_due, "fleet": None, "instances": [], "preempts": []}
+    unplaced["position"] = unplaced["estimated_start"] = unplaced["verdict"] = None
+    if broken := next((r for r in after if r.is_finished and r.status is not RunStatus.DONE), None):
+        summary = f"The run would fail: {fault_after(broken)}."
+        step = f"To see why: moorage why {broken.name}"
+        return {
+            **unplaced,
+            "outcome": "fails",
+            "summary": summary,
+            "details": [],
+            "next_step": step,
+        }
+    names = ", ".join(show(run.name) for run in after if not run.is_finished)
+    return {
+        **unplaced,
+        "outcome": "waits",
+        "summary": f"The run would wait for {names}, holding nothing.",
+        "details": [f"If it were due now: {if_due['summary']}", *if_due["details"]],
     }
 
 

@@ -1,7 +1,7 @@
 """Runs, their jobs and their attempts."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 
 from moorage.control.causes import Why, cause_of
@@ -13,6 +13,7 @@ from moorage.model.ports import ports_of
 from moorage.model.replicas import probes_of, service_of
 from moorage.model.retry import retry_policy
 from moorage.model.run import Run, RunReason, RunStatus
+from moorage.model.sweep import tally
 from moorage.placement.explain import NO_FLEETS
 from moorage.server.views.offers import backend_name, instance_type_view, offer_view, price
 from moorage.server.views.queue import VERDICTS, place_view
@@ -34,7 +35,7 @@ _SPOT = {"spot": True, "auto": None}
 
 
 def run_view(record: RunRecord, control: Control) -> wire.Run:
-    run, culprit, state = record.run, record.culprit, control.state
+    run, state = record.run, control.state
     submissions: dict[tuple[int, int], list[wire.JobSubmission]] = defaultdict(list)
     for attempt in record.attempts:
         submissions[attempt.replica_num, attempt.job_num].append(
@@ -45,7 +46,7 @@ def run_view(record: RunRecord, control: Control) -> wire.Run:
     # A run that awaits its first start has no jobs yet.
     jobs = [
         wire.Job(job_spec=spec, job_submissions=submissions[spec["replica_num"], spec["job_num"]])
-        for spec in job_spec_views(run.name, kinds if run.tries else ())
+        for spec in job_spec_views(run.name, kinds if run.tries and not run.is_sweep else ())
     ]
     tries = (each for job in jobs for each in job["job_submissions"][-1:])
     latest = min(
@@ -68,16 +69,48 @@ def run_view(record: RunRecord, control: Control) -> wire.Run:
         "status": run.status,
         "status_message": _run_status_message(record),
         "termination_reason": None if run.reason is RunReason.PREEMPTED else run.reason,
-        "error": _error(culprit, run) if culprit else None,
+        "error": _run_error(record),
         "run_spec": run.spec.model_dump(mode="json"),
         "jobs": jobs,
         "latest_job_submission": latest,
-        "cost": round(cost_of(record.attempts, control.writer.clock.now()) / 1e6, 4),
+        "cost": round(
+            cost_of(record.attempts + record.paid_attempts, control.writer.clock.now()) / 1e6, 4
+        ),
         "service": service_view(run, current, control) if run.serving else None,
         "deployment_num": run.service.deployment_num if run.serving else 0,
         "deleted": run.deleted,
         "next_triggered_at": _time(run.due_at) if is_pending else None,
+        "sweep": _sweep_view(tally(record.members)) if run.is_sweep else None,
+        "member": _member_view(run, run.sweep_id) if run.sweep_id else None,
+        "waits_for": list(run.awaits.values()) if is_pending else [],
     }
+
+
+def _sweep_view(counts: Mapping[str, int]) -> wire.Sweep:
+    return {
+        "total": sum(counts.values()),
+        "waiting": counts["waiting"],
+        "running": counts["running"],
+        "done": counts["done"],
+        "failed": counts["failed"],
+        "stopped": counts["stopped"],
+    }
+
+
+def _member_view(run: Run, sweep_id: str) -> wire.Member:
+    return {
+        "sweep_id": sweep_id,
+        "sweep_name": run.sweep_name,
+        "num": run.member_num,
+        "variables": run.variables,
+    }
+
+
+def _run_error(record: RunRecord) -> str | None:
+    run = record.run
+    if run.fault and run.status is RunStatus.FAILED:
+        return run.fault
+    return _error(record.culprit, run) if record.culprit and not run.is_held else None
 
 
 def job_spec_views(run_name: str, jobs: Sequence[Job]) -> list[wire.JobSpec]:
