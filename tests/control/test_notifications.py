@@ -120,6 +120,7 @@ async def test_the_payload_has_only_the_chosen_events_and_forges_nothing_in_slac
                 "id": run.id,
                 "name": "train",
                 "type": "task",
+                "sweep": None,
                 "user": "admin",
                 "status": "failed",
                 "cause": "it exited with status 3: <!channel> @here & <http://127.0.0.1|mend it>",
@@ -180,6 +181,23 @@ async def test_a_run_that_is_preempted_and_placed_again_in_one_transaction(world
         await world.write(preempt)
     await world.pass_time(1)
     assert receiver.heard == ["low preempted"] * 2
+
+
+@simulated
+async def test_a_sweep_tells_as_a_whole_and_its_members_only_of_their_own_failures(world):
+    receiver = await hook(world)
+    await world.submit("grid", "sleep 9", matrix={"N": [1, 2, 3]}, max_parallel=1)
+    await world.submit("next", matrix={"N": [1, 2]}, after=["grid"])
+    await world.pass_time(10)
+    (attempt,) = world.replicas("grid_1")
+    await world.write(lifecycle.attempt_lost, attempt.id, AttemptReason.UNREACHABLE, "")
+    await world.pass_time(60)
+    assert [(each["text"], each["run"]["sweep"]) for each in receiver.bodies] == [
+        ('Sweep "grid" (admin, project main) started.', None),
+        ('Run "grid_1" (admin, project main) failed: it was lost with its host.', "grid"),
+        ('Sweep "grid" (admin, project main) failed: not all of its members are done.', None),
+        ('Sweep "next" (admin, project main) failed: it comes after "grid", which failed.', None),
+    ]
 
 
 def later(seconds):

@@ -45,8 +45,9 @@ def trial_body(notice_id: str, at: datetime, project: str, user: str) -> str:
 
 def _is_news(run: Run, occasion: Occasion) -> bool:
     """A sweep starts and finishes as a whole, so its members tell only of trouble."""
-    is_member = getattr(run, "sweep_id", None) is not None
-    return not is_member or occasion in (Occasion.FAILED, Occasion.PREEMPTED)
+    is_trouble = occasion in (Occasion.FAILED, Occasion.PREEMPTED)
+    # One whose turn never came has no trouble of its own.
+    return run.sweep_id is None or (is_trouble and run.tries > 0)
 
 
 def _occasion(tx: Transaction, before: Run, after: Run) -> Occasion | None:
@@ -85,15 +86,18 @@ def _put_in_outbox(tx: Transaction, run: Run, occasion: Occasion, culprit: Attem
     if culprit and occasion is Occasion.FAILED:
         explanation, exit_status = cause_of(culprit, run), culprit.exit_status
         cause = _one_line(": ".join((explanation.cause, *explanation.details[:1])))
+    elif run.fault and occasion is Occasion.FAILED:
+        cause = _one_line(run.fault)
     elif occasion is Occasion.PREEMPTED:
         cause, verb = _one_line(culprit.message or "") if culprit else None, "was preempted"
     elif run.status is RunStatus.TERMINATED:
         verb = "was stopped"
-    words = f'Run "{run.name}" ({user}, project {project}) {verb}'
+    words = f'{"Sweep" if run.is_sweep else "Run"} "{run.name}" ({user}, project {project}) {verb}'
     about = {
         "id": run.id,
         "name": run.name,
         "type": run.spec.configuration.type,
+        "sweep": run.sweep_name if run.sweep_id else None,
         "user": user,
         "status": run.status,
         "cause": cause,

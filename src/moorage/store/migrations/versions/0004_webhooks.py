@@ -4,7 +4,7 @@ from alembic import op
 from sqlalchemy import BigInteger, Column, DateTime, ForeignKey, Integer, String, Text
 
 revision = "0004"
-down_revision = "0002"
+down_revision = "0003"
 
 
 def _project() -> Column[str]:
