@@ -40,6 +40,7 @@ from moorage.model.serving import Serving
 from moorage.model.shape import Division
 from moorage.model.usage import Usage
 from moorage.model.volume import Disk, Volume, VolumeStatus
+from moorage.model.webhook import Notice, Occasion, Webhook
 from moorage.spec.fleet import Fleet as FleetConfiguration
 from moorage.spec.volume import VolumeConfiguration
 from moorage.store.columns import Json, Moment, Word
@@ -135,6 +136,32 @@ secrets = Table(
     Index("secrets_by_name", "project_id", "name", unique=True),
 )
 
+webhooks = Table(
+    "webhooks",
+    metadata,
+    _id(),
+    _refers("project_id", "projects"),
+    _required("sealed_url", Text),
+    _required("host", String),
+    _required("occasions", Json(tuple[Occasion, ...])),
+    Column("delivered_at", Moment),
+    Column("fault", Text),
+    _required("failures", Integer),
+    Column("retry_at", Moment),
+    _required("given_up", BigInteger),
+    Index("webhooks_by_project", "project_id", unique=True),
+)
+
+notices = Table(
+    "notices",
+    metadata,
+    _id(),
+    _refers("project_id", "projects"),
+    _required("num", BigInteger),
+    _required("created_at", Moment),
+    _required("body", Text),
+)
+
 volumes = Table(
     "volumes",
     metadata,
@@ -190,6 +217,8 @@ instances = Table(
 )
 
 _UNFINISHED = text("finished_at IS NULL")
+_LISTED = text("sweep_id IS NULL")
+_IN_A_SWEEP = text("sweep_id IS NOT NULL")
 
 runs = Table(
     "runs",
@@ -217,9 +246,22 @@ runs = Table(
     Column("has_reserved", Boolean, nullable=False, server_default=false()),
     Column("was_preempted", Boolean, nullable=False, server_default=false()),
     Column("cleared_hosts", Json(tuple[str, ...]), nullable=False, server_default="[]"),
+    Column("sweep_id", String),
+    Column("variables", Json(dict[str, str]), nullable=False, server_default="{}"),
+    Column("awaits", Json(dict[str, str]), nullable=False, server_default="{}"),
+    Column("fault", Text),
+    Column("let_down_by", String),
     Index("runs_by_time", "submitted_at", "id"),
     Index("runs_by_project", "project_id", "submitted_at", "id"),
     Index("runs_by_user", "user_id", "project_id", "submitted_at", "id"),
+    Index("listed_runs", "submitted_at", "id", sqlite_where=_LISTED, postgresql_where=_LISTED),
+    Index(
+        "members_by_sweep",
+        "sweep_id",
+        "status",
+        sqlite_where=_IN_A_SWEEP,
+        postgresql_where=_IN_A_SWEEP,
+    ),
     Index("runs_by_name", "project_id", "name", "submitted_at"),
     Index(
         "unfinished_runs",
@@ -301,6 +343,8 @@ TABLE_OF: dict[type, Table] = {
     Member: members,
     Repo: repos,
     Secret: secrets,
+    Webhook: webhooks,
+    Notice: notices,
     Volume: volumes,
     Fleet: fleets,
     Instance: instances,

@@ -4,7 +4,7 @@ from alembic import op
 from sqlalchemy import text
 
 revision = "0005"
-down_revision = "0002"
+down_revision = "0004"
 
 
 def upgrade() -> None:
