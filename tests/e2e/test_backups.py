@@ -14,6 +14,8 @@ def test_a_live_server_is_backed_up_and_restored_whole(moorage, tmp_path, databa
     file = moorage.task("kept", "cat note", files=[moorage.write("note", "hello\n")])
     moorage.ok("apply", "-y", "-f", file)
     moorage.ok("server", "backup", "all.tar")
+    for target, cause in (("note", "not a tar file"), ("no/all.tar", "no is not a folder")):
+        assert cause in moorage("server", "backup", target).err
     moorage.ok("secret", "delete", "-y", "KEPT")
     (tmp_path / "new").mkdir()
     with closing(Shell(tmp_path / "new", MOORAGE_DATABASE_URL=database_url or "")) as new:

@@ -99,6 +99,15 @@ def test_a_server_run_by_hand_has_no_local_fleet_unless_asked(fresh):
     assert "already using" in fresh("server", "--port", "0").err
 
 
+def test_a_token_that_was_rotated_does_not_displace_its_successor(fresh):
+    serve(fresh, "--token", "first")
+    fresh.ok("user", "rotate", "-y")
+    fresh.kill_server()
+    serve(fresh, "--token", "first")
+    assert fresh.api.list_fleets() == []
+    assert fresh.home.token.read_text() != "first"
+
+
 def test_a_server_run_by_hand_takes_over_from_the_embedded_one(fresh):
     fresh.start_server().submit("adopted", "echo hi", "sleep 300")
     fresh.printed("adopted", b"hi")

@@ -67,12 +67,41 @@ def test_a_url_may_name_any_driver(scheme):
 
 
 @pytest.mark.parametrize(
-    "url", ["mysql://me:hunter2@db/a", "hunter2", "postgres://me:hunter2@db:x"]
+    "url",
+    [
+        "mysql://me:hunter2@db/a",
+        "hunter2",
+        "postgres://me:hunter2@db:x",
+        "postgres://me:@hunter2@db",
+    ],
 )
 def test_a_wrong_url_is_refused_without_quoting_it(url):
     with pytest.raises(StoreError, match="postgresql://user") as refusal:
         parse_url(url)
     assert "hunter2" not in str(refusal.value)
+
+
+def test_a_wrong_parameter_of_the_url_is_named(tmp_path):
+    with pytest.raises(StoreError, match=r"URL has a mistake.*port"):
+        Store(tmp_path, f"postgresql:///a?host={tmp_path}&port=x")
+
+
+def test_a_damaged_key_is_named(tmp_path):
+    (tmp_path / "key").write_text("short")
+    with pytest.raises(StoreError, match="key is damaged"):
+        Vault(tmp_path / "key")
+
+
+def test_a_folder_that_others_can_read_shows_them_nothing(tmp_path):
+    with closing(Store(tmp_path)):
+        assert [each.name for each in tmp_path.iterdir() if each.stat().st_mode & 0o077] == []
+
+
+async def test_a_database_that_falls_silent_fails_the_call(tmp_path, postgres_url):
+    with closing(Store(tmp_path, f"{postgres_url}&connect_timeout=2")) as store:
+        with pytest.raises(DatabaseFailed, match="no answer in 4s"):
+            await store.database.read(lambda rows: rows.exec_driver_sql("SELECT pg_sleep(600)"))
+        assert await user_names(store) == []
 
 
 async def test_a_database_and_a_data_folder_serve_only_each_other(tmp_path, postgres_url):

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager, aclosing
+from contextlib import AbstractAsyncContextManager, aclosing, suppress
 
 from moorage.backends.cluster import Cluster, NodeNews, VolumeOrder, VolumeRefused
 from moorage.backends.executor import Unreachable
@@ -20,6 +20,7 @@ from moorage.placement.cluster_survey import ClusterSurvey, Holdup
 from moorage.placement.clusters import ClusterView
 from moorage.placement.queue import Ticket
 from moorage.spec.volume import KubernetesVolume
+from moorage.store.errors import StoreError
 
 ConnectCluster = Callable[[], AbstractAsyncContextManager[Cluster]]
 
@@ -138,6 +139,8 @@ class ClusterLink:
 
     async def _drive_attempts(self, cluster: Cluster) -> None:
         async def drive(driver: Driver) -> None:
+            if driver.may_launch:
+                await self._until_sure_of_lead()
             await driver.run()
             if driver.has_seen_start:
                 # What it has given back may be what a quota, which we can't see, was short of.
@@ -149,6 +152,13 @@ class ClusterLink:
                 lambda: (attempt.id for attempt in self._attempts()),
                 lambda attempt_id: drive(Driver(attempt_id, cluster.executor, self._control)),
             )
+
+    async def _until_sure_of_lead(self) -> None:
+        """Kubernetes checks no epoch, and would run again what a successor has run and removed."""
+        while True:
+            with suppress(StoreError):
+                return await self._control.store.database.confirm_lead()
+            await asyncio.sleep(_LONGEST_PAUSE_SECONDS)
 
     def _attempts(self) -> list[Attempt]:
         return [
@@ -179,7 +189,8 @@ class ClusterLink:
             while True:
                 for volume in [v for each in self._state.volumes.values() for v in each.values()]:
                     if volume.site == Site(self._view.backend, self._view.region):
-                        await self._settle(volume, cluster)
+                        with suppress(StoreError):  # The cluster's jobs must not be cut off.
+                            await self._settle(volume, cluster)
                 await changes.wait(_VOLUME_RETRY_SECONDS)
 
     async def _settle(self, volume: Volume, cluster: Cluster) -> None:
@@ -191,6 +202,7 @@ class ClusterLink:
         )
         try:
             if volume.status is VolumeStatus.SUBMITTED:
+                await self._control.store.database.confirm_lead()
                 await self._write(
                     volumes.provided, volume, await cluster.provide_volume(order), None
                 )

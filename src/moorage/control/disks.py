@@ -69,13 +69,17 @@ async def _end_long_wait(volume: Volume, control: Control, fault: str) -> None:
 async def _step(volume: Volume, provider: Provider, control: Control) -> None:
     write, disk, region = control.writer.write, volume.disk, volume.configuration.region
     holder, wanted = control.state.holder_of(volume), volumes.machine_for(control.state, volume)
+    # A step that is tried again commits nothing, so no commit would stop a replaced server.
+    confirm_lead = control.store.database.confirm_lead
 
     if disk and disk.machine_id not in (None, wanted):
         assert disk.machine_id is not None
         if await write(volumes.withdraw_disk, volume, disk.machine_id):
+            await confirm_lead()
             await provider.detach_disk(region, disk.id, disk.machine_id)
             await write(volumes.disk_changed, volume, machine_id=None)
     elif volume.status is VolumeStatus.SUBMITTED:
+        await confirm_lead()
         await _provide(volume, provider, control)
     elif volume.status is VolumeStatus.DELETING:
         if not volume.is_adopted:
@@ -83,6 +87,7 @@ async def _step(volume: Volume, provider: Provider, control: Control) -> None:
         await write(volumes.deleted, volume)
     elif disk and holder and wanted and not disk.devices and holder.reason is None:
         await write(volumes.disk_changed, volume, machine_id=wanted)
+        await confirm_lead()
         try:
             devices = await provider.attach_disk(region, disk.id, wanted)
         except CloudRefusal as refusal:

@@ -84,6 +84,10 @@ class Driver:
         self._has_released = False
         self.has_seen_start = False
 
+    @property
+    def may_launch(self) -> bool:
+        return self._is_unsent(self._first_seen)
+
     async def run(self) -> None:
         # Its run is saved whenever one of the run's attempts changes.
         with (
@@ -225,7 +229,7 @@ class Driver:
                     case Ready():
                         await self._write(lifecycle.attempt_ready, self._id, fact.address)
                     case Waiting():
-                        message = self._without_secrets(_storable(fact.message))
+                        message = self._without_secrets(fact.message)
                         await self._write(lifecycle.attempt_waiting, self._id, message)
                     case Bound():
                         await self._write(pods.bind, self._id, fact.node)
@@ -235,7 +239,7 @@ class Driver:
                             lifecycle.attempt_started,
                             self._id,
                             fact.at,
-                            _storable(fact.working_dir),
+                            fact.working_dir,
                             fact.port,
                         )
                     case Ended():
@@ -244,7 +248,7 @@ class Driver:
                         await self._record_ending(fact)
 
     async def _record_ending(self, fact: Ended) -> None:
-        message = fact.message and self._without_secrets(_storable(fact.message))
+        message = fact.message and self._without_secrets(fact.message)
         reason = _REASONS.get(fact.ending, AttemptReason.EXECUTOR_ERROR)
         if fact.ending is Ending.EXITED:
             reason = AttemptReason.EXITED_WITH_ERROR if fact.exit_status else AttemptReason.DONE
@@ -267,8 +271,3 @@ class Driver:
             with suppress(StoreError, ValueError):
                 launch_for(attempt, self._control, self._secrets)
         return self._secrets.hide(message)
-
-
-def _storable(text: str) -> str:
-    """A host's paths need not be UTF-8."""
-    return text.encode(errors="replace").decode()

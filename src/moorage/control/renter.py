@@ -129,6 +129,7 @@ class Renter:
                 rentals.never_answered, self._id, f"It was not ready in {limit}. {cause}"
             )
         elif machine_id is None:
+            await self._control.store.database.confirm_lead()
             await self._launch(instance)
 
     async def _launch(self, instance: Instance) -> None:

@@ -51,6 +51,7 @@ async def _expire_logs(control: Control, cutoff: datetime) -> int:
     for batch in _batches(await asyncio.to_thread(logs.unchanged_since, cutoff)):
         # In this order, one that ends meanwhile is still seen by one of the two.
         past = [each for each in batch if each not in control.state.attempts]
+        await control.store.database.confirm_lead()
         for attempt_id in set(past) - await read(expiry.attempts_ended_since, past, cutoff):
             await asyncio.to_thread(logs.remove, attempt_id)
             count += 1
@@ -60,6 +61,7 @@ async def _expire_logs(control: Control, cutoff: datetime) -> int:
 async def _expire_uploads(control: Control, cutoff: datetime) -> int:
     uploads, count = control.store.uploads, 0
     for batch in _batches(await asyncio.to_thread(uploads.unsent_since, cutoff)):
+        await control.store.database.confirm_lead()
         # A run that was admitted with one of these may not be committed yet. Once the writer is
         # idle it is, and none can be admitted while we don't await.
         await control.writer.until_idle()

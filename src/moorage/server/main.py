@@ -24,9 +24,11 @@ from moorage.control.driver import first_error
 from moorage.control.policy import Policy
 from moorage.control.projects import create_missing
 from moorage.control.retention import keep_storage
+from moorage.control.users import ADMIN
 from moorage.control.writer import BACKENDS
 from moorage.server.api.app import create_app
 from moorage.server.api.context import CLOSING, Activity
+from moorage.server.api.gate import token_owner
 from moorage.server.backends.settings import Projects
 from moorage.server.backends.wiring import run_backends
 from moorage.server.errors import StartupError
@@ -161,7 +163,12 @@ async def _run(
     async with asyncio.TaskGroup() as tasks:
         background = [tasks.create_task(run_backends(control, projects, home, partial(ask, pool)))]
         hostname = socket.gethostname() if settings.has_local_fleet else None
-        await control.writer.write(bootstrap, _admin_token(settings), local_hostname=hostname)
+        token = settings.token or _kept_token(home)
+        await control.writer.write(bootstrap, token, local_hostname=hostname)
+        # One that has been rotated must not displace its successor.
+        is_valid = (owner := token_owner(token, control.state)) and owner.name == ADMIN
+        if not home.token.exists() or (is_valid and home.token.read_text() != token):
+            write_durably(home.token, token.encode())
         await control.writer.write(create_missing, projects)
         ssh = SshEndpoint(ssh_listener, control, activity)
         background.append(tasks.create_task(ssh.serve()))
@@ -188,12 +195,11 @@ async def _run(
     pool.close()
 
 
-def _admin_token(settings: Settings) -> str:
-    file = settings.home.token
-    kept = file.read_text().strip() if file.exists() else None
-    token = settings.token or kept or secrets.token_urlsafe(32)
-    if token != kept:
-        write_durably(file, token.encode())
+def _kept_token(home: Home) -> str:
+    token = home.token.read_text().strip() if home.token.exists() else None
+    if not token:
+        token = secrets.token_urlsafe(32)
+        write_durably(home.token, token.encode())
     return token
 
 

@@ -1,6 +1,7 @@
 """A user inside a running job: who may be, in which job, and for how long."""
 
 import asyncio
+import logging
 import re
 import socket
 from collections.abc import AsyncIterator, Mapping, Sequence
@@ -9,7 +10,7 @@ from dataclasses import dataclass
 
 from moorage.backends.exec import ExecRefused, Invocation, Process, Terminal
 from moorage.backends.executor import Unreachable
-from moorage.control import access
+from moorage.control import access, events
 from moorage.control.bootstrap import LOCAL
 from moorage.control.control import Control
 from moorage.control.errors import NotFound, Refused
@@ -19,7 +20,10 @@ from moorage.model.account import Role, User
 from moorage.model.attempt import Attempt
 from moorage.model.run import Run
 from moorage.server.api.context import CLOSING, Activity
+from moorage.store.errors import StoreError
 from moorage.store.queries import RunRecord
+
+logger = logging.getLogger(__name__)
 
 _REACH_SECONDS = 10
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
@@ -111,6 +115,14 @@ class Visit:
             raise Refused(f'Nothing listens on port {port} in run "{self.run.name}".') from None
         except (OSError, Unreachable) as error:
             raise Refused(self._ending if self.is_over else str(error)) from None
+
+    async def record(self, way: str) -> None:
+        """Failing storage keeps nobody out, since what fills the disk may be in there."""
+        words = f"Entered by {way}"
+        try:
+            await self.control.writer.write(events.record, self.run, words, self.user.id)
+        except StoreError:
+            logger.warning('"%s" entered run "%s" by %s.', self.user.name, self.run.name, way)
 
     async def stay(self) -> str:
         """Count as connected until the job ends or the server stops, and say which it was."""

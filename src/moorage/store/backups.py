@@ -1,6 +1,6 @@
 """A backup is a tar file of the data folder, with a snapshot of the database as SQLite."""
 
-import shutil
+import os
 import tarfile
 import tempfile
 from contextlib import closing, suppress
@@ -24,6 +24,10 @@ def back_up(folder: Path, database_url: str | None, target: Path, *, with_logs: 
     """A server may be running."""
     if not (folder / ID_FILE).exists():
         raise StoreError(f"no server has kept data in {folder}")
+    if not (database_url or (folder / DATABASE_FILE).exists()):
+        raise StoreError(f"{folder} has no database. Set MOORAGE_DATABASE_URL as its server has it")
+    target = target.resolve()
+    _check_replaceable(target)
     url = database_at(folder, database_url)
     with transaction_at(url) as connection:
         check_pairing(connection, folder)
@@ -47,7 +51,7 @@ def back_up(folder: Path, database_url: str | None, target: Path, *, with_logs: 
 
 def restore(source: Path, folder: Path, database_url: str | None) -> None:
     """Into a data folder and a database that hold nothing yet."""
-    if (folder / ID_FILE).exists():
+    if _kept_in(folder, with_logs=True):
         raise StoreError(f"{folder} has data. Move it away first, or use another MOORAGE_HOME")
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder, prefix=".") as scratch:
@@ -64,7 +68,17 @@ def restore(source: Path, folder: Path, database_url: str | None) -> None:
             parts.append(unpacked / DATABASE_FILE)
         # Until its id is in place, no server takes the folder for this database's.
         for part in sorted(parts, key=lambda part: part.name == ID_FILE):
-            shutil.move(part, folder / part.name)
+            part.chmod(0o700 if part.is_dir() else 0o600)
+            part.replace(folder / part.name)
+
+
+def _check_replaceable(target: Path) -> None:
+    if not os.access(target.parent, os.W_OK):
+        raise StoreError(f"{target.parent} is not a folder that you can write in")
+    if target.exists() and not (
+        target.is_file() and (target.stat().st_size == 0 or tarfile.is_tarfile(target))
+    ):
+        raise StoreError(f"{target} exists, and is not a tar file to be replaced")
 
 
 def _kept_in(folder: Path, *, with_logs: bool) -> list[Path]:

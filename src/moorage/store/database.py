@@ -70,8 +70,10 @@ class Database:
         )
 
     async def confirm_lead(self) -> None:
-        """Between finding a stray and ending it. To a server that has been replaced, all is one."""
-        await asyncio.get_running_loop().run_in_executor(self._writer, self._read, self._lead.check)
+        """Before an effect that a replaced server's rows would get wrong, like ending a stray."""
+        if self._lead.is_contested:
+            loop = asyncio.get_running_loop()
+            await loop.run_in_executor(self._writer, self._read, self._lead.check)
 
     async def keep_lead(self) -> None:
         """Until cancelled, or `LeadLost` is raised."""

@@ -27,6 +27,8 @@ def postgres_url(text: str) -> URL:
         raise StoreError(f"the database's URL is not of the form {_EXAMPLE}") from None
     if url.get_backend_name() not in ("postgresql", "postgres"):
         raise StoreError(f"the database's URL must begin as {_EXAMPLE} does. For SQLite, set none")
+    if "@" in (url.host or ""):
+        raise StoreError(f"write an @ in the password as %40, in a URL of the form {_EXAMPLE}")
     return url.set(drivername="postgresql+psycopg")
 
 
@@ -38,7 +40,10 @@ def open_engine(url: URL, *, connections: int) -> Engine:
         from moorage.store.postgres import postgres_engine
     except ImportError:
         raise StoreError("PostgreSQL needs its driver: pip install 'moorage[postgres]'") from None
-    return postgres_engine(url, connections)
+    try:
+        return postgres_engine(url, connections)
+    except ArgumentError as error:
+        raise StoreError(f"the database's URL has a mistake: {error}") from None
 
 
 @contextmanager
@@ -54,6 +59,7 @@ def transaction_at(url: URL) -> Iterator[Connection]:
 
 def copy_sqlite(source: Path, target: Path) -> None:
     """One snapshot of it, also while a server writes."""
+    _create_private(target)
     try:
         with closing(sqlite3.connect(source)) as old, closing(sqlite3.connect(target)) as new:
             old.backup(new)
@@ -71,7 +77,14 @@ def as_store_error() -> Iterator[None]:
         raise DatabaseFailed(f"the database failed: {cause}") from None
 
 
+def _create_private(file: Path) -> None:
+    """The data folder may be a link or a mount, which others can read."""
+    if not file.exists():
+        file.touch(mode=0o600)
+
+
 def _sqlite_engine(url: URL) -> Engine:
+    _create_private(Path(url.database or ""))
     engine = create_engine(url)
 
     @event.listens_for(engine, "connect")

@@ -134,7 +134,7 @@ class Timeline:
 
 class Logs:
     def __init__(self, folder: Path) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._folder = folder
 
     @contextmanager

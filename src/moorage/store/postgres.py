@@ -1,13 +1,21 @@
 """What is particular to PostgreSQL: its time-outs, and the lock that elects the active server."""
 
-from typing import Any
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from time import monotonic
+from typing import Any, TypeVar
 
-from psycopg.abc import Buffer
+import psycopg
+from psycopg.abc import Buffer, PQGen
+from psycopg.conninfo import timeout_from_conninfo
 from psycopg.errors import LockNotAvailable
 from psycopg.types.string import StrDumperUnknown
 from sqlalchemy import URL, Connection, Engine, create_engine, event
 
 from moorage.store.errors import AnotherLeads, StoreError
+
+T = TypeVar("T")
 
 _OLDEST_VERSION = 14
 _LOCK_KEY = int.from_bytes(b"moorage")
@@ -31,6 +39,30 @@ class _WithoutNul(StrDumperUnknown):
         return super().dump(obj.replace("\0", "\N{REPLACEMENT CHARACTER}"))
 
 
+class _Impatient(psycopg.Connection[Any]):
+    """TCP notices nothing when the database hangs and its kernel, or a pooler, still answers."""
+
+    patience_seconds = math.inf
+
+    def wait(self, gen: PQGen[T], *args: Any, **kwargs: Any) -> T:
+        return super().wait(self._until_silent(gen), *args, **kwargs)
+
+    def _until_silent(self, steps: PQGen[T]) -> PQGen[T]:
+        heard_at = monotonic()
+        try:
+            awaited = next(steps)
+            while True:
+                if ready := (yield awaited):
+                    heard_at = monotonic()
+                elif monotonic() - heard_at > self.patience_seconds:
+                    self.close()
+                    raise psycopg.OperationalError(f"no answer in {self.patience_seconds}s")
+                awaited = steps.send(ready)
+        except StopIteration as end:
+            result: T = end.value
+            return result
+
+
 def postgres_engine(url: URL, connections: int) -> Engine:
     engine = create_engine(
         url.set(query={**_CONNECTION_DEFAULTS, **url.query}),
@@ -40,6 +72,12 @@ def postgres_engine(url: URL, connections: int) -> Engine:
         pool_pre_ping=True,
         client_encoding="utf8",
     )
+
+    @event.listens_for(engine, "do_connect")
+    def connect(_: object, __: object, arguments: Any, parameters: Any) -> _Impatient:
+        driver = _Impatient.connect(*arguments, **parameters)
+        driver.patience_seconds = 2 * timeout_from_conninfo(parameters)
+        return driver
 
     @event.listens_for(engine, "connect")
     def configure(driver: Any, _: object) -> None:
@@ -64,6 +102,17 @@ def lock_on_connect(engine: Engine) -> None:
         except LockNotAvailable:
             driver.close()
             raise AnotherLeads("another server is the active one on this database") from None
+
+
+@contextmanager
+def patiently(connection: Connection) -> Iterator[None]:
+    """For statements that may rightly take long."""
+    driver: Any = connection.connection.driver_connection
+    usual, driver.patience_seconds = driver.patience_seconds, math.inf
+    try:
+        yield
+    finally:
+        driver.patience_seconds = usual
 
 
 def promise_to_be_heard(connection: Connection) -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 from moorage.store.errors import StoreError
 from moorage.store.files import write_durably
 
+_KEY_BYTES = 32
 _NONCE_BYTES = 12
 
 
@@ -19,9 +20,14 @@ class Vault:
 
     def __init__(self, key_file: Path) -> None:
         if not key_file.exists():
-            write_durably(key_file, base64.b64encode(os.urandom(32)))
+            write_durably(key_file, base64.b64encode(os.urandom(_KEY_BYTES)))
         self._key_file = key_file
-        self._key = base64.b64decode(key_file.read_bytes())
+        try:
+            self._key = base64.b64decode(key_file.read_bytes())
+        except ValueError:
+            self._key = b""
+        if len(self._key) != _KEY_BYTES:
+            raise StoreError(f"{key_file} is damaged. Put back the one from a backup")
 
     def seal(self, text: str) -> str:
         from cryptography.hazmat.primitives.ciphers.aead import AESGCM

@@ -20,6 +20,10 @@ STREAMS = {
         GREETING + encode_frame(Frame({"id": 9, "result": []})) + ANSWER,
         {"job"},
     ),
+    "what no database can hold is replaced": (
+        GREETING + encode_frame(Frame({"id": 0, "result": ["é\0\udcff"]})) + ANSWER,
+        {"é??"},
+    ),
     "no greeting": (b"python3: not found\n", "The agent on box failed to start."),
     "half a frame": (GREETING + ANSWER[:-1], "The agent on box went away."),
     "a frame over the limit": (

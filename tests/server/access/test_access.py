@@ -322,6 +322,9 @@ async def test_what_is_open_ends_with_the_access(office, ending):
         for stream in streams:
             await_end(stream)
         assert read_reply(watch).status in (400, 403)
+    events = office.root.api.list_events({"project_name": "main"})
+    entries = {each["message"] for each in events if each["actor_user"] == boss.name}
+    assert entries >= {"Entered by SSH", "Entered by exec"}
     refusal = 'There is no project "main".' if ending == "demoted" else None
     assert await office.ssh_answer("main.web", key) == refusal
     state = "GET /proxy/services/main/web/state"

@@ -83,7 +83,7 @@ class Connection:
         try:
             while True:
                 reply = await read_frame(reader)
-                self._deliver(reply.header["id"], reply)
+                self._deliver(reply.header["id"], Frame(_storable(reply.header), reply.body))
         except Unreachable as error:  # The transport knows better than we what happened.
             self._break(str(error))
         except (EOFError, OSError):
@@ -102,6 +102,18 @@ class Connection:
                 self._writer.write(encode_frame(frame))
             except (OSError, RuntimeError):  # The second is uvloop's word for a closed pipe.
                 self.break_off("went away")
+
+
+def _storable(said: Any) -> Any:
+    """A host's names and paths need not be UTF-8, and would then fail every commit with them."""
+    match said:
+        case str():
+            return said.replace("\0", "?").encode(errors="replace").decode()
+        case list():
+            return [_storable(each) for each in said]
+        case dict():
+            return {key: _storable(each) for key, each in said.items()}
+    return said
 
 
 @contextlib.asynccontextmanager

@@ -65,6 +65,7 @@ class _Session(Response):
 @router.get("/api/project/{project}/sessions/exec", status_code=101)
 async def run_command(visit: TheVisit) -> Response:
     """A WebSocket for one command."""
+    await visit.record("exec")
     return _Session(visit, runs_command=True)
 
 

@@ -45,7 +45,7 @@ class Guest:
 
     async def attend(self) -> None:
         reason = "The server is stopping."
-        barred = () if isinstance(self._outcome, str) else (self._outcome.until_barred(),)
+        barred = () if isinstance(self._outcome, str) else (_until_barred(self._outcome),)
         try:
             reason = await first_of(*barred, self._until_over(), self._until_closed())
         finally:
@@ -172,6 +172,11 @@ async def _pass_in(stdin: Reader, process: Process) -> int:
 
 def _size(columns: int, rows: int) -> tuple[int, int]:
     return min(columns, 65535) or 80, min(rows, 65535) or 24
+
+
+async def _until_barred(visit: Visit) -> str:
+    await visit.record("SSH")
+    return await visit.until_barred()
 
 
 def _fail(channel: asyncssh.SSHServerChannel[bytes], reason: str) -> None:

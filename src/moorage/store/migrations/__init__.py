@@ -38,7 +38,12 @@ def migrate(connection: Connection) -> None:
         if connection.dialect.name == "sqlite":
             path = Path(connection.engine.url.database or "")
             copy_sqlite(path, path.with_suffix(f".format-{found}.db"))
-        run_migrations(connection)
+            run_migrations(connection)
+        else:
+            from moorage.store.postgres import patiently
+
+            with patiently(connection):
+                run_migrations(connection)
 
 
 def run_migrations(connection: Connection) -> None:
