@@ -34,6 +34,7 @@ _MODULES = {
     "server": "server",
     "ssh-config": "ssh_config",
     "stop": "runs",
+    "ui": "ui",
     "user": "user",
     "validate": "validate",
     "volume": "volume",

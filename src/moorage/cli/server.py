@@ -33,6 +33,12 @@ def _token(context: click.Context, option: click.Parameter, token: str | None) -
     help="For SSH into runs. If unset, the last one or any free one.",
 )
 @click.option(
+    "--console-port",
+    type=click.IntRange(0, 65535),
+    default=0,
+    help="For the web console. If unset, the last one or any free one.",
+)
+@click.option(
     "--token",
     envvar="MOORAGE_SERVER_TOKEN",
     show_envvar=True,
@@ -72,6 +78,7 @@ def server(
     host: str,
     port: int,
     ssh_port: int,
+    console_port: int,
     token: str | None,
     local: bool,
     tls_cert: Path | None,
@@ -120,6 +127,7 @@ def server(
             token,
             has_local_fleet=local,
             ssh_port=ssh_port,
+            console_port=console_port,
             database_url=backups.database_url(),
             tls=tls,
         )

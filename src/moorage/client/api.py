@@ -7,6 +7,7 @@ from urllib.parse import quote, urlencode
 
 from moorage.client.connection import Connection
 from moorage.client.settings import choose_project
+from moorage.wire.console import Invitation
 from moorage.wire.costs import Costs
 from moorage.wire.doctor import Finding
 from moorage.wire.events import Event
@@ -160,6 +161,9 @@ class Api:
 
     def get_queue(self, *, fleet: str | None = None, limit: int = 100) -> Queue:
         return cast(Queue, self._post("queue/get", fleet=fleet, limit=limit))
+
+    def invite_to_console(self) -> Invitation:
+        return cast(Invitation, self._post("console/invite"))
 
     def check_up(self) -> list[Finding]:
         return cast(list[Finding], self._post("doctor"))

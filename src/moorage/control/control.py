@@ -69,6 +69,11 @@ class Control:
     def state(self) -> State:
         return self.writer.state
 
+    def version_of(self, project_id: str) -> str:
+        clusters = self.state.inventory.backends_of(project_id).clusters.values()
+        seen = [(each.changes, each.fault) for each in clusters]
+        return f"{self.store.database.epoch}-{self.writer.commits[project_id]}-{hash((*seen,)):x}"
+
     async def refresh_offers(self, project_id: str, backends: Collection[str] | None) -> None:
         """Before a decision or a listing. What doesn't answer soon is judged by what we know."""
         own = self.state.inventory.backends_of(project_id)

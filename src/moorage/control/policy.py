@@ -20,6 +20,9 @@ class Policy:
     """Services also answer at `<run>.<domain>`."""
     ssh_address: str | None = None
     """The `host` or `host:port` at which clients reach the SSH endpoint."""
+    console_url: str | None = None
+    api_url: str | None = None
+    """Where browsers reach these, if not at the server's own ports."""
     boot_timeout: int = 15 * 60
     """Seconds in which a new cloud machine must answer."""
     abandoned_after: int | None = 6 * 3600

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from time import perf_counter
@@ -17,7 +18,7 @@ from moorage.control.state import State
 from moorage.control.transaction import Transaction, net
 from moorage.model.account import Member, User
 from moorage.model.attempt import Attempt
-from moorage.model.change import Change
+from moorage.model.change import Change, Row
 from moorage.model.fleet import Instance
 from moorage.model.run import Run
 from moorage.model.volume import Volume
@@ -49,6 +50,10 @@ _LONGEST_SLEEP_SECONDS = 60
 _PAUSE_AFTER_FAILURE_SECONDS = 1
 
 
+def project_topic(project_id: str) -> tuple[str, str]:
+    return ("project", project_id)
+
+
 class Writer:
     """Commits whatever has queued up as one transaction, then updates the state, then rings.
 
@@ -64,6 +69,8 @@ class Writer:
         self.bell = Bell()
         self.cycle = Cycle()
         """The latest committed one, which knows why each waiting run waits."""
+        self.commits: Counter[str] = Counter()
+        """By the project that they changed."""
         self._database = database
         self._space = space
         self._meters = meters
@@ -139,6 +146,9 @@ class Writer:
         for change in changes:
             self._meters.count(change)
             self._announce(change)
+        for project_id in filter(None, {self._project_of(change.row) for change in changes}):
+            self.commits[project_id] += 1
+            self.bell.ring(project_topic(project_id))
         for future, result in results:
             if not future.done():
                 future.set_result(result)
@@ -161,6 +171,11 @@ class Writer:
         finally:
             self._is_committing = False
         self._meters.commits.observe(perf_counter() - began)
+
+    def _project_of(self, row: Row) -> str | None:
+        """An attempt's change comes with one of its run."""
+        owner = self.state.fleets.get(row.fleet_id) if isinstance(row, Instance) else row
+        return getattr(owner, "project_id", None)
 
     def _announce(self, change: Change) -> None:
         match row := change.row:

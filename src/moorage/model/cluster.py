@@ -5,6 +5,10 @@ from dataclasses import dataclass
 from moorage.model.hardware import Arch, GpuModel
 from moorage.model.shape import Share
 
+NOT_READY = "is not ready"
+DOWN = "is down"
+NOT_RESPONDING = "is not responding"
+
 
 @dataclass(frozen=True, slots=True)
 class Amounts:
@@ -49,6 +53,10 @@ class Node:
     """Why no job of ours can go there, as a clause: "is not ready"."""
     pool_size: int | None = None
     """Set if this is no node, but a declared pool that an autoscaler grows to so many."""
+
+    @property
+    def is_down(self) -> bool:
+        return (self.obstacle or "").startswith((NOT_READY, DOWN, NOT_RESPONDING))
 
 
 @dataclass(frozen=True, slots=True)

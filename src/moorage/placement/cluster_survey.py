@@ -7,7 +7,7 @@ from enum import Enum, auto
 from functools import cached_property
 from itertools import islice
 
-from moorage.model.cluster import Demand, Node
+from moorage.model.cluster import Demand, Node, NodeShape
 from moorage.model.fleet import Fleet, Listing
 from moorage.placement.clusters import ClusterView, copies, has_room
 from moorage.placement.demands import demand_for, gpu_suits, is_choosy, misfits_on, within_fleet
@@ -128,6 +128,10 @@ class ClusterSurvey:
         ]
         return tuple(final[kind] for kind in self._request.jobs)
 
+    def misfits_on(self, shape: NodeShape) -> list[Misfits | None]:
+        """By kind of job."""
+        return [misfits_on(shape, *kind) for kind in zip(self._kinds, self.demands, strict=True)]
+
     def finding(self, holdup: Holdup | None) -> Finding:
         if self.exclusion:
             return Finding(self.cluster, self._request, holdup, misfits=((self.exclusion, 0),))
@@ -135,9 +139,7 @@ class ClusterSurvey:
         obstacles: Counter[str] = Counter()
         suiting: list[Node] = []
         for (shape, obstacle), nodes in self.cluster.kinds.items():
-            causes = [
-                misfits_on(shape, *kind) for kind in zip(self._kinds, self.demands, strict=True)
-            ]
+            causes = self.misfits_on(shape)
             if all(causes):
                 misfits.update({cause: len(nodes) for cause in causes if cause})
             elif obstacle:

@@ -29,6 +29,7 @@ class ClusterView:
         """The fields of a run that can't take effect there, and why."""
         self.fault: str | None = None
         self.nodes: dict[str, Node] = {}
+        self.changes = 0
         self._kinds: dict[NodeKind, dict[str, Node]] = {}
 
     @property
@@ -46,6 +47,7 @@ class ClusterView:
 
     def remove(self, names: Iterable[str]) -> None:
         for name in names:
+            self.changes += 1
             if node := self.nodes.pop(name, None):
                 alike = self._kinds[node.shape, node.obstacle]
                 del alike[name]

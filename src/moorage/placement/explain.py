@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Self
 
+from moorage.model.fleet import Fleet
 from moorage.model.units import counted
 from moorage.placement.advice import next_step
 from moorage.placement.explain_clouds import cloud_cause, cloud_lines
@@ -12,6 +13,7 @@ from moorage.placement.explain_clusters import cluster_cause, finding_lines
 from moorage.placement.fit import Claim
 from moorage.placement.inventory import Condition, Horizon, Host
 from moorage.placement.outcomes import Bar, Blocked, FleetReport, Obstacle, Source, Verdict
+from moorage.placement.request import Request
 from moorage.placement.survey import NOT_SELECTED
 
 NO_FLEETS = "there is no fleet to run it in"
@@ -79,15 +81,8 @@ def _fleet_lines(
     report: FleetReport, blocked: Blocked, run_names: Mapping[str, str]
 ) -> Iterator[str]:
     fleet = f'fleet "{report.fleet.name}"'
-    if report.bar is Bar.ADMINS_ONLY:
-        yield f"{fleet} runs jobs as the server's user, so only admins may use it"
-        return
-    if report.bar is Bar.BY_NAME_ONLY:
-        yield f"{fleet} serves only runs that name it"
-        return
-    if report.bar is Bar.NO_CONTAINER:
-        fields = " and ".join(f"`{field}`" for field in blocked.request.container_fields)
-        yield f"{fleet} runs a job without `image` as a plain process, which can't have {fields}"
+    if report.bar and report.bar is not Bar.NOT_A_CLUSTER:
+        yield bar_in_words(report.bar, report.fleet, blocked.request)
         return
     if excess := report.excess:
         yield (
@@ -100,11 +95,8 @@ def _fleet_lines(
     if report.disk:
         yield f'volume "{report.disk[0]}" can be attached to one instance at a time'
         return
-    if report.bar is Bar.NO_VOLUMES:
-        yield f"{fleet} is not in the backend that has its volumes"
-        return
-    if report.bar is Bar.NOT_A_CLUSTER and not report.fleet.built_in:
-        yield f"{fleet} lacks `placement: cluster`, which a task of several nodes needs"
+    if report.bar and not report.fleet.built_in:
+        yield bar_in_words(report.bar, report.fleet, blocked.request)
     if report.fleet.is_elastic:
         yield from () if report.bar else _elastic_lines(report, blocked, run_names)
     elif report.hosts == 0:
@@ -119,9 +111,23 @@ def _fleet_lines(
         yield f"{fleet}, {counted(count, 'instance')}: {cause}"
     shown = [o for o in report.obstacles if report.verdict is not Verdict.NEVER or not o.fits]
     for obstacle in shown:
-        yield f"{obstacle.host.instance.name}  {_obstacle(obstacle, report.port)}"
+        yield f"{obstacle.host.instance.name}  {obstacle_in_words(obstacle, report.port)}"
     if shown and (others := report.obstacle_count - len(report.obstacles)):
         yield f"and {counted(others, 'more instance')} of {fleet}"
+
+
+def bar_in_words(bar: Bar, fleet: Fleet, request: Request) -> str:
+    fields = " and ".join(f"`{field}`" for field in request.container_fields)
+    words = {
+        Bar.ADMINS_ONLY: "runs jobs as the server's user, so only admins may use it",
+        Bar.BY_NAME_ONLY: "serves only runs that name it",
+        Bar.NO_CONTAINER: (
+            f"runs a job without `image` as a plain process, which can't have {fields}"
+        ),
+        Bar.NO_VOLUMES: "is not in the backend that has its volumes",
+        Bar.NOT_A_CLUSTER: "lacks `placement: cluster`, which a task of several nodes needs",
+    }
+    return f'fleet "{fleet.name}" {words[bar]}'
 
 
 def _elastic_lines(
@@ -142,7 +148,7 @@ def _elastic_lines(
         yield from finding_lines(finding, f"{fleet}, {finding.cluster.name}", run_names)
 
 
-def _obstacle(obstacle: Obstacle, port: int | None) -> str:
+def obstacle_in_words(obstacle: Obstacle, port: int | None) -> str:
     host = obstacle.host
     if obstacle.refusal is not None:
         return f"could not start it: {obstacle.refusal}"

@@ -47,7 +47,7 @@ def finding_lines(finding: Finding, subject: str, run_names: Mapping[str, str]) 
         case Holdup.REFUSED | None:
             if finding.refusal:
                 yield f"{subject}: {finding.refusal}"
-            yield from (f"{node.name}  {_load(node, run_names)}" for node in finding.full)
+            yield from (f"{node.name}  {load_in_words(node, run_names)}" for node in finding.full)
     if cluster.limitation and finding.holdup is not Holdup.EXCLUDED:
         yield cluster.limitation
 
@@ -67,7 +67,7 @@ def _holder(who: str, run_names: Mapping[str, str]) -> str:
     return f'run "{run_names[who]}"' if run_names[who] else "a run of another project"
 
 
-def _load(node: Node, run_names: Mapping[str, str]) -> str:
+def load_in_words(node: Node, run_names: Mapping[str, str]) -> str:
     free, whole = unallocated(node), node.shape.capacity
     rest = f"{free.cpu_millis / 1000:g} cores and {gigabytes(free.memory_bytes)} free"
     if not whole.gpus or node.shape.gpu is None:

@@ -12,7 +12,6 @@ import socket
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from pathlib import Path
 from time import monotonic
 
 import uvloop
@@ -26,19 +25,16 @@ from moorage.control.projects import create_missing
 from moorage.control.retention import keep_storage
 from moorage.control.users import ADMIN
 from moorage.control.writer import BACKENDS
-from moorage.server.api.app import create_app
 from moorage.server.api.context import CLOSING, Activity
 from moorage.server.api.gate import token_owner
 from moorage.server.backends.settings import Projects
 from moorage.server.backends.wiring import run_backends
+from moorage.server.doors import Doors, open_doors
 from moorage.server.errors import StartupError
-from moorage.server.http import HttpServer, listen, url_of
-from moorage.server.proxy.app import Proxy
+from moorage.server.http import url_of
 from moorage.server.proxy.pool import Pool
 from moorage.server.proxy.probe import ask
-from moorage.server.proxy.relay import Relay
 from moorage.server.settings import Settings, read_settings_file
-from moorage.server.ssh.endpoint import SshEndpoint
 from moorage.server.standby import take_over
 from moorage.store.errors import AnotherLeads, LeadLost, StoreError
 from moorage.store.files import write_durably
@@ -68,27 +64,12 @@ def serve(
     try:
         home.create()
         Space(home.data).release_reserve()
-        with (
-            _only_server(home),
-            _listen(settings.host, settings.port, home.last_port) as listener,
-            _listen(settings.host, settings.ssh_port, home.last_ssh_port) as ssh_listener,
-        ):
-            uvloop.run(_start(settings, listener, ssh_listener, on_ready, on_standby))
+        with _only_server(home), open_doors(settings) as doors:
+            uvloop.run(_start(settings, doors, on_ready, on_standby))
     except* LeadLost as errors:
         raise StartupError(f"This server has stopped: {first_error(errors)}. Jobs go on.") from None
     except* (OSError, StoreError) as errors:
         raise StartupError(f"The server cannot use its data: {first_error(errors)}.") from None
-
-
-def _listen(host: str, port: int, file: Path) -> socket.socket:
-    """Any free port is the last one again if it can be, since URLs and SSH settings have it."""
-    if port:
-        return listen(host, port)
-    with suppress(FileNotFoundError, ValueError, StartupError):
-        return listen(host, int(file.read_text()))
-    listener = listen(host, 0)
-    write_durably(file, str(listener.getsockname()[1]).encode())
-    return listener
 
 
 def _allow_more_files() -> None:
@@ -115,8 +96,7 @@ def _only_server(home: Home) -> Iterator[None]:
 
 async def _start(
     settings: Settings,
-    listener: socket.socket,
-    ssh_listener: socket.socket,
+    doors: Doors,
     on_ready: Announce,
     on_standby: Announce,
 ) -> None:
@@ -130,14 +110,14 @@ async def _start(
     try:
         store: Store | None = open_store()
     except AnotherLeads:
-        url = url_of(listener, settings.tls)
+        url = url_of(doors.api, settings.tls)
         _publish(Address(url, os.getpid(), False, is_standby=True), home, on_standby)
-        store = await take_over(open_store, listener, closing, settings.tls)
+        store = await take_over(open_store, doors.api, closing, settings.tls)
     if store:
         with contextlib.closing(store):
             async with asyncio.TaskGroup() as tasks:
                 lead = tasks.create_task(store.database.keep_lead())
-                await _run(settings, *file, store, listener, ssh_listener, closing, on_ready)
+                await _run(settings, *file, store, doors, closing, on_ready)
                 lead.cancel()
 
 
@@ -151,8 +131,7 @@ async def _run(
     policy: Policy,
     projects: Projects,
     store: Store,
-    listener: socket.socket,
-    ssh_listener: socket.socket,
+    doors: Doors,
     closing: asyncio.Event,
     on_ready: Announce,
 ) -> None:
@@ -170,21 +149,17 @@ async def _run(
         if not home.token.exists() or (is_valid and home.token.read_text() != token):
             write_durably(home.token, token.encode())
         await control.writer.write(create_missing, projects)
-        ssh = SshEndpoint(ssh_listener, control, activity)
-        background.append(tasks.create_task(ssh.serve()))
-        relay = Relay(control.traffic, pool, control.meters)
-        proxy = Proxy(create_app(control, activity, ssh), control.state, relay, policy.proxy_domain)
-        http = HttpServer(proxy, closing, settings.tls, policy.trusted_proxies)
         await _hosts_are_known(control)
         background.append(tasks.create_task(keep_storage(control)))
-        tasks.create_task(http.serve([listener])).add_done_callback(
+        serving = doors.serve(control, pool, activity, closing, settings.tls)
+        tasks.create_task(serving).add_done_callback(
             lambda _: [task.cancel() for task in background]
         )
         if settings.idle_exit_seconds is not None:
             watch = _close_when_idle(control, activity, closing, settings.idle_exit_seconds)
             background.append(tasks.create_task(watch))
 
-        url = url_of(listener, settings.tls)
+        url = url_of(doors.api, settings.tls)
         address = Address(url, os.getpid(), settings.idle_exit_seconds is not None)
         _publish(address, home, on_ready)
         await closing.wait()

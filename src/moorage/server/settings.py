@@ -48,6 +48,11 @@ def _with_possible_port(address: str) -> str:
     return address
 
 
+_Origin = Annotated[
+    str,
+    matching(r"https?://[][A-Za-z0-9.:-]+/?", "a URL with no path, such as https://example.com"),
+    AfterValidator(lambda url: url.rstrip("/").lower()),
+]
 _Address = Annotated[
     str,
     matching(
@@ -84,7 +89,8 @@ class Settings:
     """The admin's. None keeps the last one, or makes one up."""
     has_local_fleet: bool = False
     ssh_port: int = 0
-    """On the same host. 0 is any free one."""
+    console_port: int = 0
+    """Both on the same host. 0 is any free one."""
     database_url: str | None = field(default=None, repr=False)
     """Of PostgreSQL. None is SQLite, in the data folder."""
     idle_exit_seconds: float | None = None
@@ -99,6 +105,8 @@ class _File(Root):
     host_grace_period: Duration | None = None
     proxy_domain: _Domain | None = None
     ssh_address: _Address | None = None
+    console_url: _Origin | None = None
+    api_url: _Origin | None = None
     wake_timeout: Annotated[Duration, at_least(1, "1s")] | None = None
     boot_timeout: Annotated[Duration, at_least(1, "1s")] | None = None
     abandoned_after: TimeLimit = None
@@ -115,6 +123,8 @@ class _File(Root):
     plugins: Any = None
 
     def conflicts(self) -> Iterator[Problem]:
+        if self.console_url and self.console_url == self.api_url:
+            yield Problem(("console_url",), "must differ from api_url, where users' pages are")
         for name in _TIME_LIMITS:
             # An upload waits for its run while the user reads the plan.
             least = _SHORTEST_UPLOAD_RETENTION_SECONDS if name == "upload_retention" else 1

@@ -27,6 +27,7 @@ class Home:
         self.certificate = self.server / "certificate.pem"
         self.last_port = self.server / "port"
         self.last_ssh_port = self.server / "ssh-port"
+        self.last_console_port = self.server / "console-port"
         self.log = self.server / "server.log"
         self.address = self.server / "address.json"
         """Written once the server answers. It holds only while `server_lock` is held."""

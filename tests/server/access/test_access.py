@@ -132,6 +132,11 @@ ROUTES = {
     f"POST {P}/repos/upload_code": (MEMBERS, FORM),
     f"POST {P}/costs/get": (MEMBERS, {}),
     f"POST {P}/queue/get": (MEMBERS, {}),
+    f"POST {P}/capacity/get": (MEMBERS, {}),
+    f"POST {P}/watch": (MEMBERS, {}),
+    f"POST {P}/console/invite": (MEMBERS, {}),
+    "POST /api/console/get_addresses": (USERS, {}),
+    "POST /api/console/redeem": (ANYONE, {"code": "none"}),
     f"POST {P}/doctor": (MEMBERS, None),
 }
 

@@ -6,7 +6,7 @@ from typing import Any
 from moorage.backends.kubernetes.gpu_labels import GPU_RESOURCES, labelled_vendor, read_gpu
 from moorage.backends.kubernetes.quantities import millis, units
 from moorage.backends.kubernetes.settings import Pool, Toleration
-from moorage.model.cluster import Amounts, Node, NodeShape
+from moorage.model.cluster import NOT_READY, Amounts, Node, NodeShape
 from moorage.model.hardware import Arch
 
 _ARCHES: dict[str, Arch] = {"amd64": "x86", "arm64": "arm"}
@@ -48,7 +48,7 @@ def _obstacle(
 ) -> str | None:
     spec, conditions = item.get("spec", {}), item.get("status", {}).get("conditions", ())
     if not any(each["type"] == "Ready" and each["status"] == "True" for each in conditions):
-        return "is not ready"
+        return NOT_READY
     if spec.get("unschedulable"):
         return "is cordoned"
     if (system := labels.get("kubernetes.io/os", "linux")) != "linux":

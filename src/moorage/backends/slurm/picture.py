@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from moorage.backends.slurm.listings import Partition, SlurmNode
 from moorage.backends.slurm.settings import SlurmSettings
-from moorage.model.cluster import Amounts, Node, NodeGpu, NodeShape
+from moorage.model.cluster import DOWN, NOT_RESPONDING, Amounts, Node, NodeGpu, NodeShape
 from moorage.model.hardware import MIB, Arch, GpuModel
 from moorage.spec import gpus
 
@@ -15,10 +15,10 @@ _JOBS_PER_NODE = 10_000
 _ARCHES: dict[str, Arch] = {"": "x86", "x86_64": "x86", "aarch64": "arm"}
 _OBSTACLES = {
     "DRAIN": "is drained",
-    "DOWN": "is down",
+    "DOWN": DOWN,
     "FAIL": "is failing",
     "INVALID_REG": "is misconfigured",
-    "NOT_RESPONDING": "is not responding",
+    "NOT_RESPONDING": NOT_RESPONDING,
     "MAINTENANCE": "is under maintenance",
     "MAINT": "is under maintenance",
     "FUTURE": "does not exist yet",

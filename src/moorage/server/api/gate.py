@@ -13,7 +13,7 @@ from moorage.server.api.refusals import refusal
 
 MAX_BODY_BYTES = 4 * 1024**2
 
-_OPEN_PATHS = frozenset({"/healthcheck", "/openapi.json"})
+_OPEN_PATHS = frozenset({"/healthcheck", "/openapi.json", "/api/console/redeem"})
 _TOO_LARGE = f"A request may be at most {MAX_BODY_BYTES // 1024**2}MB."
 
 
@@ -22,7 +22,7 @@ def token_owner(token: str, state: State) -> User | None:
 
 
 class Gate:
-    """Routes are closed unless listed, and no body is read for a stranger."""
+    """Routes are closed unless listed, and no other's body is read for a stranger."""
 
     def __init__(self, app: ASGIApp, state: State, activity: Activity) -> None:
         self._app = app

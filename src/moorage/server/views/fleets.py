@@ -35,12 +35,12 @@ def fleet_view(fleet: Fleet, state: State) -> wire.Fleet:
         "spec": _spec_view(fleet.configuration),
         "created_at": fleet.created_at.isoformat(),
         "status": fleet.status,
-        "status_message": _trouble(fleet, state),
+        "status_message": trouble_of(fleet, state),
         "instances": [instance_view(host, state) for host in state.hosts_of(fleet.id)],
     }
 
 
-def _trouble(fleet: Fleet, state: State) -> str | None:
+def trouble_of(fleet: Fleet, state: State) -> str | None:
     if not fleet.is_elastic:
         return None
     backends = state.inventory.backends_of(fleet.project_id)
