@@ -42,6 +42,7 @@ def tar_of(name):
 
 NOT_BACKUPS = {
     "text": (b"hello", "is not a whole backup"),
+    "one that is cut off between files": (tar_of("moorage.db")[:512], "is not a whole backup"),
     "another archive": (tar_of("notes.txt"), "is not a backup that"),
     "a path that leads out": (tar_of("../../escaped"), "outside the destination"),
 }

@@ -45,7 +45,9 @@ def test_no_job_is_lost_or_repeated_when_a_server_dies_or_freezes(
 
         second.process.send_signal(signal.SIGCONT)
         assert second.process.wait(PATIENCE_SECONDS) == 1
-        assert b"another server has taken over" in second.process.stderr.read()
+        last_words = second.process.stderr.read()
+        assert b"another server has taken over" in last_words
+        assert b"Traceback" not in last_words
         (scene / "3").touch()
         assert (attached.communicate()[0], attached.returncode) == (b"3.\n", 0)
         names = ["long", "queued", "short", "unknown-to-the-frozen"]

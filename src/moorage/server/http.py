@@ -6,10 +6,10 @@ import socket
 from collections.abc import Iterator, Sequence
 
 import uvicorn
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from moorage.server.errors import StartupError
-from moorage.server.proxy.inbound import Inbound
+from moorage.server.proxy.inbound import SCOPE_KEY, Inbound
 from moorage.server.tls import Tls
 
 _SHUTDOWN_GRACE_SECONDS = 3
@@ -38,6 +38,18 @@ def url_of(listener: socket.socket, tls: Tls | None = None) -> str:
     return f"{scheme}://[{host}]:{port}" if ":" in host else f"{scheme}://{host}:{port}"
 
 
+def _hanging_up_when_cancelled(app: ASGIApp) -> ASGIApp:
+    """Uvicorn would take a request that our exit ends for a fault, and answer it with 500."""
+
+    async def serve(scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            await app(scope, receive, send)
+        except asyncio.CancelledError:
+            scope[SCOPE_KEY].abort()
+
+    return serve
+
+
 class HttpServer(uvicorn.Server):
     """Serves until `closing` is set. Uvicorn's own loop would wake ten times a second."""
 
@@ -49,7 +61,7 @@ class HttpServer(uvicorn.Server):
         trusted_proxies: Sequence[str] = (),
     ) -> None:
         config = uvicorn.Config(
-            app,
+            _hanging_up_when_cancelled(app),
             http=Inbound,
             ws="none",
             # By default any client on loopback could name its own address.

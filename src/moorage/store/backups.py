@@ -90,6 +90,10 @@ def _unpack(source: Path, folder: Path) -> None:
     try:
         with tarfile.open(source) as archive:
             archive.extractall(folder, filter="data")
+            # Cut off between two files, it would pass for a shorter one.
+            archive.fileobj.seek(archive.offset)
+            if archive.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
+                raise EOFError("unexpected end of data")
     except (tarfile.TarError, EOFError) as error:
         cause = str(error).partition(":\n")[0]
         raise StoreError(f"{source} is not a whole backup: {cause}") from None

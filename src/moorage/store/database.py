@@ -28,6 +28,7 @@ logger = logging.getLogger(__name__)
 
 _READERS = 2
 _BEAT_SECONDS = 1
+_SILENCE_SECONDS = 5
 
 
 class Database:
@@ -101,7 +102,12 @@ class Database:
 
     def _beat_until(self, cancelled: threading.Event) -> None:
         while not cancelled.is_set():
-            self._writer.submit(self._beat).result()
+            beat = self._writer.submit(self._beat)
+            try:
+                beat.result(_SILENCE_SECONDS)
+            except TimeoutError:  # By now a standby may have taken over.
+                self._note(f"the database has not answered for {_SILENCE_SECONDS}s")
+                beat.result()
             cancelled.wait(_BEAT_SECONDS)
 
     def _beat(self) -> None:
@@ -111,13 +117,16 @@ class Database:
         except LeadLost:
             raise
         except StoreError as error:
-            if self.fault is None:
-                logger.error("No change is possible until the database is back: %s", error)
-            self.fault = str(error)
+            self._note(str(error))
         else:
-            if self.fault:
-                logger.warning("The database is back")
-            self.fault = None
+            self._note(None)
+
+    def _note(self, fault: str | None) -> None:
+        if fault and not self.fault:
+            logger.error("No change is possible until the database is back: %s", fault)
+        elif self.fault and not fault:
+            logger.warning("The database is back")
+        self.fault = fault
 
 
 def _statements(changes: Iterable[Change]) -> Iterator[tuple[Executable, list[dict[str, Any]]]]:
