@@ -1,3 +1,4 @@
+import gc
 import os
 import re
 from contextlib import closing
@@ -48,6 +49,23 @@ def _fixtures_of(item):
         for fixture in item.session._fixturemanager.getfixturedefs(name, item) or ():
             names += [needed for needed in fixture.argnames if needed not in names]
     return names
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or each full collection would go through every module and test again.
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_protocol(item, nextitem):
+    """An idle lab uses CPU, so a worker ends its session's fixtures when it leaves a group."""
+    is_worker = hasattr(item.config, "workerinput")
+    if is_worker and nextitem and _groups_of(item) - _groups_of(nextitem):
+        return item.ihook.pytest_runtest_protocol(item=item, nextitem=None)
+    return None
+
+
+def _groups_of(item):
+    return {mark.args[0] for mark in item.iter_markers("xdist_group")}
 
 
 @pytest.hookimpl(wrapper=True)

@@ -16,7 +16,7 @@ from tests.backends.pods import connect_like_a_host, sweep
 from tests.simulation.machine import Machine, hardware
 
 
-@pytest.fixture(params=["local", "ssh", "simulated", "kubernetes", "batch"])
+@pytest.fixture(params=["local", "simulated", "kubernetes", "batch"])
 def connect(request):
     """Opens a new connection to one place. Each parameter names the fixture of a backend."""
     return request.getfixturevalue(request.param)

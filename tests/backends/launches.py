@@ -12,7 +12,7 @@ from moorage.backends.executor import Ended, Ending, Launch, Output, Pulling
 PATIENCE_SECONDS = 30
 
 # Short naps, because a shell runs its traps between commands and can lose a signal as it forks.
-IDLE = "while :; do sleep 0.05; done 2>/dev/null"
+IDLE = "while :; do sleep 0.1; done 2>/dev/null"
 # Spins until the shell has used 0.2s of CPU time.
 BURN = "while [ $(cut -d' ' -f14 /proc/$$/stat) -lt 20 ]; do for i in $(seq 9999); do :; done; done"
 

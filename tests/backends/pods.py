@@ -55,9 +55,12 @@ async def connect_like_a_host(kube, installation_id, settings=None, **options):
         yield LikeAHost(executor)
 
 
-def objects_of(kube, installation_id):
+def objects_of(kube, installation_id=None):
+    """The pods and secrets of one installation, or of all."""
     root = f"/api/v1/namespaces/{kube.namespace}"
-    query = f"labelSelector=moorage/installation={installation_id}"
+    query = "labelSelector=moorage/installation" + (
+        f"={installation_id}" if installation_id else ""
+    )
     return [
         item["metadata"]["name"]
         for kind in ("pods", "secrets")

@@ -1,7 +1,9 @@
 """What every Executor promises. Jobs here share no files with the tests, and need only `sh`.
 
 The simulated machine has no shell, files or Git, so it is spared the tests `for_real`. What a
-cluster can't promise is marked `not_on_kubernetes`, with the reason.
+cluster can't promise is marked `not_on_kubernetes`, with the reason. An SSH host has the same agent
+as this machine, so it repeats only what depends on the connection. `test_container_contract.py`
+runs the rest over SSH.
 """
 
 import asyncio
@@ -47,17 +49,22 @@ STUBBORN = f"trap 'echo no' TERM; echo hello; {IDLE}"
 DEAF = f"trap '' TERM; echo hello; {IDLE}"
 FAR_PAST_THE_END = 2**62
 
-for_real = pytest.mark.parametrize(
-    "connect", ["local", "ssh", "kubernetes", "batch"], indirect=True
-)
 
-
-def not_on_kubernetes(_reason, *, simulated=True):
-    backends = ["local", "ssh", "batch", *["simulated"] * simulated]
+def on(*backends):
     return pytest.mark.parametrize("connect", backends, indirect=True)
 
 
-needs_tombstones = not_on_kubernetes("nothing may stay in a cluster, not even a tombstone")
+for_real = on("local", "kubernetes", "batch")
+over_ssh_too = on("local", "ssh", "simulated", "kubernetes", "batch")
+
+
+def not_on_kubernetes(_reason, *others):
+    return on("local", "batch", *others)
+
+
+needs_tombstones = not_on_kubernetes(
+    "nothing may stay in a cluster, not even a tombstone", "simulated"
+)
 
 
 def digest_line(content):
@@ -70,7 +77,7 @@ def unworded(story):
     return replace(story, message=None)
 
 
-@pytest.mark.parametrize("connect", ["local", "ssh", "simulated"], indirect=True)
+@on("local", "ssh", "simulated")
 async def test_describes_the_hardware_while_connected(connect):
     """A cluster is not one machine."""
     async with connect() as executor:
@@ -106,12 +113,12 @@ async def test_a_process_that(executor, text, expected):
     assert await run(executor, script(text)) == expected
 
 
-@not_on_kubernetes("containerd turns CR LF into LF", simulated=False)
+@not_on_kubernetes("containerd turns CR LF into LF")
 async def test_line_endings_are_kept(executor):
     assert await run(executor, script(r"printf '1\r\n2\n'")) == Story(b"1\r\n2\n")
 
 
-@not_on_kubernetes("containerd drops what it has not logged soon after the exit", simulated=False)
+@not_on_kubernetes("containerd drops what it has not logged soon after the exit", "ssh")
 async def test_a_flood_of_output_arrives_whole(executor):
     expected = b"".join(b"%d\n" % (n + 1) for n in range(300000))
     assert await run(executor, script("seq 300000")) == Story(expected)
@@ -164,6 +171,7 @@ async def test_an_id_starts_once(connect):
         assert await second.list_attempts() == {"job"}
 
 
+@over_ssh_too
 async def test_a_job_outlives_its_connection_and_resumes_from_an_offset(connect):
     async with connect() as executor:
         await executor.start(script(POLITE))
@@ -301,6 +309,7 @@ async def test_forgetting_leaves_only_a_tombstone(connect):
         assert await executor.list_attempts() == {"other"}
 
 
+@over_ssh_too
 async def test_every_call_on_a_closed_connection_is_unreachable(connect):
     async with connect() as executor:
         pass
@@ -317,7 +326,7 @@ async def test_every_call_on_a_closed_connection_is_unreachable(connect):
     assert [type(outcome) for outcome in outcomes] == [Unreachable] * 7
 
 
-@for_real
+@on("local", "ssh", "kubernetes", "batch")
 async def test_archives_appear_at_their_destinations(executor, tmp_path):
     weights = random.Random(0).randbytes(700_000)
     tars = {

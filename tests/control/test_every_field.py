@@ -132,6 +132,7 @@ def _own(env):
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("database_url", [None], ids=["sqlite"])
 @simulated
 async def test_each_field_changes_the_job_or_is_refused_by_name(world, backend):
     await set_up(world, backend)

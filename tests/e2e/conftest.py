@@ -2,6 +2,7 @@ from contextlib import closing
 
 import pytest
 
+from tests.backends.pods import objects_of
 from tests.support.shell import until
 from tests.support.team import CloudShell, KubeShell, SlurmShell, TeamShell
 
@@ -36,8 +37,7 @@ def on_kube(lasting_cluster, kube, tmp_path):
     yield lasting_cluster
     kube.mend()
     lasting_cluster.abort_runs()
-    ours = ("get", "pods,secrets", "--selector=moorage/installation", "--output=name")
-    until(lambda: kube.kubectl(*ours) == "")
+    until(lambda: objects_of(kube) == [])
 
 
 @pytest.fixture(scope="session")

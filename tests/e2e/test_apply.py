@@ -12,7 +12,7 @@ import pytest
 from tests.support.shell import read_until
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-IDLE = "while :; do sleep 0.05; done 2>/dev/null"
+IDLE = "while :; do sleep 0.2; done 2>/dev/null"
 
 
 def job_output(result):

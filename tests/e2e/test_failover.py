@@ -6,7 +6,7 @@ import uuid
 from tests.support.pair import open_pair
 from tests.support.shell import PATIENCE_SECONDS, read_until, until
 
-STEP = 'echo {0}.; until [ -e "/shared/$SCENE/{0}" ]; do sleep 0.02; done'
+STEP = 'echo {0}.; until [ -e "/shared/$SCENE/{0}" ]; do sleep 0.1; done'
 SIGN_IN = 'echo $DSTACK_RUN_NAME >> "/shared/$SCENE/ledger"'
 
 

@@ -22,7 +22,7 @@ def small(gpu="0..", **fields):
 
 
 def pods(kube):
-    return json.loads(kube.kubectl("get", "pods", "--output=json"))["items"]
+    return kube.request("GET", f"/api/v1/namespaces/{kube.namespace}/pods")["items"]
 
 
 def seen(shell, expected, *flags):

@@ -10,7 +10,7 @@ import psutil
 
 from tests.support.shell import PATIENCE_SECONDS, read_until, until
 
-AWAIT_GO = 'until [ -e "$GO" ]; do sleep 0.02; done'
+AWAIT_GO = 'until [ -e "$GO" ]; do sleep 0.1; done'
 
 
 def serve(shell, *flags):

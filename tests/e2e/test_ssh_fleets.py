@@ -144,7 +144,7 @@ def test_drain_and_resume(team):
 def test_metrics_and_a_gpu_that_goes_missing(team, lab):
     lab.gpu(3, count=2)
     team.create_fleet("lab", 3, blocks=2, **PROCESS)
-    team.submit("busy", "while :; do sleep 0.01; done", **ONE_GPU)
+    team.submit("busy", "while :; do sleep 0.1; done", **ONE_GPU)
     lab.gpu(3, count=1)
     shown = until(lambda: "MB of" in (out := team.ok("metrics", "busy").out) and out)
     assert re.search(r"busy-0-0 +running +\d\.\d of 1 +\d+MB of \S+ +0: 0% +0MB of 80GB", shown)

@@ -70,7 +70,7 @@ def test_p1_a_run_goes_whole_to_the_fleet_that_holds_it_or_starts_nothing(team, 
 
 def test_p3_of_two_racing_runs_one_runs_and_the_other_holds_nothing(team, lab):
     team.create_fleet("lab", 1, 2, 3, 4, runtime="process", **CLUSTER)
-    await_go = "until [ -e /shared/go-p3 ]; do sleep 0.05; done"
+    await_go = "until [ -e /shared/go-p3 ]; do sleep 0.1; done"
     files = [team.task(name, "echo up", await_go, nodes=3, **WAITS) for name in ("aa", "bb")]
     racers = [team.spawn("apply", "-yd", "-f", file) for file in files]
     assert [racer.wait() for racer in racers] == [0, 0]
@@ -82,7 +82,7 @@ def test_p3_of_two_racing_runs_one_runs_and_the_other_holds_nothing(team, lab):
 
 def test_a_gang_survives_a_killed_server(team, lab):
     team.create_fleet("lab", 1, 2, **CLUSTER)
-    commands = ("echo a", "until [ -e /data/go-kill ]; do sleep 0.05; done", "echo b")
+    commands = ("echo a", "until [ -e /data/go-kill ]; do sleep 0.1; done", "echo b")
     team.submit("pair", *commands, nodes=2, volumes=["/shared:/data"])
     team.kill_server()
     (lab.shared / "go-kill").touch()

@@ -1,9 +1,9 @@
 #!/bin/bash
 # Lab SSH hosts on one machine (needs root). Host N is $LAB_NET.(10+N): its own network, PID,
 # mount and hostname namespaces, a copy-on-write view of /, an empty /root, and a real sshd.
+# packages.sh installs what it needs.
 usage() {
   cat <<'TEXT'
-hosts.sh install               the Debian packages that are missing; starts no daemon
 hosts.sh up [COUNT]            hosts 1..COUNT (default 2); LAB_DOCKER=1 adds engines and a registry
 hosts.sh start N               add host N, or boot a killed one with its disk intact
 hosts.sh ssh N [CMD...]        log in as root (or: ssh -F STATE/ssh_config labhN)
@@ -35,31 +35,6 @@ wait_for() {
   for _ in {1..300}; do "$@" &>/dev/null && return; sleep 0.1; done
   echo "timed out: $* (logs are under $STATE)" >&2; return 1
 }
-
-PACKAGES=(iproute2 openssh-server openssh-client tini python3 git docker.io iptables docker-registry
-  busybox-static podman crun catatonit slirp4netns uidmap zsh fish tcsh sudo e2fsprogs rsync)
-
-install_packages() {
-  local package missing=() policy=/usr/sbin/policy-rc.d apt=(apt-get -o DPkg::Lock::Timeout=600 -qq)
-  for package in "${PACKAGES[@]}"; do
-    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
-  done
-  ((${#missing[@]})) || return 0
-  ((EUID == 0)) || { echo "The lab needs root, to install ${missing[*]}." >&2; return 1; }
-  # Debian starts what it installs unless this file forbids it, and enables it for the next boot.
-  if [[ ! -e $policy ]]; then
-    trap "rm -f $policy" EXIT
-    printf '#!/bin/sh\nexit 101\n' >$policy
-    chmod +x $policy
-  fi
-  local enabled_before
-  enabled_before=$(enabled_units)
-  "${apt[@]}" update
-  DEBIAN_FRONTEND=noninteractive "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >/dev/null
-  comm -13 <(echo "$enabled_before") <(enabled_units) | xargs -r rm
-}
-
-enabled_units() { find /etc/systemd/system -type l -path '*.wants/*' 2>/dev/null | sort || true; }
 
 network() {
   local n
@@ -195,9 +170,10 @@ engine() {
   local n=$1
   # Finding this hook, Docker accepts --gpus and sets NVIDIA_VISIBLE_DEVICES. No device appears.
   inside "$n" install /dev/stdin /usr/local/bin/nvidia-container-runtime-hook <<<$'#!/bin/sh\ncat >/dev/null'
-  daemon "$n" dockerd dockerd --cgroup-parent "/$PREFIX/$n" \
+  daemon "$n" dockerd env GOGC=400 dockerd --cgroup-parent "/$PREFIX/$n" \
     --insecure-registry "$REGISTRY" --insecure-registry "$PRIVATE_REGISTRY" \
     --bip 10.232.200.1/24 --default-address-pool base=10.232.208.0/20,size=24
+  wait_for inside "$n" test -S /run/docker.sock
   wait_for inside "$n" docker version
   [[ -e /run/netns/${PREFIX}0 ]] && return
   start 0
@@ -245,7 +221,6 @@ down() {
 }
 
 case ${1:-} in
-  install) install_packages ;;
   up) for i in $(seq "${2:-2}"); do
         start "$i"
         [[ -z ${LAB_DOCKER:-} ]] || engine "$i"

@@ -7,7 +7,6 @@ import json
 import os
 import ssl
 import subprocess
-import time
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from http.client import HTTPSConnection
@@ -16,6 +15,7 @@ from pathlib import Path
 import yaml
 
 from moorage.backends.kubernetes.settings import ClusterSettings
+from tests.support.shell import until
 
 REAL_NODES = ("node-a", "node-b")
 A100 = "NVIDIA-A100-SXM4-80GB"
@@ -41,7 +41,7 @@ class Held:
         path = f"/api/v1/namespaces/{self.namespace}/pods/{self.name}"
         is_running = self.node in REAL_NODES and self.node not in self.kube.crashed
         self.kube.request("DELETE", path, {"gracePeriodSeconds": 1 if is_running else 0})
-        _until(lambda: self.kube.request("GET", path) is None)
+        until(lambda: self.kube.request("GET", path) is None)
 
 
 class Kube:
@@ -135,7 +135,7 @@ class Kube:
         if ready:
             # Every new node is tainted until the controller has seen that it is ready.
             path = f"/api/v1/nodes/{name}"
-            _until(lambda: "not-ready" not in str(self.request("GET", path)["spec"]))
+            until(lambda: "not-ready" not in str(self.request("GET", path)["spec"]))
 
     def remove_node(self, name):
         """A simulated one, with its pods, which no kubelet would ever confirm as ended."""
@@ -171,7 +171,7 @@ class Kube:
         quota = {"metadata": {"name": name}, "spec": {"hard": {"pods": str(pods)}}}
         self.request("POST", quotas, quota)
         self.on_mend(self.request, "DELETE", f"{quotas}/{name}")
-        _until(lambda: self.request("GET", f"{quotas}/{name}")["status"].get("used"))
+        until(lambda: self.request("GET", f"{quotas}/{name}")["status"].get("used"))
 
     def crash(self, node):
         """Kill a real node and its pods. The cluster finds it not ready 10 s later."""
@@ -213,7 +213,7 @@ class Kube:
         self._write_kubeconfig("moorage")
         self.account("namespace-only")
         path = f"/api/v1/namespaces/{self.other_namespace}/serviceaccounts/default"
-        _until(lambda: self.request("GET", path))
+        until(lambda: self.request("GET", path))
 
     def down(self):
         _run(_SCRIPT, "down")
@@ -257,13 +257,6 @@ def _taint(text):
     pair, _, effect = text.rpartition(":")
     key, _, value = pair.partition("=")
     return {"key": key, "value": value, "effect": effect}
-
-
-def _until(condition):
-    deadline = time.monotonic() + _PATIENCE_SECONDS
-    while not condition():
-        assert time.monotonic() < deadline, "The cluster did not get there in time."
-        time.sleep(0.02)
 
 
 def _run(*command, stdin=""):

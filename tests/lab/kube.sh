@@ -1,6 +1,7 @@
 #!/bin/bash
 # A real Kubernetes for integration tests, on one Debian machine, as root, offline after `install`.
-#   install                     fetch the programs and build the images (once)
+#   fetch                       get Kubernetes from conda-forge (once)
+#   install                     after packages.sh: fetch, get the rest, and build the images (once)
 #   up [N]                      control plane and N real nodes: node-a, node-b, ... (default 2, may be 0)
 #   env                         eval this to get KUBECONFIG and kubectl
 #   gpu NAME GPU_PRODUCT COUNT  set a node's pretend GPUs (real nodes start with one A100)
@@ -19,7 +20,7 @@ export KUBECONFIG=$S/kubeconfig KUBECACHEDIR=$S/cache PATH=$T/bin:$PATH:/usr/sbi
 die() { echo "kube.sh: $*" >&2; exit 1; }
 await() {
   local end=$((SECONDS + 90))
-  until "$@" &>/dev/null; do ((SECONDS < end)) || die "timed out: $* (logs are in $S)"; sleep 0.2; done
+  until "$@" &>/dev/null; do ((SECONDS < end)) || die "timed out: $* (logs are in $S)"; sleep 0.5; done
 }
 
 pack() { # NAME ROOTFS COMMAND_JSON: a one-layer image, localhost/NAME:lab
@@ -34,16 +35,19 @@ END
   rm -r "$d"
 }
 
-cmd_install() { # Kubernetes' own programs are only unpacked, so that no service starts on the machine
-  if ! type ip ps openssl /usr/bin/python3 &>/dev/null; then
-    apt-get -qq update
-    DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends iproute2 procps openssl python3
-  fi
-  [ ! -e "$T/installed" ] || return 0
+cmd_fetch() { # apart from `install`, since it need not wait for apt
+  [ ! -e "$T/installed" ] && [ ! -e "$T/fetched" ] || return 0
   type micromamba &>/dev/null || die "micromamba must be on PATH, to fetch Kubernetes from conda-forge"
-  apt-get -qq update
-  rm -rf "$T"; mkdir -p "$T"/{bin,client,deb,images,rootfs/bin}; cd "$T"
+  rm -rf "$T"
   micromamba create -qy -p "$T/conda" -c conda-forge kubernetes-{server,node,client}=1.34.3 runc
+  touch "$T/fetched"
+}
+
+cmd_install() { # Kubernetes' own programs are only unpacked, so that no service starts on the machine
+  [ ! -e "$T/installed" ] || return 0
+  cmd_fetch
+  apt-get -qq update
+  rm -rf "${T:?}"/{bin,client,deb,images,rootfs}; mkdir -p "$T"/{bin,client,deb,images,rootfs/bin}; cd "$T"
   apt-get -qq -o APT::Sandbox::User=root download etcd-server containerd containernetworking-plugins busybox-static \
     nftables libnftables1 libnftnl11 libjansson4 libedit2
   for p in *.deb; do dpkg -x "$p" deb; rm "$p"; done
@@ -80,7 +84,8 @@ END
 
 boot() { # NAME FUNCTION [ARG]: run FUNCTION as process 1 of a host with its own net, pid, mount and uts namespaces
   mkdir -p "$S/$1"
-  env -i PATH="$PATH" LAB_DIR="$LAB_DIR" LAB_TOOLS="$LAB_TOOLS" setsid nsenter --net="/run/netns/labk-$1" \
+  # GOGC trades memory, which is plentiful, for CPU.
+  env -i GOGC=400 PATH="$PATH" LAB_DIR="$LAB_DIR" LAB_TOOLS="$LAB_TOOLS" setsid nsenter --net="/run/netns/labk-$1" \
     unshare --pid --uts --fork --kill-child --mount-proc "$SELF" "${@:2}" </dev/null &>"$S/$1/boot.log" &
   echo $! >"$S/$1/pid"
 }
@@ -95,6 +100,7 @@ cmd__control() {
   while :; do
     daemon kube-apiserver --etcd-servers http://127.0.0.1:2379 --advertise-address $NET.0.1 --bind-address $NET.0.1 \
       --service-cluster-ip-range $NET.255.0/24 --authorization-mode RBAC --allow-privileged \
+      --enable-priority-and-fairness=false \
       --tls-cert-file "$cert" --tls-private-key-file "$key" --client-ca-file "$cert" \
       --kubelet-client-certificate "$cert" --kubelet-client-key "$key" --kubelet-preferred-address-types InternalIP \
       --service-account-issuer lab --service-account-key-file "$cert" --service-account-signing-key-file "$key"
@@ -235,5 +241,5 @@ cmd_down() {
 
 cmd_env() { printf 'export KUBECONFIG=%q KUBECACHEDIR=%q PATH=%q:"$PATH"\n' "$KUBECONFIG" "$KUBECACHEDIR" "$T/client"; }
 
-declare -F "cmd_${1:-}" >/dev/null || { sed -n '2,12s/^# //p' "$SELF" >&2; exit 2; }
+declare -F "cmd_${1:-}" >/dev/null || { sed -n '2,13s/^# //p' "$SELF" >&2; exit 2; }
 "cmd_$1" "${@:2}"; exit

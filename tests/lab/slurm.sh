@@ -4,7 +4,7 @@
 # Jobs belong to the user "lab", whose home /shared/lab is the same on every node.
 usage() {
   cat <<'TEXT'
-slurm.sh install               Slurm from Debian and Apptainer from conda-forge; starts no daemon
+slurm.sh fetch                 Apptainer, from conda-forge; packages.sh installs Slurm
 slurm.sh up | down
 slurm.sh start N               boot a killed node
 slurm.sh ssh [CMD...]          log in to the login node as lab
@@ -20,22 +20,6 @@ HOSTS=$(dirname "$(readlink -f "$0")")/hosts.sh
 APPTAINER=/opt/moorage-lab/apptainer # Nodes see neither /root nor /tmp of this machine.
 
 login() { ssh -F "$STATE/ssh_config" -l lab labs1 "$@"; }
-
-install_packages() {
-  local policy=/usr/sbin/policy-rc.d apt=(apt-get -o DPkg::Lock::Timeout=600 -qq)
-  "$HOSTS" install
-  if ! type /usr/sbin/{slurmctld,slurmd,munged} sbatch &>/dev/null; then
-    if [[ ! -e $policy ]]; then # See hosts.sh.
-      trap "rm -f $policy" EXIT
-      install /dev/stdin $policy <<<$'#!/bin/sh\nexit 101'
-    fi
-    "${apt[@]}" update
-    DEBIAN_FRONTEND=noninteractive "${apt[@]}" install -y --no-install-recommends \
-      slurmctld slurmd slurm-client munge >/dev/null
-    rm -f /etc/systemd/system/*.wants/{slurmctld,slurmd,munge}.service
-  fi
-  [[ -x $APPTAINER/bin/apptainer ]] || micromamba create -qy -p $APPTAINER -c conda-forge apptainer=1.4.5
-}
 
 configure() {
   mkdir -p "$STATE/shared/etc" "$STATE/shared/lab/.ssh"
@@ -109,7 +93,7 @@ up() {
 }
 
 case ${1:-} in
-  install) install_packages ;;
+  fetch) [[ -x $APPTAINER/bin/apptainer ]] || micromamba create -qy -p $APPTAINER -c conda-forge apptainer=1.4.5 ;;
   up) up ;;
   start) "$HOSTS" start "$2" && boot "$2" ;;
   ssh) login "${@:2}" ;;

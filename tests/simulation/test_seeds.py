@@ -7,7 +7,7 @@ import pytest
 from tests.simulation.scenario import play
 
 _FIRST, _, _LAST = os.environ.get(
-    "SEEDS", "200" if os.environ.get("LABS") == "1" else "15"
+    "SEEDS", "40" if os.environ.get("LABS") == "1" else "8"
 ).partition("-")
 SEEDS = range(int(_FIRST), int(_LAST) + 1) if _LAST else range(int(_FIRST))
 

@@ -23,10 +23,12 @@ COMMAND = Path(sys.executable).with_name("moorage")
 
 def until(condition, patience_seconds=PATIENCE_SECONDS):
     """Return the first true value of `condition()`."""
-    deadline = time.monotonic() + patience_seconds
+    began = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.02)
+        waited = time.monotonic() - began
+        assert waited < patience_seconds, "it never happened"
+        # Asking takes CPU from what is awaited, so the pauses grow.
+        time.sleep(min(0.02 + waited / 5, 0.5))
     return value
 
 

@@ -1,5 +1,7 @@
 """The `moorage` command."""
 
+import atexit
+import gc
 import os
 import sys
 from importlib import import_module
@@ -71,6 +73,7 @@ def main() -> None:
     sys.stdin = sys.stdin or open(os.devnull)  # noqa: SIM115
     sys.stdout = sys.stdout or open(os.devnull, "w")  # noqa: SIM115
     sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115
+    atexit.register(gc.freeze)  # Collecting all that was imported would only delay the exit.
     try:
         moorage(prog_name="moorage")
     except SpecError as error:

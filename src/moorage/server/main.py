@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import json
 import logging
 import os
@@ -57,6 +58,7 @@ def serve(
     """Serve until SIGINT or SIGTERM. Running jobs go on after that."""
     logging.getLogger("uvicorn").setLevel(logging.ERROR)
     _allow_more_files()
+    gc.freeze()  # What was imported stays, so no collection need go through it, nor the exit.
     home = settings.home
     try:
         home.create()

@@ -8,6 +8,7 @@ import marshal
 import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from importlib.resources.abc import Traversable
 from typing import Self
 
@@ -53,6 +54,7 @@ def _read_modules(package: Traversable, name: str) -> Iterator[tuple[str, bytes]
             yield from _read_modules(entry, f"{name}/{entry.name}")
 
 
+@cache
 def _compile(name: str, source: bytes) -> bytes:
     header = importlib.util.MAGIC_NUMBER + _UNCHECKED_HASH_FLAGS
     code = compile(source, name, "exec", dont_inherit=True)
