@@ -24,7 +24,8 @@ def pytest_collection_modifyitems(config, items):
         for marker, fixture in LAB_FIXTURES_BY_MARKER.items():
             if item.get_closest_marker(marker) or fixture in fixtures:
                 item.add_marker(marker)
-                item.add_marker(pytest.mark.xdist_group(marker))
+                has_second_lab = marker == "hosts" and item.nodeid.startswith("tests/e2e/")
+                item.add_marker(pytest.mark.xdist_group("e2e" if has_second_lab else marker))
                 _skip_unless_asked(item, marker, config)
         if "postgres" in fixtures:
             item.add_marker("postgres")

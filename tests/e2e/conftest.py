@@ -3,8 +3,16 @@ from contextlib import closing
 import pytest
 
 from tests.backends.pods import objects_of
+from tests.lab.hosts import Lab, open_lab
 from tests.support.shell import until
 from tests.support.team import CloudShell, KubeShell, SlurmShell, TeamShell
+
+
+@pytest.fixture(scope="session")
+def lab():
+    """A second lab of hosts, since one worker would take too long over all the tests on hosts."""
+    with open_lab(Lab(LAB_NAME="e2e", LAB_NET="10.232.2", LAB_PREFIX="labe")) as lab:
+        yield lab
 
 
 @pytest.fixture(scope="session")
