@@ -66,3 +66,12 @@ def test_a_time_record_torn_by_a_crash_is_dropped(tmp_path):
     with logs.writer("job") as writer:
         writer.append(b"b\n", NOON + MINUTE)
     assert all_pages(logs, limit=9) == [(NOON, b"a\n"), (NOON + MINUTE, b"b\n")]
+
+
+def test_a_replaced_server_that_writes_late_repeats_nothing(tmp_path):
+    logs, at = Logs(tmp_path), [datetime(2030, 1, day, tzinfo=UTC) for day in (1, 2, 3)]
+    with logs.writer("job") as replaced, logs.writer("job") as successor:
+        successor.append(b"one\n", at[0])
+        successor.append(b"two\n", at[1])
+        replaced.append(b"one\n", at[2])
+    assert (logs.read("job", 0, -1), logs.timeline("job").times) == (b"one\ntwo\n", at[:2])

@@ -11,6 +11,7 @@ from moorage.backends.provider import Provider
 from moorage.control import runs
 from moorage.control.clock import Clock
 from moorage.control.errors import NotFound
+from moorage.control.meters import Meters
 from moorage.control.policy import Policy
 from moorage.control.runs import Caller
 from moorage.control.sessions import Sessions
@@ -18,10 +19,12 @@ from moorage.control.state import State
 from moorage.control.traffic import Traffic
 from moorage.control.vitals import Vitals
 from moorage.control.writer import BACKENDS, Writer
+from moorage.placement.clouds import CloudView
 from moorage.placement.clusters import ClusterView
 from moorage.spec.errors import did_you_mean, show
 from moorage.store import queries
 from moorage.store.queries import RunRecord
+from moorage.store.space import Space
 from moorage.store.store import Store
 
 _LOOK_SECONDS = 5
@@ -36,32 +39,37 @@ class Control:
     vitals: Vitals
     traffic: Traffic
     sessions: Sessions
-    providers: dict[str, Provider] = field(default_factory=dict)
-    """By backend."""
+    space: Space
+    meters: Meters
+    providers: dict[CloudView, Provider] = field(default_factory=dict)
     connections: dict[Launcher, str] = field(default_factory=dict)
-    """Those that are open, each with the name of its instance or cluster."""
+    """Those that are open, each with its instance's id or its cluster's name."""
     lookouts: dict[ClusterView, Callable[[], Awaitable[None]]] = field(default_factory=dict)
     """What brings the view of a cluster up to date, where that must be asked for."""
 
     @classmethod
     async def load(cls, store: Store, clock: Clock, policy: Policy) -> Self:
         state = State(await store.database.read(queries.live_rows))
-        writer = Writer(state, store.database, clock)
+        space, meters = Space(store.folder, policy.min_free_disk), Meters()
+        store.uploads.space = space
+        writer = Writer(state, store.database, clock, space, meters)
         traffic = Traffic(state, writer.bell, policy)
-        return cls(writer, store, policy, Vitals(), traffic, Sessions(traffic, writer.bell))
+        sessions = Sessions(traffic, writer.bell)
+        return cls(writer, store, policy, Vitals(), traffic, sessions, space, meters)
 
     @property
     def state(self) -> State:
         return self.writer.state
 
-    async def refresh_offers(self, backends: Collection[str] | None) -> None:
+    async def refresh_offers(self, project_id: str, backends: Collection[str] | None) -> None:
         """Before a decision or a listing. What doesn't answer soon is judged by what we know."""
+        own = self.state.inventory.backends_of(project_id)
         looks = [
             look
             for view, look in self.lookouts.items()
-            if backends is None or view.backend in backends
+            if view.region in own.clusters and (backends is None or view.backend in backends)
         ]
-        clouds = self.state.inventory.clouds.values()
+        clouds = own.clouds.values()
         unheard = [each for each in clouds if backends is None or each.backend in backends]
         with suppress(TimeoutError, Unreachable):
             async with asyncio.timeout(_LOOK_SECONDS):

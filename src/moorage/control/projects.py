@@ -17,12 +17,12 @@ from moorage.spec.errors import show
 MAIN = "main"
 
 # Lower case, because it is part of its services' host names.
-_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,49}")
+NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,49}")
 
 
 def create(tx: Transaction, actor: User, name: str, *, is_public: bool = False) -> Project:
     access.require_admin(tx.state, actor, "create projects")
-    if not _NAME.fullmatch(name):
+    if not NAME.fullmatch(name):
         raise Refused(
             f"{show(name)} can't be a project's name: use up to 50 lower-case letters, digits,"
             " _ and -, and begin with a letter or a digit."
@@ -38,6 +38,15 @@ def found(tx: Transaction, name: str, owner: User, *, is_public: bool = False) -
     project = tx.add(Project(tx.clock.new_id(), name, owner.id, tx.clock.now(), is_public))
     tx.add(Member(project.id, owner.id, Role.ADMIN))
     return project
+
+
+def create_missing(tx: Transaction, names: Iterable[str]) -> None:
+    """Those that the server's settings list. They go to the owner of the built-in one."""
+    main = tx.state.project_named(MAIN)
+    assert main is not None
+    for name in names:
+        if tx.state.project_named(name) is None:
+            record(tx, found(tx, name, tx.state.users[main.owner_id]), "Created by the settings")
 
 
 def update(tx: Transaction, actor: User, name: str, *, is_public: bool | None) -> Project:

@@ -19,6 +19,7 @@ from moorage.model.run import Run, RunStatus
 from moorage.model.secret import Secret
 from moorage.model.shape import gpus_in
 from moorage.model.volume import Volume, VolumeStatus, names_in
+from moorage.placement.clouds import CloudView
 from moorage.placement.inventory import Holder, Host, Inventory
 from moorage.placement.queue import Queue, Ticket
 from moorage.placement.request import Request, request_for
@@ -60,7 +61,7 @@ class State:
         self._attempts_by_run: dict[str, dict[str, Attempt]] = {}
         self._allocations: dict[str, dict[int, Allocation]] = {}
         self._deadlines: list[tuple[datetime, str]] = []
-        self._inventory = Inventory()
+        self._inventory = Inventory(self.projects)
         self._stale_hosts: dict[str, Instance] = {}
         for row in rows:
             self._add(row)
@@ -115,6 +116,10 @@ class State:
             return instance.fault
         cluster = self._inventory.clusters.get(instance.listing.region)
         return cluster.fault if cluster else "Its cluster is no longer in the server's settings."
+
+    def cloud_of(self, instance: Instance) -> CloudView | None:
+        backends = self._inventory.backends_of(self.fleets[instance.fleet_id].project_id)
+        return backends.clouds.get(instance.listing.backend)
 
     def attempts_on_clusters(self) -> list[Attempt]:
         pools = (

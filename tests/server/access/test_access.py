@@ -67,6 +67,7 @@ STAFF = [
 # Who gets past the checks of access, and a request. It may then be refused for what it asks.
 ROUTES = {
     "GET /healthcheck": (ANYONE, None),
+    "GET /metrics": (ROOT, None),
     "POST /api/server/get_info": (USERS, None),
     "POST /api/users/list": (USERS, None),
     "POST /api/users/get_my_user": (USERS, None),

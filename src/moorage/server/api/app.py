@@ -1,10 +1,9 @@
 """The REST API."""
 
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 
 from moorage import __version__
 from moorage.control.control import Control
-from moorage.control.errors import Forbidden
 from moorage.server.api import (
     about,
     costs,
@@ -16,6 +15,7 @@ from moorage.server.api import (
     logs,
     metrics,
     projects,
+    prometheus,
     runs,
     secrets,
     sessions,
@@ -23,8 +23,9 @@ from moorage.server.api import (
     users,
     volumes,
 )
+from moorage.server.api.addresses import check_address
 from moorage.server.api.context import Activity
-from moorage.server.api.gate import Gate, forbidden
+from moorage.server.api.gate import Gate
 from moorage.server.api.refusals import handle_refusals
 from moorage.server.ssh.endpoint import SshEndpoint
 
@@ -32,17 +33,18 @@ from moorage.server.ssh.endpoint import SshEndpoint
 def create_app(control: Control, activity: Activity, ssh: SshEndpoint) -> FastAPI:
     # FastAPI's documentation pages load their scripts from other sites.
     app = FastAPI(title="Moorage", version=__version__, docs_url=None, redoc_url=None)
+    app.router.dependencies.append(Depends(check_address))
     app.state.control = control
     app.state.activity = activity
     app.state.ssh = ssh
     app.add_middleware(Gate, state=control.state, activity=activity)
     handle_refusals(app)
-    app.add_exception_handler(Forbidden, forbidden)
     for routes in (
         runs,
         logs,
         sessions,
         metrics,
+        prometheus,
         fleets,
         gpus,
         volumes,
