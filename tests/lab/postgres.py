@@ -10,6 +10,7 @@ from pathlib import Path
 
 import psycopg
 
+from moorage.store.tables import metadata
 from tests.support.shell import until
 
 # It refuses to run as root.
@@ -48,6 +49,15 @@ class Postgres:
         self.ask(f"CREATE DATABASE {name} STRATEGY FILE_COPY")
         yield self._url(name)
         self.ask(f"DROP DATABASE {name} WITH (FORCE)")
+
+    def delete_rows(self, url):
+        """And end its sessions, one of which may still hold the lock."""
+        end_sessions = (
+            "SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity"
+            " WHERE datname = current_database() AND pid != pg_backend_pid()"
+        )
+        deletes = (f'DELETE FROM "{name}"' for name in metadata.tables)
+        self.ask("; ".join([end_sessions, *deletes]), url=url)
 
     def ask(self, query, *values, url=None):
         with psycopg.connect(url or self._url("postgres"), autocommit=True) as connection:

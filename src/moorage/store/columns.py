@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 from enum import StrEnum
-from functools import cached_property
+from functools import cache
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -59,15 +59,17 @@ class Json(TypeDecorator[Any]):
         super().__init__()
         self.shape = shape
 
-    @cached_property
-    def _adapter(self) -> TypeAdapter[Any]:
-        return TypeAdapter(self.shape)
-
     def process_bind_param(self, value: Any, dialect: Dialect) -> str | None:
-        return None if value is None else self._adapter.dump_json(value).decode()
+        return None if value is None else _adapter(self.shape).dump_json(value).decode()
 
     def process_result_value(self, value: str | None, dialect: Dialect) -> Any:
-        return None if value is None else self._adapter.validate_json(value)
+        return None if value is None else _adapter(self.shape).validate_json(value)
+
+
+@cache
+def _adapter(shape: Any) -> TypeAdapter[Any]:
+    """Apart from the column's type, which is copied for each engine."""
+    return TypeAdapter(shape)
 
 
 def text_in(column: ColumnElement[Any], key: str, dialect: Dialect) -> ColumnElement[str]:
