@@ -9,6 +9,7 @@ from moorage.model.fleet import Allocation, Fleet, Instance
 from moorage.model.repo import Repo
 from moorage.model.run import Run
 from moorage.model.secret import Secret
+from moorage.model.usage import Usage
 from moorage.model.volume import Volume
 
 Row = (
@@ -24,6 +25,7 @@ Row = (
     | Attempt
     | Allocation
     | Event
+    | Usage
 )
 RowKey = tuple[object, ...]
 
@@ -53,5 +55,7 @@ def key_of(row: Row) -> RowKey:
             return (Member, row.project_id, row.user_id)
         case Repo():
             return (Repo, row.project_id, row.user_id, row.repo_id)
+        case Usage():
+            return (Usage, row.fleet_id, row.user_id)
         case _:
             return (type(row), row.id)

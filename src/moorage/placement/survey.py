@@ -74,8 +74,13 @@ class Group:
 
     @property
     def is_in_service(self) -> bool:
-        """Its blocks come free by themselves, as its jobs end."""
         return _USABLE_BY.get(self.standing.condition) == _NOW and self.refusal is None
+
+    @property
+    def comes_free(self) -> bool:
+        """By itself, as its jobs end. So does a host that a new server has yet to reach."""
+        standing = self.standing
+        return standing.condition in _USABLE_BY and bool(standing.shape) and self.refusal is None
 
     def fits_of(self, kind: int) -> Fits:
         """For a kind of job that has a horizon here."""
@@ -95,7 +100,7 @@ class Group:
                 *standing.spare[horizon],
             )
         # A run that has to wait does best to wait for the hosts that are nearest to free.
-        return (not self.is_in_service, -standing.spare[_SOON][0])
+        return (not self.comes_free, -standing.spare[_SOON][0])
 
 
 class Spot(NamedTuple):
@@ -149,7 +154,7 @@ class Survey:
         """Name the blocks, as far as they are available by `horizon`."""
         picks: dict[int, Pick] = {}
         taken: dict[int, set[int]] = {}
-        for job in self._hardest_first:
+        for job in self.hardest_first:
             if spot := assigned[job]:
                 host, kind = self.pool.hosts[spot.num], self.request.jobs[job]
                 others = taken.setdefault(spot.num, set())
@@ -170,7 +175,7 @@ class Survey:
         jobs = self.request.jobs
         spots: list[Spot | None] = [None] * len(jobs)
         rooms: dict[int, Room] = {}
-        for kind, alike in groupby(self._hardest_first, key=jobs.__getitem__):
+        for kind, alike in groupby(self.hardest_first, key=jobs.__getitem__):
             waiting = deque(alike)
             for spot in (Spot(group, num) for group in suitable[kind] for num in group.nums):
                 room = rooms.setdefault(spot.num, Room(spot.group.standing.available[horizon]))
@@ -181,7 +186,7 @@ class Survey:
         return spots
 
     @cached_property
-    def _hardest_first(self) -> list[int]:
+    def hardest_first(self) -> list[int]:
         """Job numbers: those that suit the fewest hosts, and among them the largest."""
         jobs, kinds = self.request.jobs, self.request.kinds
         if len(kinds) == 1:
@@ -194,6 +199,13 @@ class Survey:
 
         eases = [ease(kind) for kind in range(len(kinds))]
         return sorted(range(len(jobs)), key=lambda job: eases[jobs[job]])
+
+    def coming_free(self, kind: int) -> Iterator[Group]:
+        """Those that will have room for such a job once the jobs that they have are gone."""
+        for group in self.groups:
+            is_barred = any(held == self.ports[kind] for held, _ in group.standing.ports)
+            if group.comes_free and group.soonest[kind] <= _EMPTY and not is_barred:
+                yield group
 
     def hosts(self, group: Group) -> Iterator[Host]:
         return (self.pool.hosts[num] for num in group.nums)

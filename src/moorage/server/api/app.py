@@ -16,6 +16,7 @@ from moorage.server.api import (
     metrics,
     projects,
     prometheus,
+    queue,
     runs,
     secrets,
     sessions,
@@ -41,6 +42,7 @@ def create_app(control: Control, activity: Activity, ssh: SshEndpoint) -> FastAP
     handle_refusals(app)
     for routes in (
         runs,
+        queue,
         logs,
         sessions,
         metrics,
