@@ -170,7 +170,7 @@ engine() {
   local n=$1
   # Finding this hook, Docker accepts --gpus and sets NVIDIA_VISIBLE_DEVICES. No device appears.
   inside "$n" install /dev/stdin /usr/local/bin/nvidia-container-runtime-hook <<<$'#!/bin/sh\ncat >/dev/null'
-  daemon "$n" dockerd env GOGC=400 dockerd --cgroup-parent "/$PREFIX/$n" \
+  daemon "$n" dockerd dockerd --cgroup-parent "/$PREFIX/$n" \
     --insecure-registry "$REGISTRY" --insecure-registry "$PRIVATE_REGISTRY" \
     --bip 10.232.200.1/24 --default-address-pool base=10.232.208.0/20,size=24
   wait_for inside "$n" test -S /run/docker.sock

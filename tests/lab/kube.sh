@@ -84,8 +84,7 @@ END
 
 boot() { # NAME FUNCTION [ARG]: run FUNCTION as process 1 of a host with its own net, pid, mount and uts namespaces
   mkdir -p "$S/$1"
-  # GOGC trades memory, which is plentiful, for CPU.
-  env -i GOGC=400 PATH="$PATH" LAB_DIR="$LAB_DIR" LAB_TOOLS="$LAB_TOOLS" setsid nsenter --net="/run/netns/labk-$1" \
+  env -i PATH="$PATH" LAB_DIR="$LAB_DIR" LAB_TOOLS="$LAB_TOOLS" setsid nsenter --net="/run/netns/labk-$1" \
     unshare --pid --uts --fork --kill-child --mount-proc "$SELF" "${@:2}" </dev/null &>"$S/$1/boot.log" &
   echo $! >"$S/$1/pid"
 }
@@ -100,7 +99,6 @@ cmd__control() {
   while :; do
     daemon kube-apiserver --etcd-servers http://127.0.0.1:2379 --advertise-address $NET.0.1 --bind-address $NET.0.1 \
       --service-cluster-ip-range $NET.255.0/24 --authorization-mode RBAC --allow-privileged \
-      --enable-priority-and-fairness=false \
       --tls-cert-file "$cert" --tls-private-key-file "$key" --client-ca-file "$cert" \
       --kubelet-client-certificate "$cert" --kubelet-client-key "$key" --kubelet-preferred-address-types InternalIP \
       --service-account-issuer lab --service-account-key-file "$cert" --service-account-signing-key-file "$key"
