@@ -18,6 +18,8 @@ from sqlalchemy import (
     type_coerce,
 )
 
+from moorage.spec.limits import screened
+
 
 class Moment(TypeDecorator[datetime]):
     """Stored in UTC without a zone, which reads the same on every database."""
@@ -63,7 +65,10 @@ class Json(TypeDecorator[Any]):
         return None if value is None else _adapter(self.shape).dump_json(value).decode()
 
     def process_result_value(self, value: str | None, dialect: Dialect) -> Any:
-        return None if value is None else _adapter(self.shape).validate_json(value)
+        if value is None:
+            return None
+        with screened():
+            return _adapter(self.shape).validate_json(value)
 
 
 @cache
