@@ -2,8 +2,17 @@ from contextlib import closing
 
 import pytest
 
+from tests.backends.pods import objects_of
+from tests.lab.hosts import Lab, open_lab
 from tests.support.shell import until
 from tests.support.team import CloudShell, KubeShell, SlurmShell, TeamShell
+
+
+@pytest.fixture(scope="session")
+def lab():
+    """A second lab of hosts, since one worker would take too long over all the tests on hosts."""
+    with open_lab(Lab(LAB_NAME="e2e", LAB_NET="10.232.2", LAB_PREFIX="labe")) as lab:
+        yield lab
 
 
 @pytest.fixture(scope="session")
@@ -36,8 +45,7 @@ def on_kube(lasting_cluster, kube, tmp_path):
     yield lasting_cluster
     kube.mend()
     lasting_cluster.abort_runs()
-    ours = ("get", "pods,secrets", "--selector=moorage/installation", "--output=name")
-    until(lambda: kube.kubectl(*ours) == "")
+    until(lambda: objects_of(kube) == [])
 
 
 @pytest.fixture(scope="session")
