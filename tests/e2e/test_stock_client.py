@@ -48,9 +48,17 @@ def test_it_reads_runs_in_every_status(moorage, dstack):
     moorage.submit("huge", "true", resources={"gpu": "H100:999"})
     moorage.submit("waits", "true", resources={"gpu": "H100:999"}, retry=True)
     moorage.submit("yearly", "true", schedule={"cron": "0 0 29 2 *"})
-    runs = json.loads(dstack("ps", "-n", "4", "--json").out)["runs"]
-    assert [run["status"] for run in runs] == ["pending", "submitted", "failed", "failed"]
-    assert "exited (7)" in dstack("ps", "-n", "4", "-v").out
+    moorage.submit("let-down", "true", after="exits")
+    moorage.submit("sweep", "echo $N; sleep 300", matrix={"N": [1, 2]}, max_parallel=1)
+    moorage.submit("follows", "true", after="sweep")
+    moorage.printed("sweep_0", b"1\n")
+    runs = json.loads(dstack("ps", "-n", "7", "--json").out)["runs"]
+    statuses = ["pending", "running", "failed", "pending", "submitted", "failed", "failed"]
+    assert [run["status"] for run in runs] == statuses
+    assert "exited (7)" in dstack("ps", "-n", "7", "-v").out
+    assert dstack("logs", "sweep_0").out == "1\n"
+    assert dstack("stop", "-y", "sweep").status == 0
+    assert moorage.finished("sweep")["sweep"]["stopped"] == 2
 
 
 def test_fleet_offer_and_event(moorage, dstack):

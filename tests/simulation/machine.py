@@ -82,10 +82,13 @@ class Job:
             if step[1] is not None:
                 self._trap = step[1]
             elif step[2] in ("sleep", None):
-                await asyncio.sleep(float(step[3]) if step[2] else 10**7)
+                await asyncio.sleep(float(self._value(step[3])) if step[2] else 10**7)
             elif self._act(step):
                 return None
         return self._exit(0)
+
+    def _value(self, word):
+        return self.launch.env[word[1:]] if word.startswith("$") else word
 
     def _claim_port(self):
         wanted, container = self.launch.listening, self.launch.container
@@ -98,7 +101,7 @@ class Job:
     def _act(self, step):
         """True if that was the end."""
         if step[2] == "exit":
-            self._exit(int(step[3]))
+            self._exit(int(self._value(step[3])))
         elif step[2] == "serve":
             self.status = 200
         else:

@@ -6,6 +6,7 @@ import pytest
 
 from tests.simulation.contention import Contention
 from tests.simulation.scenario import play
+from tests.simulation.succession import Succession
 
 _FIRST, _, _LAST = os.environ.get(
     "SEEDS", "200" if os.environ.get("LABS") == "1" else "15"
@@ -21,6 +22,11 @@ def test_no_promise_is_broken(seed):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_no_rule_of_the_queue_is_broken(seed):
     assert all(record.run.is_finished for record in play(seed, Contention))
+
+
+@pytest.mark.parametrize("seed", SEEDS[: max(len(SEEDS) // 5, 10)])
+def test_no_rule_of_sweeps_and_pipelines_is_broken(seed):
+    assert all(record.run.is_finished for record in play(seed, Succession))
 
 
 def test_a_seed_replays_exactly():

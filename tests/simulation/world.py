@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from moorage.control import fleets, projects, runs, users
-from moorage.control.admission import admit, effective
+from moorage.control.admission import effective
 from moorage.control.bootstrap import bootstrap
 from moorage.control.control import Control
 from moorage.control.main import run_control
@@ -18,7 +18,7 @@ from moorage.control.plan import plan_run
 from moorage.control.policy import Policy
 from moorage.control.runs import Caller
 from moorage.control.traffic import NoReplica
-from moorage.control.why import why
+from moorage.control.why_tied import explain_run
 from moorage.model.account import Role
 from moorage.model.run_spec import RunSpec
 from moorage.placement.clouds import CloudView
@@ -199,8 +199,7 @@ class World:
 
     async def submit(self, name, *commands, by=None, **fields):
         spec, caller = task(name, *commands, **fields), by or self.caller
-        admit(self.state, self.store.uploads, caller, spec, planning=False)
-        return await self.write(runs.apply, caller, spec, seen=None, force=True)
+        return await self.control.apply_run(caller, spec, seen=None, force=True)
 
     def plan(self, name, *commands, view=View(), by=None, **fields):  # noqa: B008
         with self.control.writer.rehearsal() as tx:
@@ -217,7 +216,7 @@ class World:
 
     async def why(self, name):
         record = await self.record(name)
-        return why(record, self.control)
+        return await explain_run(record, self.control)
 
     async def seats(self, name):
         return [a.seat and a.seat.instance_name for a in (await self.record(name)).current]

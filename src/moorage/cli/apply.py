@@ -1,34 +1,37 @@
 """`moorage apply`."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import click
 
 from moorage.cli import options, overrides
+from moorage.cli.apply_file import read_file
 from moorage.cli.apply_fleet import apply_fleet, refuse_run_flags, with_fleet_flags
 from moorage.cli.apply_run import apply_run, with_run_flags
+from moorage.cli.apply_several import apply_several
 from moorage.cli.forwarded import port_options
 from moorage.cli.offer import listing_options
-from moorage.cli.validate import file_option, warn
 from moorage.cli.volume import apply_volume
 from moorage.client.api import Api
-from moorage.client.errors import Refused
-from moorage.spec.base import Model
-from moorage.spec.configuration import parse_configuration
-from moorage.spec.document import Document, read_document
-from moorage.spec.errors import Problem
 from moorage.spec.fleet import Fleet
 from moorage.spec.runs import BaseRun
-from moorage.spec.submission import warnings
 from moorage.spec.volume import Volume
 
 
 @click.command()
-@file_option
+@click.option(
+    "-f",
+    "--file",
+    "paths",
+    type=click.Path(readable=False, allow_dash=True),
+    metavar="FILE",
+    multiple=True,
+    default=[".dstack.yml"],
+    show_default=True,
+    help="The configuration, or - for standard input. Repeatable.",
+)
 @options.yes
 @click.option("-d", "--detach", is_flag=True, help="Leave once it is submitted.")
 @click.option("--force", is_flag=True, help="Replace an active run even if nothing has changed.")
@@ -54,59 +57,38 @@ from moorage.spec.volume import Volume
 @listing_options
 @options.project
 @click.argument("arguments", nargs=-1, metavar="[-- ARGS]")
-def apply(path: str, project: str | None, **flags: Any) -> None:
+def apply(paths: tuple[str, ...], project: str | None, **flags: Any) -> None:
     """Plan a configuration, submit it and stream its output.
 
-    ARGS replace ${{ run.args }} in its commands. Exits with 0 if the run ends done, or if every
-    host of the fleet is ready, else with 1.
+    ARGS replace ${{ run.args }} in its commands. Of several files, fleets and volumes go first,
+    then runs in the order of their `after`. Exits with 0 if every run ends done, or if every host
+    of the fleet is ready, else with 1.
     """
-    if path == "-" and not flags["yes"]:
+    if "-" in paths and not flags["yes"]:
         raise click.UsageError("With -f -, standard input can't answer questions too. Pass -y.")
     named = [word for word in flags["arguments"][:1] if word.endswith((".yml", ".yaml"))]
-    if named and path != "-" and not Path(path).exists():
-        raise click.UsageError(f"There is no {path}. Did you mean -f {named[0]}?")
-    document = read_document(path)
-    configuration = parse_configuration(document)
-    warn(document, warnings(configuration))
-    folder = Path.cwd() if path == "-" else Path(path).absolute().parent
-    match configuration:
+    if named and paths[0] != "-" and not Path(paths[0]).exists():
+        raise click.UsageError(f"There is no {paths[0]}. Did you mean -f {named[0]}?")
+    file, *others = map(read_file, dict.fromkeys(paths))
+    if others:
+        apply_several([file, *others], project, flags)
+        return
+    match configuration := file.configuration:
         case BaseRun():
             run = with_run_flags(configuration, flags)
             profile = overrides.profile_of(flags)
-            with _blaming(document, configuration, run):
-                apply_run(Api.from_settings(project), run, profile, path, flags)
+            with file.blaming(run):
+                apply_run(Api.from_settings(project), run, profile, file.path, flags)
         case Fleet():
             fleet = with_fleet_flags(configuration, flags)
-            with _blaming(document, configuration, fleet):
-                apply_fleet(Api.from_settings(project), fleet, folder, flags)
+            with file.blaming(fleet):
+                is_ready = apply_fleet(Api.from_settings(project), fleet, file.folder, flags)
+            sys.exit(is_ready is False)
         case Volume():
             refuse_run_flags(besides=())
             volume = configuration.model_copy(update={"name": flags["name"] or configuration.name})
-            with _blaming(document, configuration, volume):
+            with file.blaming(volume):
                 data = volume.model_dump(mode="json")
                 apply_volume(
                     Api.from_settings(project), data, yes=flags["yes"], detach=flags["detach"]
                 )
-        case _:
-            message = f'"{configuration.type}" is not supported yet'
-            raise document.error([Problem(("type",), message)])
-
-
-@contextmanager
-def _blaming(document: Document, written: Model, final: Model) -> Iterator[None]:
-    """Say where each field that is refused was set, whether we or the server refused it."""
-    try:
-        yield
-    except Refused as error:
-        if not error.problems:
-            raise
-        problems = [Problem(tuple(found["path"]), found["message"]) for found in error.problems]
-        overridden = {field for field, value in final if value != getattr(written, field)}
-        in_file = [
-            p for p in problems if not p.path or p.path[0] in document.data.keys() - overridden
-        ]
-        lines = [
-            *str(document.error(in_file)).splitlines(),
-            *(p.describe("flags or profile") for p in problems if p not in in_file),
-        ]
-        sys.exit("\n".join(lines))

@@ -1,6 +1,5 @@
 """Applying a fleet: plan, ask, and watch its hosts come up."""
 
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,7 +14,7 @@ from moorage.client.api import Api
 from moorage.spec.fleet import Fleet, QueueRules
 from moorage.wire.fleets import FleetPlan
 
-_FLAGS = {"path", "project", "yes", "detach", "force", "verbose", "name"}
+_FLAGS = {"paths", "project", "yes", "detach", "force", "verbose", "name"}
 _HOSTS_NAMED = 8
 _OFFERS_SHOWN = 3
 
@@ -34,25 +33,32 @@ def with_fleet_flags(configuration: Fleet, flags: Flags) -> Fleet:
     return configuration.model_copy(update={"name": name, "env": env})
 
 
-def apply_fleet(api: Api, configuration: Fleet, folder: Path, flags: Flags) -> None:
+def plan_fleet(api: Api, configuration: Fleet, folder: Path) -> FleetPlan:
     # Runs are spared the time that it takes to load the cryptography.
     from moorage.client.fleets import prepare_fleet
 
-    plan = api.get_fleet_plan(prepare_fleet(configuration, folder=folder))
+    return api.get_fleet_plan(prepare_fleet(configuration, folder=folder))
+
+
+def apply_fleet(api: Api, configuration: Fleet, folder: Path, flags: Flags) -> bool | None:
+    """False if a host that it waited for is not ready, and None if the user declines."""
+    plan = plan_fleet(api, configuration, folder)
     click.echo(_plan_text(plan, configuration) + "\n")
     fleet = f'fleet "{configuration.name}"' if configuration.name else "the fleet"
     if plan["current_resource"] and not plan["changes"] and not flags["force"]:
         click.echo(f"There is nothing to change in {fleet}.")
-        return
-    if flags["yes"] or options.confirm(f"{plan['action'].capitalize()} {fleet}?"):
-        applied = api.apply_fleet_plan(plan, force=flags["force"])
-        click.echo(f'{plan["action"].capitalize()}d fleet "{applied["name"]}".')
-        if configuration.ssh_config and not flags["detach"]:
-            sys.exit(not show_setup(api, applied))
-        if configuration.nodes and configuration.nodes.target and not flags["detach"]:
-            is_new = plan["current_resource"] is None
-            wanted = configuration.nodes.target if is_new else configuration.nodes.min
-            sys.exit(not show_launches(api, applied, wanted))
+        return True
+    if not flags["yes"] and not options.confirm(f"{plan['action'].capitalize()} {fleet}?"):
+        return None
+    applied = api.apply_fleet_plan(plan, force=flags["force"])
+    click.echo(f'{plan["action"].capitalize()}d fleet "{applied["name"]}".')
+    if configuration.ssh_config and not flags["detach"]:
+        return show_setup(api, applied)
+    if configuration.nodes and configuration.nodes.target and not flags["detach"]:
+        is_new = plan["current_resource"] is None
+        wanted = configuration.nodes.target if is_new else configuration.nodes.min
+        return show_launches(api, applied, wanted)
+    return True
 
 
 def _queue(rules: bool | QueueRules | None) -> str:

@@ -3,7 +3,7 @@
 import os
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from functools import partial
 
@@ -19,10 +19,10 @@ from moorage.cli.service_status import address_lines, await_readiness
 from moorage.cli.ssh_config import set_up_ssh
 from moorage.client.api import Api
 from moorage.client.channel import JobRef
-from moorage.client.forwarding import check_ports, declared_ports
+from moorage.client.forwarding import Ports, check_ports, declared_ports
 from moorage.client.sdk import Client
 from moorage.client.ssh_config import config_file, write_hosts
-from moorage.client.submission import GitLogin
+from moorage.client.submission import GitLogin, prepare_run
 from moorage.spec.dev_environment import DevEnvironment
 from moorage.spec.mounts import Repo
 from moorage.spec.ports import Port
@@ -30,7 +30,7 @@ from moorage.spec.profiles import Profile
 from moorage.spec.runs import BaseRun
 from moorage.spec.task import Task
 from moorage.wire.home import Home
-from moorage.wire.runs import FINISHED, Run, RunPlan
+from moorage.wire.runs import FINISHED, Run, RunPlan, RunSpec
 
 _QUICK_SETUP_SECONDS = 2
 
@@ -45,48 +45,74 @@ def with_run_flags(configuration: BaseRun, flags: Flags) -> BaseRun:
     return overrides.with_overrides(configuration, flags).model_copy(update=own)
 
 
-def apply_run(
-    api: Api, configuration: BaseRun, profile: Profile | None, path: str, flags: Flags
-) -> None:
-    plan = Client(api).runs.get_run_plan(
+def prepare(
+    api: Api,
+    configuration: BaseRun,
+    profile: Profile | None,
+    path: str,
+    flags: Flags,
+    upcoming: Mapping[str, Sequence[str]],
+) -> RunSpec:
+    return prepare_run(
+        api,
         configuration,
-        configuration_path=path,
+        path=path,
         arguments=flags["arguments"],
         profile=profile,
         git_login=_login(flags),
-        **listing(flags),
+        upcoming=upcoming,
     )
-    click.echo(plan_text(plan, verbose=flags["verbose"]) + "\n")
 
-    ports = {**declared_ports(plan["job_plans"][0]["job_spec"]), **flags["ports"]}
-    needed = partial(check_ports, {} if flags["detach"] else ports, flags["host"])
+
+def plan_run(api: Api, spec: RunSpec, flags: Flags) -> RunPlan:
+    plan = api.get_plan(spec, **listing(flags))
+    click.echo(plan_text(plan, verbose=flags["verbose"]) + "\n")
+    return plan
+
+
+def submit(api: Api, plan: RunPlan, flags: Flags, ports: Ports) -> Run | None:
+    """None if the user declines, or there is nothing to do. `ports` are about to be forwarded."""
+    needed = partial(check_ports, ports, flags["host"])
     run = _carry_out(api, plan, needed, yes=flags["yes"], force=flags["force"])
-    is_workplace = isinstance(configuration, DevEnvironment)
+    is_workplace = plan["effective_run_spec"]["configuration"]["type"] == "dev-environment"
     # Also if it is left as it is: it may have been submitted from another machine.
     if is_workplace and (run or plan["current_resource"]):
         set_up_ssh(api, may_ask=run is not None and not flags["yes"])
     elif config_file(Home()).exists():
         write_hosts(api, Home())
-    if run is None:
+    for line in address_lines(run, api.connection) if run and run["service"] else ():
+        click.echo(text.printable(line))
+    return run
+
+
+def apply_run(
+    api: Api, configuration: BaseRun, profile: Profile | None, path: str, flags: Flags
+) -> None:
+    plan = plan_run(api, prepare(api, configuration, profile, path, flags, {}), flags)
+    ports = {**declared_ports(plan["job_plans"][0]["job_spec"]), **flags["ports"]}
+    # Of a sweep's members, `moorage attach` picks the one whose ports are forwarded.
+    ports = {} if flags["detach"] or plan["members"] else ports
+    if (run := submit(api, plan, flags, ports)) is None:
         return
-    name = run["run_spec"]["run_name"]
-    if run["service"]:
-        for line in address_lines(run, api.connection):
-            click.echo(text.printable(line))
-        if plan["current_resource"] and plan["current_resource"]["id"] == run["id"]:
-            if flags["detach"]:
-                note(f"To follow it: moorage wait --ready {name}")
-                return
-            sys.exit(not await_readiness(api, run, note))
+    name, before = run["run_spec"]["run_name"], plan["current_resource"]
+    if run["service"] and before and before["id"] == run["id"]:
+        if flags["detach"]:
+            note(f"To follow it: moorage wait --ready {name}")
+            return
+        sys.exit(not await_readiness(api, run, note))
     if not flags["detach"]:
         with closing(Forwarded(api, JobRef(name), flags["ports"], flags["host"], note)) as link:
-            forwarded = link if ports or is_workplace else None
+            forwarded = link if ports or isinstance(configuration, DevEnvironment) else None
             sys.exit(not attach(api, run, may_ask=not flags["yes"], forwarded=forwarded))
+    check_start(api, run)
+    note(f"To follow it: moorage logs -f {name}")
+
+
+def check_start(api: Api, run: Run) -> None:
     run = _await_start(api, run)
     # A failure of the commands is left out: whether it came in time would be luck.
     if run["status"] == "failed" and not _has_started(run):
         sys.exit(text.reasons(api.why(run_id=run["id"])))
-    note(f"To follow it: moorage logs -f {name}")
 
 
 def _await_start(api: Api, run: Run) -> Run:

@@ -47,6 +47,8 @@ def attach(
         raise click.ClickException(
             f'Run "{name}" has ended: {run["status"]}. To read its output: moorage logs {name}'
         )
+    if run["sweep"]:
+        raise click.ClickException(f'Run "{name}" is a sweep. Name a member: moorage ps {name}')
     if run["jobs"] and not submissions_of(run, job, replica):
         what = f"replica {replica}" if replica else f"job {job}"
         raise click.ClickException(f'Run "{name}" has no {what}.')

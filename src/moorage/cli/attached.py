@@ -9,6 +9,7 @@ from moorage.cli import options, text
 from moorage.cli.forwarded import Forwarded
 from moorage.cli.logs import write_output
 from moorage.cli.service_status import report
+from moorage.cli.sweeps import counts
 from moorage.client.api import Api
 from moorage.client.errors import ClientError
 from moorage.client.follow import Follower, patiently, tirelessly
@@ -19,6 +20,8 @@ def attach(api: Api, run: Run, *, may_ask: bool, forwarded: Forwarded | None = N
     """Show the run until it ends, or the user leaves. True if it is done."""
     name = run["run_spec"]["run_name"]
     display = _Display(api, Follower(api, run), forwarded)
+    if run["sweep"]:
+        note(f"For its members' output: moorage logs -f {name}")
     if run["service"]:
         # A service's status changes while its output goes on.
         threading.Thread(target=display.report_service, daemon=True).start()
@@ -79,12 +82,15 @@ class _Display:
         # Most setups are over in a blink, and deserve no line.
         if status == "terminating" or (status == "provisioning" and is_new):
             return
-        if status == "running":
+        if status == "running" and run["sweep"]:
+            gist = message = f"{counts(run['sweep'])}."
+        elif status == "running":
             jobs = (job["job_submissions"][-1] for job in run["jobs"])
             gist = message = f"Running on {', '.join(job['instance_name'] or '' for job in jobs)}."
         else:
             answer = patiently(lambda: self._api.why(run_id=run["id"]))
-            if answer["status"] != status:
+            is_starting = run["sweep"] and status == "submitted" and run["sweep"]["running"]
+            if answer["status"] != status or is_starting:
                 return
             # Only the first job's output was shown.
             is_shown = bool(run["service"] or (latest and latest["error"]))

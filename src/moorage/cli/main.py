@@ -28,6 +28,7 @@ _MODULES = {
     "project": "project",
     "ps": "ps",
     "queue": "queue",
+    "retry": "sweeps",
     "run": "runs",
     "schema": "validate",
     "secret": "secret",

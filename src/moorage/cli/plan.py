@@ -1,5 +1,6 @@
 """A run's plan, and tables of offers."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ from moorage.spec.resources import Resources
 from moorage.wire.offers import Offer
 from moorage.wire.runs import RunPlan
 
+_VALUES_SHOWN = 10
 _UNITS = (("w", 604800), ("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
 
 
@@ -78,6 +80,9 @@ def _properties(plan: RunPlan, verbose: bool) -> Iterator[tuple[str, str]]:
     rows: dict[str, tuple[object, str]] = {}
     if configuration["type"] == "task":
         rows["Nodes"] = (configuration["nodes"], str(len(plan["job_plans"])))
+        for name, values in (configuration.get("matrix") or {}).items():
+            more = f" and {len(values) - _VALUES_SHOWN} more" * (len(values) > _VALUES_SHOWN)
+            rows[f"Matrix {name}"] = (shlex.join(values[:_VALUES_SHOWN]) + more, "")
     elif configuration["type"] == "dev-environment":
         rows["Inactivity duration"] = (_duration(configuration["inactivity_duration"]), "off")
     elif not groups:
@@ -96,6 +101,7 @@ def _properties(plan: RunPlan, verbose: bool) -> Iterator[tuple[str, str]]:
         "Max duration": (_duration(job["max_duration"]), "off"),
         "Priority": (configuration["priority"], "0"),
         "Schedule": (schedule and f"{', '.join(schedule['cron'])} (UTC)", "none"),
+        "After": (", ".join(configuration.get("after") or ()), "none"),
     }
     for name, (value, default) in rows.items():
         if value or verbose:

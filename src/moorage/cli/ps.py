@@ -5,11 +5,13 @@ from collections.abc import Iterator, Sequence
 import click
 
 from moorage.cli import options, text
+from moorage.cli.sweeps import assignments, counts
 from moorage.client.sdk import Client
 from moorage.wire.runs import FINISHED, JobSubmission, Run
 
 
 @click.command()
+@click.argument("name", metavar="[RUN]", required=False)
 @click.option("-a", "--all", "show_all", is_flag=True, help="Show finished runs too.")
 @click.option(
     "-n", "--last", type=click.IntRange(min=1), help="Show the latest N runs.", metavar="N"
@@ -19,16 +21,24 @@ from moorage.wire.runs import FINISHED, JobSubmission, Run
 @options.output_format("table")
 @options.project
 def ps(
-    show_all: bool, last: int | None, verbose: bool, watch: bool, as_json: bool, project: str | None
+    name: str | None,
+    show_all: bool,
+    last: int | None,
+    verbose: bool,
+    watch: bool,
+    as_json: bool,
+    project: str | None,
 ) -> None:
-    """List the unfinished runs, or else the latest one."""
+    """List the unfinished runs, or else the latest one. With RUN, that one and a sweep's members."""
     client = Client.from_config(project)
 
     def render() -> str:
-        found = client.runs.list(bool(show_all or last), last) or client.runs.list(
-            all=True, limit=1
-        )
-        runs = [run.data for run in found]
+        if name:
+            named = client.runs[name]
+            found = [named, *(named.members() if named.data["sweep"] else ())]
+        else:
+            found = client.runs.list(bool(show_all or last), last)
+        runs = [run.data for run in found or client.runs.list(all=True, limit=1)]
         if as_json:
             return text.as_json({"project": client.project, "runs": runs})
         return "\n".join([runs_table(runs, verbose=verbose), *_footnote(runs)])
@@ -56,6 +66,14 @@ def _rows(run: Run, verbose: bool, probes: bool) -> Iterator[list[str]]:
         return [*cells, error or ""] if verbose else cells
 
     name, latest = run["run_spec"]["run_name"], run["latest_job_submission"]
+    if run["member"]:
+        name = f"  {name}  {assignments(run['member']['variables'])}"
+    if run["waits_for"]:
+        yield row(name, None, f"pending (after {', '.join(run['waits_for'])})", None)
+        return
+    if run["sweep"]:
+        yield row(name, None, f"{run['status_message']} ({counts(run['sweep'])})", run["error"])
+        return
     if run["service"]:
         yield row(name, None, _service_status(run), run["error"])
         for label, replica in _replicas(run, verbose):

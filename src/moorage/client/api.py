@@ -38,9 +38,11 @@ class Api:
         name, login = choose_project(home, project)
         return cls(Connection(home, login), name)
 
-    def list_runs(self, *, only_active: bool = False, limit: int | None = None) -> Iterator[Run]:
+    def list_runs(
+        self, *, only_active: bool = False, limit: int | None = None, **filters: object
+    ) -> Iterator[Run]:
         """Newest first, however many pages that takes."""
-        query = {"project_name": self.project, "only_active": only_active}
+        query = {"project_name": self.project, "only_active": only_active, **filters}
         cursor = {"prev_submitted_at": "submitted_at", "prev_run_id": "id"}
         return self.connection.pages(
             "/api/runs/list", query | {"job_submissions_limit": 1}, cursor, limit
@@ -67,6 +69,12 @@ class Api:
             "current_resource": {"run_spec": seen["run_spec"]} if seen else None,
         }
         return cast(Run, self._post("runs/apply", plan=accepted, force=force))
+
+    def check_run(self, run_spec: RunSpec, **upcoming: Sequence[str]) -> None:
+        self._post("runs/check", run_spec=run_spec, **upcoming)
+
+    def retry_run(self, name: str) -> Run:
+        return cast(Run, self._post("runs/retry", run_name=name))
 
     def stop_run(self, name: str, *, abort: bool = False) -> None:
         self._post("runs/stop", runs_names=[name], abort=abort)

@@ -52,6 +52,26 @@ class Run:
         service = self.data["service"]
         return self._api.connection.url + service["url"] if service else None
 
+    @property
+    def variables(self) -> dict[str, str]:
+        """Of a member of a sweep: its combination."""
+        return self.data["member"]["variables"] if self.data["member"] else {}
+
+    def members(self) -> list["Run"]:
+        """Of a sweep, in the order of its matrix."""
+        if self.data["sweep"] is None:
+            raise Refused(f'Run "{self.name}" is not a sweep.')
+        found = list(self._api.list_runs(sweep_id=self.data["id"]))
+        found.sort(key=lambda run: run["member"]["num"] if run["member"] else 0)
+        return [Run(self._api, run) for run in found]
+
+    def retry(self) -> None:
+        """Run again the members of a finished sweep that failed or were stopped."""
+        # The route goes by name, which a later run may have taken.
+        if self._api.get_run(self.name)["id"] != self.data["id"]:
+            raise Refused(f'A later run has taken the name "{self.name}".')
+        self.data = self._api.retry_run(self.name)
+
     def refresh(self) -> None:
         self.data = self._api.get_run(run_id=self.data["id"])
 
@@ -87,8 +107,18 @@ class Run:
         job_num: int = 0,
         follow: bool = False,
     ) -> Iterator[bytes]:
-        """The output of its latest try so far, or with `follow`, through retries to its end."""
+        """The output of its latest try so far, or with `follow`, through retries to its end.
+
+        A sweep's is that of each member in turn.
+        """
         self.refresh()
+        if self.data["sweep"]:
+            for member in self.members():
+                yield from member.logs(
+                    start_time, replica_num=replica_num, job_num=job_num, follow=follow
+                )
+            self.refresh()
+            return
         since = start_time.astimezone().isoformat() if start_time else None
         latest = self.submission(replica_num=replica_num, job_num=job_num)
         if follow:
@@ -105,7 +135,7 @@ class Run:
     ) -> wire.JobSubmission | None:
         """The latest try at a job, or of a service, a live replica. None before the first."""
         submissions = submissions_of(self.data, job_num, replica_num)
-        if not submissions and (job_num or replica_num):
+        if not submissions and (replica_num or (job_num and self.data["jobs"])):
             what = f"replica {replica_num}" if replica_num else f"job {job_num}"
             raise NotFound(f'Run "{self.name}" has no {what}.')
         return most_telling(self.data, submissions)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import builtins
 import os
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from moorage.client.api import Api
@@ -72,12 +71,14 @@ class Runs:
 
         if isinstance(configuration, str | os.PathLike):
             configuration_path = configuration
-        folder = Path(configuration_path or "here").absolute().parent
-        run = as_run(configuration)
-        spec = prepare_run(self._api, run, folder=folder, arguments=arguments, git_login=git_login)
-        spec["profile"] = profile and profile.model_dump(mode="json")
-        if configuration_path:
-            spec["configuration_path"] = os.fsencode(configuration_path).decode(errors="replace")
+        spec = prepare_run(
+            self._api,
+            as_run(configuration),
+            path=configuration_path,
+            arguments=arguments,
+            profile=profile,
+            git_login=git_login,
+        )
         listing = {"full_offers": full_offers, "unallocated_resources": unallocated_resources}
         return self._api.get_plan(spec, max_offers=max_offers, **listing)
 
@@ -94,7 +95,7 @@ class Runs:
         return self.apply_plan(self.get_run_plan(configuration), restart=restart)
 
     def list(self, all: bool = False, limit: int | None = None) -> builtins.list[Run]:
-        """The unfinished runs, or `all`. Newest first."""
+        """The unfinished runs, or `all`. Newest first. A sweep stands for its members."""
         return [
             Run(self._api, run) for run in self._api.list_runs(only_active=not all, limit=limit)
         ]

@@ -91,7 +91,8 @@ def write_hosts(api: Api, home: Home) -> list[str]:
     home.ssh.mkdir(mode=0o700, exist_ok=True)
     with (home.ssh / "lock").open("ab") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        users = dict(host for run in api.list_runs(only_active=True) for host in _hosts_of(run))
+        runs = api.list_runs(only_active=True, include_members=True)
+        users = dict(host for run in runs if not run["sweep"] for host in _hosts_of(run))
         section = title + "".join(f"Host {_word(h)}\n  User {_word(u)}\n" for h, u in users.items())
         if users:
             settings = "".join(f"  {name} {value}\n" for name, value in shared.items())

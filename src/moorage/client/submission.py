@@ -18,6 +18,7 @@ from moorage.spec.document import read_document
 from moorage.spec.errors import Problem, SpecError
 from moorage.spec.interpolation import escape, interpolate
 from moorage.spec.mounts import Repo
+from moorage.spec.profiles import Profile
 from moorage.spec.runs import BaseRun
 from moorage.spec.validation import validate
 from moorage.wire.errors import FieldProblem
@@ -53,15 +54,18 @@ def prepare_run(
     api: Api,
     configuration: BaseRun,
     *,
-    folder: Path,
+    path: str | os.PathLike[str] | None = None,
     arguments: Sequence[str] = (),
+    profile: Profile | None = None,
     git_login: GitLogin | None = None,
+    upcoming: Mapping[str, Sequence[str]] | None = None,
 ) -> RunSpec:
     """Fill in what only this machine knows, and upload the files and local changes.
 
-    Relative paths start at `folder`. Raises `Refused`, before any upload, with all that is wrong.
+    Relative paths start beside `path`, or else here. Raises `Refused`, before any upload, with all
+    that is wrong. `upcoming` names the runs, fleets and volumes that will be applied first.
     """
-    problems = Problems()
+    problems, folder = Problems(), Path(path or "here").absolute().parent
     data = configuration.model_dump(mode="json")
     data["env"] = resolve_env(configuration.env, problems)
     _interpolate(data, arguments, problems)
@@ -73,22 +77,27 @@ def prepare_run(
         with problems.blaming("repos", 0):
             checkout = _snapshot(repo, folder)
     if problems:
-        raise problems.refusal(_objections(api, data))
+        raise problems.refusal(_objections(api, data, upcoming or {}))
 
     spec: RunSpec = {"run_name": configuration.name, "configuration": data}
     spec["file_archives"] = [
         {"id": api.upload_archive(tar)["id"], "path": file.path}
         for file, tar in zip(configuration.files, tars, strict=True)
     ]
+    spec["profile"] = profile and profile.model_dump(mode="json")
+    if path:
+        spec["configuration_path"] = os.fsencode(path).decode(errors="replace")
     if checkout:
         spec |= _send_repo(api, checkout, git_login) | {"repo_dir": configuration.repos[0].path}
     return spec
 
 
-def _objections(api: Api, data: dict[str, Any]) -> Sequence[FieldProblem]:
+def _objections(
+    api: Api, data: dict[str, Any], upcoming: Mapping[str, Sequence[str]]
+) -> Sequence[FieldProblem]:
     """The server's, so that one round of edits is enough."""
     try:
-        api.get_plan({"configuration": data | {"files": [], "repos": []}})
+        api.check_run({"configuration": data | {"files": [], "repos": []}}, **upcoming)
     except Refused as error:
         return error.problems
     return ()

@@ -41,7 +41,7 @@ def predecessors(
             raise Outdated
         elif endless := why_never_done(run):
             fault = f'"{name}" {endless}, so it is never done'
-        elif spec.run_name in _awaited_names(state, run):
+        elif spec.run_name in set(_awaited_names(state, run)):
             fault = f'this is circular: "{name}" is waiting for "{spec.run_name}"'
         else:
             found.append(run)

@@ -97,6 +97,8 @@ ROUTES = {
     f"POST {P}/runs/watch": (MEMBERS, THEIRS | {"last_processed_at": "2020-01-01T00:00"}),
     f"POST {P}/runs/get_plan": (MEMBERS, SPEC),
     f"POST {P}/runs/apply": (MEMBERS, {"plan": SPEC, "force": False}),
+    f"POST {P}/runs/check": (MEMBERS, SPEC),
+    f"POST {P}/runs/retry": (OWNER, THEIRS),
     f"POST {P}/runs/stop": (MANAGERS | OWNER, {"runs_names": ["theirs"], "abort": True}),
     f"POST {P}/runs/delete": (MANAGERS | OWNER, {"runs_names": ["theirs"]}),
     f"POST {P}/logs/poll": (MEMBERS, OUTPUT),
@@ -211,7 +213,7 @@ async def test_an_outsider_learns_nothing_from_a_runs_name_and_ids(office, peopl
     async def answers(project, name, run_id, job_id, fleet_id):
         at, job = f"/api/project/{project}", {"run_name": name, "job_submission_id": job_id}
         requests = [
-            *((f"POST {at}/runs/{verb}", {"run_name": name}) for verb in ("get", "why")),
+            *((f"POST {at}/runs/{verb}", {"run_name": name}) for verb in ("get", "why", "retry")),
             *((f"POST {at}/runs/{verb}", {"id": run_id}) for verb in ("get", "why")),
             (f"POST {at}/runs/watch", {"id": run_id, "last_processed_at": "2999-01-01T00:00"}),
             (f"POST {at}/runs/stop", {"runs_names": [name], "abort": True}),

@@ -1,0 +1,5 @@
+type: task
+name: report
+after: [tune]
+commands:
+  - echo All six are done
