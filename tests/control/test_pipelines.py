@@ -3,6 +3,7 @@
 import pytest
 
 from moorage.control import runs
+from moorage.control.admission import admit_ahead
 from moorage.control.predecessors import History, Outdated, predecessors
 from moorage.spec.errors import SpecError
 from tests.simulation.world import simulated, task
@@ -95,3 +96,16 @@ async def test_what_could_never_be_waited_out_is_refused(world):
     with pytest.raises(SpecError) as refusal:
         await world.control.with_history(world.caller, spec, look_up)
     assert [problem.message for problem in refusal.value.problems] == list(reasons.values())
+
+
+@simulated
+async def test_a_check_leaves_open_only_what_the_fleets_and_volumes_to_come_decide(world):
+    spec = task("train", fleets=["lab"], volumes=["data:/data", "other:/other"], dstack=True)
+
+    def refused(**upcoming):
+        with pytest.raises(SpecError) as refusal:
+            admit_ahead(world.state, world.store.uploads, world.caller, spec, **upcoming)
+        return [problem.field for problem in refusal.value.problems]
+
+    assert refused(fleets=["lab"], volumes=["data"]) == ["dstack", "volumes[1]"]
+    assert refused(fleets=["lob"], volumes=["data", "other"]) == ["dstack", "fleets[0]"]

@@ -73,7 +73,7 @@ async def test_only_the_members_that_failed_go_again(world):
     )
     with pytest.raises(Forbidden, match="Only admin"):
         await retry(world, by=ann)
-    with pytest.raises(Refused, match="moorage retry tune$"):
+    with pytest.raises(Refused, match=r"moorage retry tune$"):
         await retry(world, "tune_1")
 
     outcomes = await asyncio.gather(retry(world), retry(world), return_exceptions=True)
@@ -111,6 +111,14 @@ async def test_priority_and_max_parallel_change_in_place(world):
     assert {run.priority for run in world.state.runs.values()} == {7}
     with pytest.raises(AlreadyExists, match="Stop it to change: matrix"):
         await world.submit("tune", "sleep 50", matrix={"A": [1]} | THREE)
+
+
+@simulated
+async def test_an_update_in_the_commit_that_ends_the_last_member_does_not_hide_its_ending(world):
+    fields = {"matrix": {"SEED": [1]}, "resources": {"gpu": 9}, "retry": True}
+    await world.submit("tune", **fields)
+    await asyncio.gather(world.stop("tune_0"), world.submit("tune", priority=1, **fields))
+    assert await world.statuses("tune") == ["failed"]
 
 
 @simulated

@@ -117,7 +117,7 @@ def _check(
 
 
 def _announce(file: File) -> None:
-    click.echo(click.style(text.printable(f"\n==> {file.document.source}"), bold=True))
+    click.echo("\n" + click.style(text.printable(f"==> {file.document.source}"), bold=True))
 
 
 def _apply_resource(api: Api, file: File, flags: Flags) -> bool:

@@ -294,7 +294,9 @@ def _content_problems(
         yield Problem(("files",), 'each entry needs an upload in "file_archives"')
     for index, archive in enumerate(spec.file_archives):
         if not uploads.path(caller.user.id, archive.id).exists():
-            yield Problem(("files", index), f"the archive {archive.id} was never uploaded")
+            yield Problem(
+                ("files", index), f"the archive {archive.id} was never uploaded, or has expired"
+            )
 
     if spec.configuration.repos and not spec.clones_repo:
         yield Problem(("repos",), 'needs "repo_id" and "repo_data" beside the configuration')

@@ -26,21 +26,26 @@ def update(tx: Transaction, before: Run, after: Run) -> Run:
     if after.priority != before.priority:
         for member in tx.state.ties.members(after.id):
             save(tx, model.in_step(member, after))
-    return settle(tx, after)
+    return _let_go(tx, after)
+
+
+def begin(tx: Transaction, sweep: Run) -> Run:
+    return _let_go(tx, replace(sweep, status=RunStatus.SUBMITTED, tries=sweep.tries + 1))
 
 
 def settle(tx: Transaction, sweep: Run) -> Run:
-    """Take the steps that are due, and save the sweep."""
+    """Only once it has noted every change of its members, which decide how it ends."""
+    if tx.state.ties.under_way(sweep.id) or tx.state.ties.held(sweep.id):
+        return _let_go(tx, sweep)
+    sweep = model.ended(sweep, tx.clock.now())
+    record_outcome(tx, sweep)
+    return save(tx, sweep)
+
+
+def _let_go(tx: Transaction, sweep: Run) -> Run:
     ties = tx.state.ties
     if sweep.status in (RunStatus.SUBMITTED, RunStatus.RUNNING):
         room = model.width_of(sweep.task) - len(ties.under_way(sweep.id))
         for member in ties.held(sweep.id)[: max(room, 0)]:
             lifecycle.begin_try(tx, member)
-    if not ties.under_way(sweep.id) and not ties.held(sweep.id):
-        sweep = model.ended(sweep, tx.clock.now())
-        record_outcome(tx, sweep)
     return save(tx, sweep)
-
-
-def begin(tx: Transaction, sweep: Run) -> Run:
-    return settle(tx, replace(sweep, status=RunStatus.SUBMITTED, tries=sweep.tries + 1))

@@ -213,10 +213,12 @@ def _count_members(connection: Connection, sweep_ids: list[str]) -> dict[str, Co
 def _paid_attempts(connection: Connection, sweep_ids: list[str]) -> dict[str, list[Attempt]]:
     rented = select(instances.c.id).where(instances.c.rental.is_not(None))
     seated_on = text_in(attempts.c.seat, "instance_id", connection.dialect)
-    query = select(attempts).join(runs).where(rented.exists(), seated_on.in_(rented))
-    return {
-        id_: load(connection, Attempt, query.where(runs.c.sweep_id == id_)) for id_ in sweep_ids
-    }
+    query = select(runs.c.sweep_id, attempts).join_from(attempts, runs)
+    query = query.where(rented.exists(), runs.c.sweep_id.in_(sweep_ids), seated_on.in_(rented))
+    paid: dict[str, list[Attempt]] = defaultdict(list)
+    for row in map(dict, connection.execute(query).mappings()):
+        paid[row.pop("sweep_id")].append(Attempt(**row))
+    return paid
 
 
 def _latest_attempts(
