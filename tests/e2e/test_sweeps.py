@@ -38,7 +38,9 @@ def test_a_pipeline_with_a_sweep_is_ordered_followed_and_retried(moorage):
 def test_nothing_is_submitted_unless_every_file_will_do(moorage):
     fine = moorage.task("fine", "true")
     hen, egg = moorage.task("hen", "true", after="egg"), moorage.task("egg", "true", after="hen")
+    disk = moorage.write("disk.yml", "type: volume\nname: disk\nbackend: aws\nregion: r\n")
     for files, error in {
+        (fine, disk): 'disk.yml:1: a volume needs "size"',
         (fine, hen): 'hen.yml:5: after[0]: there is no run "egg".',
         (fine, hen, egg): 'hen.yml:5: after: this is circular: "hen" after "egg" after "hen"',
     }.items():

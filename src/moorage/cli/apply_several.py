@@ -16,6 +16,7 @@ from moorage.cli.volume import apply_volume
 from moorage.client.api import Api
 from moorage.client.errors import NotFound
 from moorage.spec.base import repeats
+from moorage.spec.configuration import parse_configuration
 from moorage.spec.errors import Problem
 from moorage.spec.fleet import Fleet
 from moorage.spec.runs import BaseRun
@@ -77,9 +78,6 @@ def in_order(files: Sequence[File]) -> list[File]:
 
 def _of_kind(files: Sequence[File], kind: type) -> list[File]:
     found = [file for file in files if isinstance(file.configuration, kind)]
-    for file in found:
-        if problems := submission_problems(file.configuration):
-            raise file.document.error(problems)
     named = [file for file in found if file.configuration.name]
     for index in repeats(_names(named)):
         first = named[_names(named).index(named[index].configuration.name or "")]
@@ -100,6 +98,9 @@ def _check(
         assert isinstance(file.configuration, Fleet)
         with file.blaming(file.configuration):
             plan_fleet(api, file.configuration, file.folder)
+    for file in volumes:
+        if problems := submission_problems(parse_configuration(file.document)):
+            raise file.document.error(problems)
     upcoming = {
         "runs": _names(runs),
         "fleets": [file.configuration.name or "" for file in fleets],

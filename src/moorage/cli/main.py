@@ -39,6 +39,7 @@ _MODULES = {
     "validate": "validate",
     "volume": "volume",
     "wait": "runs",
+    "webhook": "webhook",
     "why": "runs",
 }
 _ALIASES = {"destroy": "delete"}

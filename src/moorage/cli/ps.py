@@ -29,7 +29,7 @@ def ps(
     as_json: bool,
     project: str | None,
 ) -> None:
-    """List the unfinished runs, or else the latest one. With RUN, that one and a sweep's members."""
+    """List the unfinished runs, or else the latest one. With RUN, it and its members."""
     client = Client.from_config(project)
 
     def render() -> str:

@@ -27,6 +27,7 @@ from moorage.model.run import Run, RunStatus
 from moorage.model.secret import Secret
 from moorage.model.usage import Usage
 from moorage.model.volume import Volume
+from moorage.model.webhook import Notice, Webhook
 from moorage.store.columns import text_in
 from moorage.store.tables import TABLE_OF, attempts, events, fleets, instances, runs, users
 
@@ -84,6 +85,8 @@ def live_rows(connection: Connection) -> list[Row]:
         *_all(connection, Member),
         *_all(connection, Repo),
         *_all(connection, Secret),
+        *_all(connection, Webhook),
+        *_all(connection, Notice),
         *_all(connection, Volume),
         *_all(connection, Fleet, fleets.c.status != FleetStatus.TERMINATED),
         *_all(connection, Instance, instances.c.finished_at.is_(None)),
@@ -107,16 +110,27 @@ def list_runs(
     tries: int | None = None,
 ) -> list[RunRecord]:
     """With `sweep_id`, only its members. Otherwise a sweep stands for them, unless asked."""
-    query = select(runs).where(runs.c.project_id.in_(project_ids), ~runs.c.deleted)
+    query = select(runs.c.submitted_at, runs.c.id).where(~runs.c.deleted)
     if sweep_id or not with_members:
         query = query.where(runs.c.sweep_id == sweep_id)
     if user_name is not None:
-        query = query.join(users).where(users.c.name == user_name)
+        user_ids = connection.scalars(select(users.c.id).where(users.c.name == user_name)).all()
+        query = query.where(runs.c.user_id.in_(user_ids))
     if repo_id is not None:
         query = query.where(text_in(runs.c.spec, "repo_id", connection.dialect) == repo_id)
+
+    # These are shaped so that no database goes through a whole history for one page of it.
     if only_active:
-        query = query.where(runs.c.finished_at.is_(None))
-    return _records(connection, _paged(query, runs.c.submitted_at, page), tries)
+        unfinished = select(runs.c.id).where(runs.c.finished_at.is_(None)).correlate(None)
+        parts = [query.where(runs.c.id.in_(unfinished.where(runs.c.project_id.in_(project_ids))))]
+    else:
+        parts = [query.where(runs.c.project_id == each) for each in project_ids]
+    keys = (
+        key for part in parts for key in connection.execute(_paged(part, runs.c.submitted_at, page))
+    )
+    ids = [key.id for key in sorted(keys, reverse=not page.ascending)[: page.limit]]
+    found = _paged(select(runs).where(runs.c.id.in_(ids)), runs.c.submitted_at, page)
+    return _records(connection, found, tries)
 
 
 def find_run(

@@ -125,6 +125,10 @@ ROUTES = {
     f"POST {P}/secrets/get": (ADMINS, {"name": "KEY"}),
     f"POST {P}/secrets/create_or_update": (ADMINS, {"name": "KEY", "value": "hunter2"}),
     f"POST {P}/secrets/delete": (ADMINS, {"secrets_names": ["none"]}),
+    f"POST {P}/webhook/get": (MEMBERS, None),
+    f"POST {P}/webhook/set": (ADMINS, {"url": "none"}),
+    f"POST {P}/webhook/test": (ADMINS, None),
+    f"POST {P}/webhook/delete": (ADMINS, None),
     f"POST {P}/repos/init": (MEMBERS, {"repo_id": "r", "repo_info": {"repo_type": "virtual"}}),
     f"POST {P}/repos/get": (MEMBERS, {"repo_id": "r", "include_creds": True}),
     f"POST {P}/repos/upload_code": (MEMBERS, FORM),
@@ -324,6 +328,9 @@ async def test_what_is_open_ends_with_the_access(office, ending):
         for stream in streams:
             await_end(stream)
         assert read_reply(watch).status in (400, 403)
+    events = office.root.api.list_events({"project_name": "main"})
+    entries = {each["message"] for each in events if each["actor_user"] == boss.name}
+    assert entries >= {"Entered by SSH", "Entered by exec"}
     refusal = 'There is no project "main".' if ending == "demoted" else None
     assert await office.ssh_answer("main.web", key) == refusal
     state = "GET /proxy/services/main/web/state"
