@@ -29,7 +29,10 @@ def pytest_collection_modifyitems(config, items):
                 _skip_unless_asked(item, marker, config)
         if "postgres" in fixtures:
             item.add_marker("postgres")
-        for marker in ("compat", "postgres"):
+        if "browser" in fixtures:
+            item.add_marker("browser")
+            item.add_marker(pytest.mark.xdist_group("browser"))
+        for marker in ("browser", "compat", "postgres"):
             if item.get_closest_marker(marker):
                 _skip_unless_asked(item, marker, config)
 

@@ -8,7 +8,7 @@ KUBERNETES=(procps openssl)
 SLURM=(slurmctld slurmd slurm-client munge)
 
 missing=()
-for package in "${HOSTS[@]}" "${KUBERNETES[@]}" "${SLURM[@]}"; do
+for package in "${HOSTS[@]}" "${KUBERNETES[@]}" "${SLURM[@]}" chromium; do
   [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
 done
 compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || missing+=(postgresql)

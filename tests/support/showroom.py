@@ -66,14 +66,15 @@ class Showroom(World):
         )
         self.machines["research"] = cluster
         self.clouds["aws"] = SimulatedCloud(self.machines, self.clock.now)
-        self.clouds["aws"].boot_seconds = lambda: 0.01
+        self.clouds["aws"].boot_seconds = self.clouds["aws"].latency_seconds = lambda: 0.01
         await self._open("ann", "bob", "chen", "dara")
         rules = {"blocks": 8, "placement": "cluster", "settle_seconds": 0.1}
         await self.apply_fleet("h100", self.add_hosts("h", 6, "H100"), queue=True, **rules)
         await self.apply_fleet("a100", self.add_hosts("a", 4, "A100"), queue=True, **rules)
         await self.apply_cloud_fleet("0..", "kube", backends=["kubernetes"], queue=True)
-        await self.apply_cloud_fleet("0..2", "burst", backends=["aws"], idle_duration=0)
+        await self.apply_cloud_fleet("0..2", "burst", backends=["aws"], idle_duration="off")
         await self._past_week()
+        await self.change(fleets.delete, ["burst"])
         await self._this_morning()
         cluster.hold("gpu-node-a", 2)
         cluster.hold("gpu-node-c", 3)
@@ -104,11 +105,13 @@ class Showroom(World):
                 await self.run(user, name, chance.choice([1, 2, 4, 8]), fleets=["h100"])
             rented = {"fleets": ["burst"], "resources": {"gpu": "1.."}}
             await self.submit(f"batch-{next(numbers)}", FOR_EVER, by=self.people[user], **rented)
-            await self.pass_time(0.15)
+            while any(run.status != "running" for run in self.state.runs.values()):
+                await self.pass_time(0.02)
             for job in [job for machine in self.machines.values() for job in machine.live_jobs]:
                 self.clock.behind -= timedelta(hours=3)
                 job.end(Ending.EXITED, exit_status=chance.choice([0, 0, 0, 0, 0, 1]))
-            await self.pass_time(0.05)
+            while self.state.runs:
+                await self.pass_time(0.02)
 
     async def _this_morning(self):
         self.clock.behind = timedelta(hours=3)

@@ -1,5 +1,6 @@
 // What surrounds every page, and which page a URL is.
 import { keepToken, post } from "./lib/api.js";
+import { hueOf } from "./lib/format.js";
 import { outage, useLive, useWatch } from "./lib/live.js";
 import { Empty, Loaded, User } from "./lib/parts.js";
 import { address, go, pathTo } from "./lib/router.js";
@@ -20,7 +21,8 @@ const PAGES = {
 
 export function Shell() {
   const [, , project, section = "", name] = address.use().pathname.split("/");
-  const account = useLive(loadAccount, []);
+  const account = useLive(loadAccount, [], { once: true });
+  useWatch(project);
   const { user, projects } = account.data ?? {};
   useEffect(() => {
     if (!project && projects?.length) go(pathTo(projects[0]), { replace: true });
@@ -40,9 +42,9 @@ export function Shell() {
       </details>
     </header>
     <main id="content" tabindex="-1">
-      ${project
+      ${project && account.data
         ? html`<${ProjectPage} key=${project} ...${{ project, section, name, user }} />`
-        : html`<${Loaded} result=${account}>${() => !projects.length && html`<${NoProject} />`}<//>`}
+        : html`<${Loaded} result=${account}>${() => !project && !projects.length && html`<${NoProject} />`}<//>`}
     </main>
   `;
 }
@@ -52,6 +54,7 @@ async function loadAccount(signal) {
     post("/api/users/get_my_user", {}, { signal }),
     post("/api/projects/list", { include_not_joined: false }, { signal }),
   ]);
+  projects.flatMap((each) => each.members).forEach((member) => hueOf(member.user.username));
   return { user, projects: projects.map((each) => each.project_name).sort() };
 }
 
@@ -75,7 +78,6 @@ function Navigation({ project, projects = [], section }) {
 }
 
 function ProjectPage({ project, section, name, user }) {
-  useWatch(project);
   const fault = outage.use();
   const pattern = name ? `${section}/*` : section;
   return html`
@@ -91,7 +93,7 @@ function ProjectPage({ project, section, name, user }) {
 
 function Lazy({ module, ...props }) {
   const [crash] = useErrorBoundary((error) => console.error(error));
-  const result = useLive(() => import(module), [module]);
+  const result = useLive(() => import(module), [module], { once: true });
   if (crash || result.error) {
     return html`<${Empty} title="This page could not be shown.">Reload it, once the server is up.<//>`;
   }

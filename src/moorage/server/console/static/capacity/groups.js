@@ -50,7 +50,7 @@ function Row({ project, node }) {
         ? html`<div class="small" role="img" aria-label=${summaryOf(node)} title=${summaryOf(node)}>${smallCells(node)}</div>`
         : html`<${WideCells} ...${{ project, node }} />`}
       ${fit
-        ? html`<p class="note"><b>${FITS[fit.verdict].join(" ")}</b> ${fit.verdict !== "room" && html`<${Prose} text=${fit.reason} />`}</p>`
+        ? html`<p class="note"><b>${FITS[fit.verdict].join(" ")}</b>${fit.verdict !== "room" && html`: <${Prose} text=${fit.reason} />`}</p>`
         : node.message && html`<p class="note"><${Prose} text=${node.message} /></p>`}
     </div>
   `;

@@ -18,7 +18,7 @@ export default function Capacity({ project }) {
         post(inProject(project, "capacity/get"), { run_name: run }, { signal }),
         post(inProject(project, "queue/get"), {}, { signal }),
       ]);
-      return { groups: withHolders(capacity), queue };
+      return { groups: inOrder(withHolders(capacity)), queue };
     },
     [run],
     { keep: true },
@@ -51,6 +51,13 @@ export default function Capacity({ project }) {
 function withHolders({ groups, holders }) {
   const resolved = (node) => ({ ...node, cells: node.cells.map((index) => holders[index] ?? null) });
   return groups.map((group) => ({ ...group, nodes: group.nodes.map(resolved) }));
+}
+
+/** Those that could hold the chosen run, and then the largest. */
+function inOrder(groups) {
+  const suits = (group) => group.nodes.some((node) => node.fit && node.fit.verdict !== "never");
+  const gpus = (group) => group.nodes.reduce((sum, node) => sum + (node.gpu ? node.cells.length : 0), 0);
+  return groups.toSorted((one, other) => suits(other) - suits(one) || gpus(other) - gpus(one));
 }
 
 function Totals({ groups, waiting }) {

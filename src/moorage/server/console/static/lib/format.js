@@ -36,7 +36,10 @@ export function bytes(count) {
   return `${number(count / 1024 ** power, 1)}${["B", "KB", "MB", "GB", "TB"][power]}`;
 }
 
-/** One of the classes `hue-0` to `hue-7`, the same for a name on every page. */
+const hues = new Map();
+
+/** The first eight to be named get a colour each, so that a small team shares none. */
 export function hueOf(name) {
-  return `hue-${[...name].reduce((sum, letter) => (sum * 31 + letter.codePointAt(0)) % 9973, 0) % 8}`;
+  if (!hues.has(name)) hues.set(name, `hue-${hues.size % 8}`);
+  return hues.get(name);
 }

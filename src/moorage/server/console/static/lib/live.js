@@ -22,7 +22,7 @@ export async function whenVisible() {
 export function useWatch(project) {
   useEffect(() => {
     const left = new AbortController();
-    watch(project, left.signal);
+    if (project) watch(project, left.signal);
     return () => left.abort();
   }, [project]);
 }
@@ -46,9 +46,10 @@ async function watch(project, signal) {
 
 /**
  * `{ data, error }` of `load(signal)`, which is called again when the project changes, one call at
- * a time. When `keys` change, the old data stays on show only with `keep`.
+ * a time. When `keys` change, the old data stays on show only with `keep`. With `once`, it is
+ * called again only until it has succeeded.
  */
-export function useLive(load, keys, { keep = false } = {}) {
+export function useLive(load, keys, { keep = false, once = false } = {}) {
   const key = JSON.stringify(keys);
   const [result, setResult] = useState({});
   const loader = useRef();
@@ -75,7 +76,8 @@ export function useLive(load, keys, { keep = false } = {}) {
     };
     return () => left.abort();
   }, [key]);
-  useEffect(() => void loader.current(), [key, change]);
+  const isFinal = once && result.key === key && !result.error;
+  useEffect(() => void (isFinal || loader.current()), [key, change]);
 
   return result.key === key || keep ? result : {};
 }
