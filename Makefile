@@ -24,7 +24,7 @@ check: .venv/installed-dev
 	@$(BIN)/mypy
 	@$(BIN)/lint-imports --no-logo
 
-bench: .venv/installed-dev labs .peer/server .peer/nginx
+bench: .venv/installed-bench labs .peer/server .peer/nginx
 	@$(BIN)/python -m benchmarks $(ARGS)
 
 docs: .venv/installed-dev
@@ -53,6 +53,10 @@ $(BIN)/uv: | $(BIN)/python
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/uv
 	$(UV) --python .venv --constraint constraints.txt --editable '.[dev]'
 	@touch .venv/installed $@
+
+.venv/installed-bench: .venv/installed-dev
+	$(UV) --python .venv --constraint constraints.txt --editable '.[bench]'
+	@touch $@
 
 # Once, rather than in every worker. A test that can't be collected is reported by the real run.
 .venv/compiled: .venv/installed-dev

@@ -11,6 +11,8 @@ GROUPS = (
     "local",
     "placement",
     "clouds",
+    "queue",
+    "console",
     "database",
     "failover",
     "hosts",

@@ -10,6 +10,7 @@ from functools import cache
 
 from benchmarks.figures import Figure, ms, seconds
 from benchmarks.paper import PaperFleet
+from benchmarks.queue_plot import draw
 from tests.simulation.world import task
 
 HOSTS, RUNS, LOAD = 32, 5000, 0.95
@@ -118,10 +119,8 @@ def cycle_seconds(waiting=10_000):
 
 
 def measure():
-    from benchmarks.queue_plot import draw
-
     found = outcomes()
-    draw(found, "docs/queue.svg")
+    draw(found, list(SIZES), USERS, "docs/queue.svg")
     ours, _, strict, _ = found.values()
 
     def row(what, show, target="", is_met=True):
