@@ -81,6 +81,8 @@ class Run:
     was_preempted: bool = False
     cleared_hosts: tuple[str, ...] = ()
     """The names of the instances on which it has preempted others, and goes first."""
+    has_cleared_places: bool = False
+    """It needs those instances gone. It preempts no more, since its backend may yet refuse it."""
 
     @property
     def is_finished(self) -> bool:
@@ -186,6 +188,7 @@ class Run:
             self._pending(now, self.failures),
             gives_up_at=self.gives_up_at,
             was_preempted=self.was_preempted,
+            has_cleared_places=self.has_cleared_places,
             refusals=(*self.refusals, refusal),
             refusals_end_at=now + wait_before_retry(self.tries),
         )
@@ -217,4 +220,5 @@ class Run:
     def _pending(self, due_at: datetime, failures: int) -> Self:
         run = replace(self.without_refusals(), status=RunStatus.PENDING, reason=None)
         run = replace(run, has_reserved=False, was_preempted=False, cleared_hosts=())
+        run = replace(run, has_cleared_places=False)
         return replace(run, due_at=due_at, gives_up_at=None, failures=failures)

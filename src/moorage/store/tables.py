@@ -216,6 +216,7 @@ runs = Table(
     Column("serving", Json(Serving)),
     Column("has_reserved", Boolean, nullable=False, server_default=false()),
     Column("was_preempted", Boolean, nullable=False, server_default=false()),
+    Column("has_cleared_places", Boolean, nullable=False, server_default=false()),
     Column("cleared_hosts", Json(tuple[str, ...]), nullable=False, server_default="[]"),
     Index("runs_by_time", "submitted_at", "id"),
     Index("runs_by_name", "project_id", "name", "submitted_at"),

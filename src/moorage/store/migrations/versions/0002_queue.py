@@ -13,7 +13,7 @@ def _key(name: str, table: str) -> Column[str]:
 
 
 def upgrade() -> None:
-    for name in ("has_reserved", "was_preempted"):
+    for name in ("has_reserved", "was_preempted", "has_cleared_places"):
         op.add_column("runs", Column(name, Boolean, nullable=False, server_default=false()))
     op.add_column("runs", Column("cleared_hosts", Text, nullable=False, server_default="[]"))
     op.create_table(
