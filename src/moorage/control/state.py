@@ -21,7 +21,7 @@ from moorage.model.shape import gpus_in
 from moorage.model.usage import Usage
 from moorage.model.volume import Volume, VolumeStatus, names_in
 from moorage.placement.clouds import CloudView
-from moorage.placement.inventory import Holder, Host, Inventory
+from moorage.placement.inventory import Berth, Holder, Host, Inventory
 from moorage.placement.queue import Queue, Ticket
 from moorage.placement.request import Request, request_for
 from moorage.spec.mounts import VolumeMount
@@ -322,6 +322,7 @@ class State:
         else:
             # Once it is ready, its fellow replicas may be replaced without this host hearing of it.
             is_gang = bool(seat.demand and not attempt.is_ready and self.gang_of(attempt)[1:])
+        node = seat.listing.instance_type or seat.likely_node
         return Holder(
             run.name,
             is_stopping=attempt.status is AttemptStatus.TERMINATING,
@@ -333,6 +334,9 @@ class State:
             task_priority=run.priority if run.is_task else None,
             began_at=(attempt.started_at or seat.taken_at).timestamp(),
             max_seconds=run.max_seconds,
+            berth=Berth(seat.listing.region, node, seat.demand.least)
+            if seat.demand and node
+            else None,
         )
 
     def _disks_held_by(self, attempt: Attempt) -> list[tuple[str, str]]:
