@@ -47,7 +47,7 @@ FAULTS = {
     ),
     "no silent waiting": ("control/why.py", "(*explanation.details, line, *estimate)", "(line,)"),
     "an update leaves no gap": ("control/driver.py", "        await self._drain()\n", ""),
-    "no run is starved": ("placement/cycle.py", "if reservation.picks:", "if False:"),
+    "no run is starved": ("placement/cycle.py", "if reservation.keeps_room:", "if False:"),
     "backfill delays nothing": (
         "placement/cycle.py",
         "if seconds < r.window(",

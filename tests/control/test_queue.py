@@ -255,3 +255,27 @@ async def test_a_preemptor_whose_host_is_drained_looks_elsewhere(world):
     await world.change(fleets.drain, "lab", [0])
     await world.pass_time(1)
     assert await world.seats("urgent") == ["lab-1"]
+
+
+@simulated
+async def test_nobody_is_preempted_for_a_block_that_would_pass_the_quota(world):
+    hosts = [*world.add_machines("small", 1, gpus=1), *world.add_machines("big", 1, gpus=2)]
+    await world.apply_fleet("lab", hosts, queue={"max_gpus_per_user": 2, "preemption": True})
+    ann, bob = await world.add_users("ann", "bob")
+    await world.submit("own", "sleep 99", by=ann, **gpus("1..", priority=5))
+    await world.submit("low", "sleep 99", by=bob, **gpus("1.."))
+    await world.pass_time(1)
+    await world.submit("urgent", by=ann, **gpus("1..", priority=5))
+    await world.pass_time(5)
+    assert world.commands_run() == ["own", "low"]
+
+
+@simulated
+async def test_a_run_with_retry_does_not_give_up_while_its_room_is_being_freed(world):
+    await add_lab(world)
+    await world.submit("holder", "trap '' TERM", "sleep 9999", **gpus(4, stop_duration=60))
+    await world.submit("waiter", **gpus(4, retry=True))
+    await world.pass_time(HOUR - 30)
+    await world.stop("holder")
+    await world.pass_time(70)
+    assert await world.statuses("waiter") == ["done"]

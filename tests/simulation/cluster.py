@@ -48,7 +48,8 @@ class SimulatedCluster(Machine):
             each for each in (*holders, ("pod ml/other", self._strangers.get(name))) if each[1]
         ]
         used = Amounts(gpus=sum(count for _, count in holders))
-        return replace(self.nodes[name], used=used, gpu_holders=tuple(holders))
+        by_us = Amounts(gpus=used.gpus - self._strangers.get(name, 0))
+        return replace(self.nodes[name], used=used, gpu_holders=tuple(holders), used_by_us=by_us)
 
     async def schedule(self, job):
         if len(self.live_jobs) > self.quota:
@@ -71,6 +72,7 @@ class SimulatedCluster(Machine):
         demand = job.launch.demand
         gang = (job for job in self.live_jobs if job.launch.demand.gang_id == demand.gang_id)
         taken = {job.node for job in gang if demand.gang_id}
+        taken.update(demand.avoided_nodes)
         for each in map(self.loaded, self.nodes):
             gpu, free = each.shape.gpu, each.shape.capacity.gpus - each.used.gpus
             is_admitted = not demand.gpu_selectors or (gpu and gpu.selector in demand.gpu_selectors)

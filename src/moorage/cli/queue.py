@@ -40,7 +40,7 @@ def queue(fleet: str | None, first: int, as_json: bool, project: str | None) -> 
 def _run_row(run: Waiting) -> list[str]:
     return [
         run["fleet"] or "-",
-        str(run["position"]),
+        str(run["position"] or "-"),
         run["run_name"],
         run["user"],
         str(run["gpus"]),

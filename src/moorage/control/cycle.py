@@ -64,12 +64,15 @@ def _note_reservations(tx: Transaction, cycle: Cycle) -> None:
 
 def _preempt(tx: Transaction, cycle: Cycle) -> bool:
     for ticket, run_names in cycle.victims.items():
-        run, awaited = tx.state.runs[ticket.run_id], cycle.waiting[ticket.id].fleets[0].awaited
-        hosts = tuple(dict.fromkeys(pick.instance.name for pick in awaited))
-        tx.replace(run, replace(run, cleared_hosts=hosts))
-        for name in run_names:
-            victim = tx.state.run_named(run.project_id, name)
-            assert victim is not None
+        run, report = tx.state.runs[ticket.run_id], cycle.waiting[ticket.id].fleets[0]
+        victims = list(filter(None, (tx.state.run_named(run.project_id, n) for n in run_names)))
+        if report.want:
+            seats = (job.seat for victim in victims for job in tx.state.unfinished_of(victim))
+            hosts = tuple(seat.instance_name for seat in seats if seat)
+        else:
+            hosts = tuple(dict.fromkeys(pick.instance.name for pick in report.awaited))
+        tx.replace(run, replace(run, cleared_hosts=hosts, has_cleared_places=bool(report.want)))
+        for victim in victims:
             lifecycle.preempt(tx, victim, by=run)
     return bool(cycle.victims)
 
@@ -140,7 +143,7 @@ def _end_of_patience(tx: Transaction, run: Run, cycle: Cycle) -> None:
     (ticket,) = tx.state.queue.of_run(run.id)
     blocked = cycle.holdup(ticket)
     assert blocked is not None
-    if blocked.is_queued and not run.retry.duration_is_stated:
+    if blocked.fleet and blocked.fleet.has_queue and not run.retry.duration_is_stated:
         # Without `retry` it would keep its place in this queue, so it does with it.
         tx.replace(run, replace(run, gives_up_at=tx.clock.now() + run.retry.duration))
     else:

@@ -7,6 +7,7 @@ from datetime import datetime
 
 from moorage.control.events import record
 from moorage.control.transaction import Transaction
+from moorage.control.usage import settle_usage
 from moorage.model.attempt import Attempt, Seat
 from moorage.model.cluster import NodeGpu, NodeShape, share_of
 from moorage.model.fleet import Allocation, Fleet, Instance, InstanceStatus
@@ -24,7 +25,9 @@ def seat_in_cluster(
     run = tx.state.runs[attempts[0].run_id]
     has_image = {job.group: job.configuration.has_image for job in kinds_of(run.spec)}
     patience = order.demands[0].patience_seconds or _patience_of(run, fleet, tx.clock.now())
-    for attempt, demand, num in zip(attempts, order.demands, free_nums, strict=False):
+    for job, (attempt, demand, num) in enumerate(
+        zip(attempts, order.demands, free_nums, strict=False)
+    ):
         name, listing = f"{fleet.name}-{num}", order.survey.listing
         instance = tx.add(
             Instance(tx.clock.new_id(), fleet.id, num, name, listing, "", 1, tx.clock.now())
@@ -40,6 +43,7 @@ def seat_in_cluster(
             taken_at=tx.clock.now(),
             demand=replace(demand, gang_id=gang_id, patience_seconds=patience),
             seemed_to_fit=order.survey.seems_to_fit,
+            likely_node=berth.node if (berth := order.berth(job)) else None,
         )
         tx.replace(attempt, attempt.placed(seat))
         tx.add(Allocation(instance.id, 0, attempt.id))
@@ -60,7 +64,9 @@ def bind(tx: Transaction, attempt_id: str, node_name: str) -> None:
     seat = attempt.seat if attempt and not attempt.is_finished else None
     if not attempt or not seat or not seat.demand or seat.is_bound:
         return
-    demand = seat.demand
+    demand, instance = seat.demand, tx.state.instances[seat.instance_id]
+    if seat.gpu_count:
+        settle_usage(tx, instance.fleet_id, tx.state.runs[attempt.run_id].user_id)
     node = tx.state.inventory.clusters[seat.listing.region].nodes.get(node_name)
     unseen = NodeGpu(GpuModel(demand.gpu_vendor, "GPU", 0), selector=None)
     shape = node.shape if node else NodeShape(seat.share.arch, demand.least, unseen)
@@ -71,7 +77,6 @@ def bind(tx: Transaction, attempt_id: str, node_name: str) -> None:
 
     gpus = tuple(Gpu(str(index), model) for index, model in enumerate(share.gpus))
     hardware = Hardware(share.arch, share.cpus, share.memory_bytes, share.disk_bytes, gpus)
-    instance = tx.state.instances[seat.instance_id]
     status = InstanceStatus.READY if instance.awaits_contact else instance.status
     tx.replace(
         instance,

@@ -105,6 +105,8 @@ class Seat:
     """What was asked of a cluster. Until that has chosen a node, the share has no GPUs."""
     seemed_to_fit: bool = True
     """Whether the cluster looked to us as if it had room."""
+    likely_node: str | None = None
+    """Where a fleet's queue counts it until the cluster has chosen."""
 
     @property
     def is_bound(self) -> bool:

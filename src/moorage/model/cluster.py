@@ -49,6 +49,8 @@ class Node:
     """Why no job of ours can go there, as a clause: "is not ready"."""
     pool_size: int | None = None
     """Set if this is no node, but a declared pool that an autoscaler grows to so many."""
+    used_by_us: Amounts = Amounts()
+    """The part of `used` that is this server's jobs'."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +67,8 @@ class Demand:
     """A node must match one of these. Empty accepts any that has the vendor's GPUs."""
     gpu_exclusions: tuple[tuple[str, str], ...] = ()
     """And none of these."""
+    avoided_nodes: tuple[str, ...] = ()
+    """Their room is kept for a run further up the queue."""
     gang_id: str | None = None
     """Jobs that share it get a node each."""
     patience_seconds: int | None = 10

@@ -1,6 +1,7 @@
 """What to do about a `Blocked`."""
 
 from moorage.placement.cloud_survey import CloudFinding, CloudHoldup
+from moorage.placement.cluster_survey import Holdup
 from moorage.placement.outcomes import Bar, Blocked, FleetReport, Source, Verdict
 
 _TO_WAIT = "To wait for room, add `retry: {on_events: [no-capacity]}` to the run."
@@ -9,7 +10,10 @@ _SHARING_A_HOST = "Replicas share a host freely if their commands listen on $POR
 
 def next_step(blocked: Blocked, *, waits: bool) -> str:
     if blocked.verdict is Verdict.RELEASING and blocked.fleets[0].source is not Source.HOSTS:
-        is_soon = blocked.fleets[0].source in (Source.CLUSTER, Source.CLOUD)
+        best = blocked.fleets[0]
+        if best.source is Source.CLUSTER and best.findings[0].holdup is Holdup.OUR_JOBS_STOPPING:
+            return "It is submitted as soon as they have gone."
+        is_soon = best.source in (Source.CLUSTER, Source.CLOUD)
         return (
             "It is submitted in a moment." if is_soon else "It goes on once that has been given up."
         )

@@ -22,7 +22,7 @@ _NODES_NAMED = 5
 
 
 class Holdup(Enum):
-    """Why a cluster is not asked now. How loaded it looks to us is never a reason."""
+    """Why a cluster is not asked now. Other people's load is never a reason."""
 
     EXCLUDED = auto()
     UNREACHABLE = auto()
@@ -33,6 +33,9 @@ class Holdup(Enum):
     """Enough nodes would suit, were they ready, uncordoned and untainted."""
     REFUSED = auto()
     ANOTHER_GANG = auto()
+    OUR_JOBS = auto()
+    """In a fleet with a queue: its own jobs, and room that is kept, are all that is in the way."""
+    OUR_JOBS_STOPPING = auto()
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,13 +51,15 @@ class Finding:
     full: tuple[Node, ...] = ()
     """The first few that suit, and look full."""
     refusal: str | None = None
+    kept_nodes: tuple[str, ...] = ()
+    """Those that would suit, and on which runs further up the queue keep room."""
 
 
 class ClusterSurvey:
     def __init__(self, cluster: ClusterView, fleet: Fleet, request: Request) -> None:
         self.cluster = cluster
         self.fleet = fleet
-        self._request = request
+        self.request = request
         self.listing = Listing(cluster.backend, cluster.region, instance_type="")
         bounded = [within_fleet(k.resources, fleet.configuration.resources) for k in request.kinds]
         causes = [
@@ -83,16 +88,42 @@ class ClusterSurvey:
                 yield nodes
 
     @cached_property
+    def names(self) -> list[list[str]]:
+        """By kind of job, of the suiting nodes that exist."""
+        nodes = ((n for alike in self.suiting(k) for n in alike.values()) for k in self._kind_nums)
+        return [sorted(node.name for node in each if node.pool_size is None) for each in nodes]
+
+    @cached_property
+    def hardest_first(self) -> list[int]:
+        """Job numbers: those that suit the fewest nodes, and among them the largest."""
+        jobs = self.request.jobs
+        eases = [(len(self.names[k]), -self.demands[k].least.gpus) for k in self._kind_nums]
+        return sorted(range(len(jobs)), key=lambda job: eases[jobs[job]])
+
+    @cached_property
+    def may_grow(self) -> bool:
+        return any(_has_pool(nodes) for kind in self._kind_nums for nodes in self.suiting(kind))
+
+    @property
+    def has_fixed_nodes(self) -> bool:
+        """The run can have no others than those that we see."""
+        return self.cluster.sees_nodes and not self.may_grow
+
+    @property
+    def _kind_nums(self) -> range:
+        return range(len(self._kinds))
+
+    @cached_property
     def holdup(self) -> Holdup | None:
         cluster = self.cluster
         if self.exclusion:
             return Holdup.EXCLUDED
         if cluster.fault or not cluster.is_known:
             return Holdup.UNREACHABLE if cluster.fault else Holdup.NOT_YET_SEEN
-        if self._seats(when_empty=True) < len(self._request.jobs):
+        if self._seats(when_empty=True) < len(self.request.jobs):
             if cluster.sees_nodes:
                 could = self._seats(when_empty=True, despite_obstacles=True) == len(
-                    self._request.jobs
+                    self.request.jobs
                 )
                 return Holdup.NODES_AWAY if could else Holdup.TOO_SMALL
             if any(is_choosy(kind.gpu) for kind in self._kinds):
@@ -101,36 +132,33 @@ class ClusterSurvey:
 
     @cached_property
     def seems_to_fit(self) -> bool:
-        return not self.cluster.sees_nodes or self._seats() == len(self._request.jobs)
+        return not self.cluster.sees_nodes or self._seats() == len(self.request.jobs)
 
     @property
     def binds_one_by_one(self) -> bool:
         """So its first jobs may hold nodes while the rest have none."""
-        request = self._request
+        request = self.request
         return len(request.jobs) > 1 and not (self.cluster.is_batch and request.is_gang)
 
     @property
     def may_keep_its_place(self) -> bool:
         """In the cluster's own queue, where it holds nothing meanwhile."""
-        may_wait = self._request.waits or self.fleet.has_queue
+        may_wait = self.request.waits or self.fleet.has_queue
         return self.cluster.is_batch and may_wait and not self.binds_one_by_one
 
     def demands_of_jobs(self, *, keeps_its_place: bool) -> tuple[Demand, ...]:
-        may_grow = any(
-            _has_pool(nodes) for kind in range(len(self._kinds)) for nodes in self.suiting(kind)
-        )
-        patience = _AUTOSCALER_PATIENCE_SECONDS if may_grow else self.cluster.patience_seconds
+        patience = _AUTOSCALER_PATIENCE_SECONDS if self.may_grow else self.cluster.patience_seconds
         final = [
             self._with_models(
                 replace(demand, patience_seconds=None if keeps_its_place else patience), kind.gpu
             )
             for demand, kind in zip(self.demands, self._kinds, strict=True)
         ]
-        return tuple(final[kind] for kind in self._request.jobs)
+        return tuple(final[kind] for kind in self.request.jobs)
 
     def finding(self, holdup: Holdup | None) -> Finding:
         if self.exclusion:
-            return Finding(self.cluster, self._request, holdup, misfits=((self.exclusion, 0),))
+            return Finding(self.cluster, self.request, holdup, misfits=((self.exclusion, 0),))
         misfits: Counter[Misfits] = Counter()
         obstacles: Counter[str] = Counter()
         suiting: list[Node] = []
@@ -147,7 +175,7 @@ class ClusterSurvey:
         full = (node for node in suiting if not all(has_room(node, d.least) for d in self.demands))
         return Finding(
             cluster=self.cluster,
-            request=self._request,
+            request=self.request,
             holdup=holdup,
             jobs_with_room_if_empty=self._seats(when_empty=True),
             nodes_suiting=sum(node.pool_size or 1 for node in suiting),
@@ -159,12 +187,12 @@ class ClusterSurvey:
 
     @property
     def _refusal(self) -> str | None:
-        ours = (each for each in self._request.refusals if each.place == self.cluster.name)
+        ours = (each for each in self.request.refusals if each.place == self.cluster.name)
         return next((each.message for each in ours), None)
 
     def _seats(self, *, when_empty: bool = False, despite_obstacles: bool = False) -> int:
         """How many of the jobs could have a node: of their own, unless they are replicas."""
-        jobs, suitable, sizes = self._request.jobs, {}, dict[str, int]()
+        jobs, suitable, sizes = self.request.jobs, {}, dict[str, int]()
         replicas = 0
         for kind, demand in enumerate(self.demands):
             suiting = self.suiting(kind, despite_obstacles=despite_obstacles)
@@ -177,7 +205,7 @@ class ClusterSurvey:
             # Each kind is counted as if alone, which errs on the side of asking the scheduler.
             room = sum(copies(node, demand.least, when_empty=when_empty) for node in enough)
             replicas += min(room, jobs.count(kind))
-        if self._request.are_replicas:
+        if self.request.are_replicas:
             return replicas
         return len(jobs) - match(jobs, suitable, sizes).count(None)
 

@@ -6,6 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
+from moorage.model.fleet import Fleet
 from moorage.model.refusal import Refusal
 from moorage.placement.draft import Draft
 from moorage.placement.inventory import Inventory
@@ -123,7 +124,9 @@ class _Pass:
     def _place(self, request: Request, loans: Sequence[Reservation]) -> Placed | Blocked:
         key = (request, tuple(each.fleet.id for each in loans))
         if (answer := self._answers.get(key)) is None:
-            with self._draft.lending(pick for each in loans for pick in each.picks):
+            with closing(Draft(self._inventory)) as trial:
+                for each in loans:
+                    trial.lend(each.fleet, each.picks, each.places, each.berths)
                 answer = self._answers[key] = place(self._inventory, request)
         return answer
 
@@ -144,21 +147,35 @@ class _Pass:
 
     def _preempt(self, ticket: Ticket, blocked: Blocked) -> Placed | Blocked | None:
         for report in blocked.fleets:
-            if victims := choose_victims(self._inventory, ticket, report):
+            victims = choose_victims(self._inventory, ticket, report)
+            if victims and self._could_follow(ticket, blocked.request, report.fleet, victims):
                 self.cycle.victims[ticket] = victims
                 self._draft.stop(report.fleet, victims)
                 self._answers.clear()
                 return self._decide(ticket)
         return None
 
+    def _could_follow(
+        self, ticket: Ticket, request: Request, fleet: Fleet, victims: Sequence[str]
+    ) -> bool:
+        """Their blocks may come with more GPUs than its quota allows."""
+        with closing(Draft(self._inventory)) as trial:
+            trial.stop(fleet, victims)
+            outcome = place(self._inventory, request)
+        if not isinstance(outcome, Blocked) or outcome.verdict is not Verdict.RELEASING:
+            return False
+        then = Placed(fleet, outcome.fleets[0].awaited)
+        return self._shares.excess_of(then, ticket.user_id) is None
+
     def _give(self, ticket: Ticket, placed: Placed) -> None:
         draft, holder = self._draft, ticket.holder(self._now)
         self.cycle.placed[ticket.id] = placed
         self._answers.clear()
         if order := placed.order:
-            region, one_by_one = order.survey.cluster.region, order.survey.binds_one_by_one
-            draft.order(placed.fleet, region, len(order.demands), binds_one_by_one=one_by_one)
-            self._shares.set_aside(placed.fleet, ticket.user_id, sum(placed.gpus))
+            pod = replace(holder, is_gang=order.survey.binds_one_by_one)
+            for num, gpus in enumerate(placed.gpus):
+                job = replace(pod, job_id=f"{ticket.id}/{num}", gpus=gpus, berth=order.berth(num))
+                draft.send(placed.fleet, order.survey.listing, job)
         for instance in placed.launches:
             draft.launch(instance)
         for name in ticket.request.disks:
@@ -174,7 +191,7 @@ class _Pass:
         self._draft.promise(report.awaited, ticket.run_name)
         self.cycle.kept.update(pick.instance.id for pick in report.awaited)
         if report.needed:
-            self._draft.keep_room(report.fleet, report.needed)
+            self._draft.keep_room(report.fleet, report.needed, report.berths)
             self.cycle.kept.add(report.fleet.id)
         for instance in report.displaced:
             self._draft.retire(instance)
@@ -187,9 +204,12 @@ class _Pass:
         if (reservation := reserve(self._inventory, ticket, report, self._now)) is None:
             return False
         self.cycle.reservations[report.fleet.id] = reservation
-        if reservation.picks:
+        if reservation.keeps_room:
             self._answers.clear()
             self._shares.keep_for(ticket.line, report.fleet)
             self._draft.promise(reservation.picks, ticket.run_name)
-            self.cycle.kept.update(pick.instance.id for pick in reservation.picks)
+            self._draft.keep_room(report.fleet, reservation.places, reservation.berths)
+            # A place serves it as well as the idle instance in it, which may therefore expire.
+            instances = (pick.instance.id for pick in reservation.picks)
+            self.cycle.kept.update([report.fleet.id] if report.want else instances)
         return True

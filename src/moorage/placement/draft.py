@@ -1,12 +1,11 @@
 """Giving room away on paper, within one cycle."""
 
-from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
+from datetime import UTC, datetime
 
-from moorage.model.fleet import Fleet, Instance, InstanceStatus
-from moorage.placement.inventory import Holder, Host, Inventory
+from moorage.model.fleet import Fleet, Instance, InstanceStatus, Listing
+from moorage.placement.inventory import Berth, Holder, Host, Inventory
 from moorage.placement.survey import Pick
 
 
@@ -18,8 +17,8 @@ class Draft:
         self._originals: dict[str, Host] = {}
         self._launched: list[Instance] = []
         self._disks: list[tuple[str, str]] = []
-        self._ordered: Counter[str] = Counter()
-        self._gangs: set[str] = set()
+        self._kept: dict[str, tuple[int, list[Berth]]] = {}
+        """By fleet, what was kept there before."""
 
     def close(self) -> None:
         inventory = self._inventory
@@ -29,9 +28,9 @@ class Draft:
             inventory.remove(instance)
         for disk in self._disks:
             del inventory.disk_holders[disk]
-        for fleet_id, instances in self._ordered.items():
-            inventory.pool(fleet_id).ordered -= instances
-        inventory.ordered_gangs -= self._gangs
+        for fleet_id, before in self._kept.items():
+            pool = inventory.pool(fleet_id)
+            pool.ordered, pool.kept = before
 
     def launch(self, instance: Instance) -> None:
         self._launched.append(instance)
@@ -45,41 +44,42 @@ class Draft:
         self._disks.append(disk)
         self._inventory.disk_holders[disk] = holder
 
-    def keep_room(self, fleet: Fleet, instances: int) -> None:
-        """Under its `nodes.max`."""
-        self._ordered[fleet.id] += instances
-        self._inventory.pool(fleet.id).ordered += instances
+    def keep_room(self, fleet: Fleet, places: int, berths: Sequence[Berth]) -> None:
+        """Under its `nodes.max`, and on nodes."""
+        pool = self._inventory.pool(fleet.id)
+        self._kept.setdefault(fleet.id, (pool.ordered, pool.kept))
+        pool.ordered, pool.kept = pool.ordered + places, [*pool.kept, *berths]
+
+    def lend(
+        self, fleet: Fleet, picks: Iterable[Pick], places: int, berths: Sequence[Berth]
+    ) -> None:
+        """Undo a `promise` and a `keep_room`."""
+        for pick in picks:
+            host = self._host(pick.instance)
+            kept = {block: run for block, run in host.promised.items() if block not in pick.blocks}
+            self._inventory.put(replace(host, promised=kept))
+        self.keep_room(fleet, -places, ())
+        for berth in berths:
+            self._inventory.pool(fleet.id).kept.remove(berth)
 
     def give(self, instance: Instance, blocks: Sequence[int], holder: Holder) -> None:
         host = self._host(instance)
         holders = {**host.holders, **dict.fromkeys(blocks, holder)}
         self._inventory.put(replace(host, holders=holders))
 
-    def order(self, fleet: Fleet, region: str, jobs: int, *, binds_one_by_one: bool) -> None:
-        self.keep_room(fleet, jobs)
-        if binds_one_by_one:
-            self._gangs.add(region)
-            self._inventory.ordered_gangs.add(region)
+    def send(self, fleet: Fleet, listing: Listing, holder: Holder) -> None:
+        """One job, to a cluster."""
+        num = next(self._inventory.pool(fleet.id).free_nums())
+        name, not_yet = f"{fleet.name}-{num}", datetime.min.replace(tzinfo=UTC)
+        pod = Instance(name, fleet.id, num, name, listing, "", 1, not_yet)
+        self._launched.append(pod)
+        self._inventory.put(Host(pod, {0: holder}))
 
     def promise(self, picks: Iterable[Pick], run_name: str) -> None:
         for pick in picks:
             host = self._host(pick.instance)
             promised = {**host.promised, **dict.fromkeys(pick.blocks, run_name)}
             self._inventory.put(replace(host, promised=promised))
-
-    @contextmanager
-    def lending(self, picks: Iterable[Pick]) -> Iterator[None]:
-        """These are not promised during the block, which must give nothing away."""
-        before: list[Host] = []
-        for pick in picks:
-            before.append(host := self._host(pick.instance))
-            kept = {block: run for block, run in host.promised.items() if block not in pick.blocks}
-            self._inventory.put(replace(host, promised=kept))
-        try:
-            yield
-        finally:
-            for host in reversed(before):
-                self._inventory.put(host)
 
     def stop(self, fleet: Fleet, run_names: Collection[str]) -> None:
         for host in list(self._inventory.pool(fleet.id).hosts.values()):

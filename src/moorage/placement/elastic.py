@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache, partial
 
 from moorage.model.fleet import Instance
+from moorage.placement.berths import InTheWay, crowding
 from moorage.placement.cloud_survey import CloudFinding, CloudHoldup, CloudSurvey, Purchase
 from moorage.placement.cluster_survey import ClusterSurvey, Finding, Holdup
 from moorage.placement.inventory import Condition, Horizon, Inventory
-from moorage.placement.outcomes import Bar, FleetReport, Placed, Source, Verdict
+from moorage.placement.outcomes import Bar, FleetReport, Order, Placed, Source, Verdict, Want
 from moorage.placement.request import Request
 from moorage.placement.survey import Spot, Survey
 
@@ -19,6 +21,8 @@ _CLOUD_VERDICTS = {
     CloudHoldup.REFUSED: Verdict.BUSY,
     CloudHoldup.NO_OFFERS: Verdict.NEVER,
 }
+_WITHHELD = {InTheWay.OUR_JOBS: Holdup.OUR_JOBS, InTheWay.STOPPING_JOBS: Holdup.OUR_JOBS_STOPPING}
+_OF_OUR_MAKING = (None, Holdup.ANOTHER_GANG, *_WITHHELD.values())
 
 
 class ElasticSurvey:
@@ -36,12 +40,19 @@ class ElasticSurvey:
         self._clusters = [ClusterSurvey(cluster, pool.fleet, request) for cluster in clusters]
         clouds = backends.clouds.values() if request.may_launch and not bar else ()
         self._clouds = [CloudSurvey(cloud, pool, request) for cloud in clouds]
+        self._crowding = cache(partial(crowding, inventory, pool))
 
     def usable_clusters(self) -> list[ClusterSurvey]:
         """Only our own commitments withhold a run from them."""
         if self._excess(len(self._request.jobs)) > 0:
             return []
         return [survey for survey in self._clusters if self._holdup(survey) is None]
+
+    def order(self, survey: ClusterSurvey, *, keeps_its_place: bool) -> Order:
+        found = self._crowding(survey)
+        demands = survey.demands_of_jobs(keeps_its_place=keeps_its_place)
+        steered = tuple(replace(demand, avoided_nodes=found.avoided) for demand in demands)
+        return Order(survey, steered, found.berths)
 
     def with_new_instances(self) -> Placed | None:
         """Reuse all that it can, and launch the rest."""
@@ -59,10 +70,11 @@ class ElasticSurvey:
         jobs = _without_host(spots)
         clouds = [cloud.finding(jobs) for cloud in self._clouds if jobs]
         clouds.sort(key=_promise_of, reverse=True)
-        findings = [survey.finding(self._holdup(survey)) for survey in self._clusters]
-        findings.sort(key=_verdict_of, reverse=True)
+        findings = {survey: self._finding(survey) for survey in self._clusters}
+        clusters = sorted(findings, key=lambda each: _promise_on(findings[each]), reverse=True)
 
-        report = replace(of_hosts, findings=tuple(findings), clouds=tuple(clouds))
+        report = replace(of_hosts, findings=tuple(map(findings.__getitem__, clusters)))
+        report = replace(report, clouds=tuple(clouds))
         report = replace(report, instances=len(self._pool.hosts) + self._pool.ordered)
         prospects = [report]
         if clouds and clouds[0].holdup:
@@ -71,12 +83,43 @@ class ElasticSurvey:
             )
         elif clouds:
             prospects.append(self._with_launches(report, spots))
-        if findings:
-            under_ceiling = self._under_ceiling(report, len(self._request.jobs), ())
-            verdict = min(_verdict_of(findings[0]), under_ceiling.verdict)
-            best = under_ceiling if findings[0].holdup is None else report
-            prospects.append(replace(best, verdict=verdict, source=Source.CLUSTER))
-        return max(prospects, key=lambda prospect: prospect.verdict)
+        if clusters:
+            prospects.append(self._on_cluster(report, clusters[0]))
+        return max(prospects, key=self._promise)
+
+    def _promise(self, report: FleetReport) -> tuple[Verdict, bool]:
+        """A gang takes whole instances, so any place will do, and not only a host that suits."""
+        is_better = self._request.is_gang or not report.awaited
+        return (report.verdict, report.verdict is Verdict.BUSY and bool(report.want) and is_better)
+
+    def _finding(self, survey: ClusterSurvey) -> Finding:
+        finding = survey.finding(self._holdup(survey))
+        if finding.holdup is not Holdup.OUR_JOBS:
+            return finding
+        suiting = {name for names in survey.names for name in names}
+        kept = tuple(name for name in self._crowding(survey).avoided if name in suiting)
+        return replace(finding, kept_nodes=kept)
+
+    def _on_cluster(self, report: FleetReport, survey: ClusterSurvey) -> FleetReport:
+        finding, jobs = report.findings[0], len(self._request.jobs)
+        under_ceiling = self._under_ceiling(report, jobs, ())
+        verdict = min(_verdict_of(finding), under_ceiling.verdict)
+        if finding.holdup not in _OF_OUR_MAKING:
+            return replace(report, verdict=verdict, source=Source.CLUSTER)
+        found = self._crowding(survey)
+        is_enough = not survey.cluster.is_batch and found.in_the_way is not InTheWay.OTHERS
+        on_nodes = survey if is_enough and survey.has_fixed_nodes else None
+        return replace(
+            under_ceiling,
+            verdict=verdict,
+            source=Source.CLUSTER,
+            awaited=(),
+            berths=found.berths,
+            want=self._want(Want(jobs, on_nodes, is_enough)),
+        )
+
+    def _want(self, want: Want) -> Want | None:
+        return want if self._pool.fleet.has_queue else None
 
     def _with_launches(self, report: FleetReport, spots: Sequence[Spot | None]) -> FleetReport:
         """A cloud has what its hosts lack, even once the jobs that are stopping have gone."""
@@ -84,17 +127,18 @@ class ElasticSurvey:
         assert purchase is not None
         report = self._under_ceiling(report, len(purchase.instances), spots)
         if report.verdict is Verdict.RELEASING:
-            return replace(report, awaited=self._hosts.picks(spots, Horizon.SOON))
-        afresh = self._cheapest(range(len(spots))) or purchase
-        most = self._most()
-        could = most is None or len(afresh.instances) <= most
-        return replace(report, verdict=Verdict.BUSY if could else Verdict.NEVER)
+            awaited = self._hosts.picks(spots, Horizon.SOON)
+            return replace(report, awaited=awaited, want=self._want(Want(report.needed)))
+        places = len((self._cheapest(range(len(spots))) or purchase).instances)
+        most = self._pool.ceiling
+        verdict = Verdict.BUSY if most is None or places <= most else Verdict.NEVER
+        return replace(report, verdict=verdict, want=self._want(Want(places)))
 
     def _under_ceiling(
         self, report: FleetReport, needed: int, spots: Sequence[Spot | None]
     ) -> FleetReport:
         """Whether `nodes.max` allows so many more, if idle ones that the run can't use make way."""
-        excess, most = self._excess(needed), self._most()
+        excess, most = self._excess(needed), self._pool.ceiling
         used = {spot.num for spot in spots if spot}
         leaving, emptying = 0, 0
         idle: list[Instance] = []
@@ -125,15 +169,14 @@ class ElasticSurvey:
         purchases = filter(None, (cloud.purchase(jobs) for cloud in self._clouds))
         return min(purchases, key=lambda purchase: purchase.price_microdollars, default=None)
 
-    def _most(self) -> int | None:
-        nodes = self._pool.fleet.configuration.nodes
-        return nodes.max if nodes else None
-
     def _excess(self, needed: int) -> int:
-        most = self._most()
+        most = self._pool.ceiling
         return 0 if most is None else len(self._pool.hosts) + self._pool.ordered + needed - most
 
     def _holdup(self, survey: ClusterSurvey) -> Holdup | None:
+        is_open = survey.holdup in (None, Holdup.REFUSED)
+        if is_open and (withheld := _WITHHELD.get(self._crowding(survey).in_the_way)):
+            return withheld
         # Two runs that each got some of their nodes would both be withdrawn.
         is_gang, region = survey.binds_one_by_one, survey.cluster.region
         if survey.holdup is None and is_gang and self._inventory.is_binding_a_gang(region):
@@ -149,11 +192,15 @@ def _promise_of(finding: CloudFinding) -> int:
     return len(Verdict) if finding.holdup is None else _CLOUD_VERDICTS[finding.holdup]
 
 
+def _promise_on(finding: Finding) -> tuple[Verdict, bool]:
+    return (_verdict_of(finding), finding.holdup in _OF_OUR_MAKING)
+
+
 def _verdict_of(finding: Finding) -> Verdict:
     match finding.holdup:
-        case None | Holdup.NOT_YET_SEEN | Holdup.ANOTHER_GANG:
+        case None | Holdup.NOT_YET_SEEN | Holdup.ANOTHER_GANG | Holdup.OUR_JOBS_STOPPING:
             return Verdict.RELEASING
-        case Holdup.REFUSED | Holdup.UNREACHABLE | Holdup.NODES_AWAY:
+        case Holdup.REFUSED | Holdup.UNREACHABLE | Holdup.NODES_AWAY | Holdup.OUR_JOBS:
             return Verdict.BUSY
         case _:
             return Verdict.NEVER

@@ -9,6 +9,7 @@ from moorage.placement.clusters import unallocated
 from moorage.placement.outcomes import FleetReport
 
 _HOLDERS_NAMED = 4
+_NODES_NAMED = 5
 
 
 def cluster_cause(report: FleetReport, jobs: int) -> str:
@@ -25,6 +26,11 @@ def cluster_cause(report: FleetReport, jobs: int) -> str:
             return f"the nodes of {finding.cluster.name} that would suit it take no jobs"
         case Holdup.ANOTHER_GANG:
             return f"{finding.cluster.name} is finding nodes for another run of several"
+        case Holdup.OUR_JOBS:
+            nodes = f"room on {counted(jobs, 'node')}" if finding.request.is_gang else "room"
+            return f'it needs {nodes}, which other runs of fleet "{report.fleet.name}" hold'
+        case Holdup.OUR_JOBS_STOPPING:
+            return f"the jobs whose room it takes on {finding.cluster.name} are stopping"
         case _:
             return f'it needs {counted(jobs, "instance")}, and fleet "{report.fleet.name}" is full'
 
@@ -44,10 +50,12 @@ def finding_lines(finding: Finding, subject: str, run_names: Mapping[str, str]) 
                 yield f"{counted(count, 'node')}: {misfits.in_words()}"
             for obstacle, count in finding.obstacles:
                 yield f"{counted(count, 'node')} would do, but each {obstacle}"
-        case Holdup.REFUSED | None:
+        case Holdup.REFUSED | Holdup.OUR_JOBS | Holdup.OUR_JOBS_STOPPING | None:
             if finding.refusal:
                 yield f"{subject}: {finding.refusal}"
             yield from (f"{node.name}  {_load(node, run_names)}" for node in finding.full)
+            for name in finding.kept_nodes[:_NODES_NAMED]:
+                yield f"{name}  a run ahead in the queue keeps room there"
     if cluster.limitation and finding.holdup is not Holdup.EXCLUDED:
         yield cluster.limitation
 

@@ -10,6 +10,7 @@ from enum import IntEnum, StrEnum
 from functools import cached_property
 
 from moorage.model.account import Project
+from moorage.model.cluster import Amounts
 from moorage.model.fleet import Fleet, Instance, InstanceStatus, Listing
 from moorage.model.shape import Shape
 from moorage.model.usage import Usage
@@ -44,6 +45,15 @@ class Horizon(IntEnum):
 
 
 @dataclass(frozen=True, slots=True)
+class Berth:
+    """One job's room on a cluster's node."""
+
+    region: str
+    node: str
+    amounts: Amounts
+
+
+@dataclass(frozen=True, slots=True)
 class Holder:
     run_name: str
     is_stopping: bool = False
@@ -59,6 +69,7 @@ class Holder:
     began_at: float = 0
     """In seconds since 1970, like every time in placement."""
     max_seconds: int | None = None
+    berth: Berth | None = None
 
     @property
     def gone_by(self) -> float:
@@ -177,12 +188,21 @@ class Pool:
         self.fleet = fleet
         self.hosts: dict[int, Host] = {}
         self.ordered = 0
-        """Instances that a draft has given away."""
+        """Places under its `nodes.max` that a draft keeps for waiting runs."""
+        self.kept: list[Berth] = []
+        """Likewise, room on nodes."""
         self.gpus_held: Counter[str] = Counter()
         """By user."""
+        self.gpus_pending: Counter[str] = Counter()
+        """Those of them for which a cluster has yet to find a node."""
         self._tasks: Counter[int] = Counter()
         """Their jobs, by priority."""
         self._groups: dict[Make, dict[Standing, list[int]]] = {}
+
+    @property
+    def ceiling(self) -> int | None:
+        nodes = self.fleet.configuration.nodes
+        return nodes.max if nodes else None
 
     @property
     def groups(self) -> Mapping[Make, Mapping[Standing, Sequence[int]]]:
@@ -212,6 +232,8 @@ class Pool:
     def _count_jobs(self, host: Host, sign: int) -> None:
         for job in host.jobs:
             self.gpus_held[job.user_id] += sign * job.gpus
+            if host.instance.hardware is None:
+                self.gpus_pending[job.user_id] += sign * job.gpus
             if job.task_priority is not None:
                 self._tasks[job.task_priority] += sign
 
@@ -236,8 +258,6 @@ class Inventory:
         self.clouds: list[CloudView] = []
         self.disk_holders: dict[tuple[str, str], Holder] = {}
         """By the project and name of a volume that a job has to itself."""
-        self.ordered_gangs: set[str] = set()
-        """The regions to which a draft has sent a run of several nodes."""
         self.usage: dict[tuple[str, str], Usage] = {}
         """By fleet and user."""
         self._pools: dict[str, Pool] = {}
@@ -250,15 +270,17 @@ class Inventory:
         )
 
     def is_binding_a_gang(self, region: str) -> bool:
-        pods = (
-            h for pool in self._pools.values() if pool.fleet.is_elastic for h in pool.hosts.values()
-        )
-        return region in self.ordered_gangs or any(
-            holder.is_gang
-            for host in pods
-            if host.instance.hardware is None and host.instance.listing.region == region
-            for holder in host.holders.values()
-        )
+        unbound = (host for host in self._pods(region) if host.instance.hardware is None)
+        return any(job.is_gang for host in unbound for job in host.jobs)
+
+    def jobs_on(self, region: str) -> Iterator[Holder]:
+        """Of all fleets."""
+        return (job for host in self._pods(region) for job in host.jobs)
+
+    def _pods(self, region: str) -> Iterator[Host]:
+        pools = (pool for pool in self._pools.values() if pool.fleet.is_elastic)
+        pods = (h for pool in pools for h in pool.hosts.values() if h.instance.is_on_cluster)
+        return (host for host in pods if host.instance.listing.region == region)
 
     def pools(self, project_id: str) -> list[Pool]:
         pools = (pool for pool in self._pools.values() if pool.fleet.project_id == project_id)

@@ -8,7 +8,7 @@ from moorage.model.fleet import Fleet, Instance
 from moorage.placement.cloud_survey import CloudFinding
 from moorage.placement.cluster_survey import ClusterSurvey, Finding
 from moorage.placement.fit import Claim, Fits, Misfits
-from moorage.placement.inventory import Holder, Horizon, Host
+from moorage.placement.inventory import Berth, Holder, Horizon, Host
 from moorage.placement.request import Excess, Request
 from moorage.placement.survey import Pick
 
@@ -20,6 +20,23 @@ class Order:
     survey: ClusterSurvey
     demands: tuple[Demand, ...]
     """By job number."""
+    berths: tuple[Berth, ...] = ()
+    """Where a fleet's queue expects the jobs, if it does."""
+
+    def berth(self, job: int) -> Berth | None:
+        return self.berths[job] if self.berths else None
+
+
+@dataclass(frozen=True, slots=True)
+class Want:
+    """What a run must have, of all that an elastic fleet's own jobs hold."""
+
+    places: int
+    """Under `nodes.max`."""
+    cluster: ClusterSurvey | None = None
+    """Set if it must also have room on the nodes of that."""
+    is_enough: bool = True
+    """With that it would start, as far as we can see."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,6 +138,10 @@ class FleetReport:
     """How many more the run would take."""
     displaced: tuple[Instance, ...] = ()
     """Idle ones that must go, for those to fit."""
+    berths: tuple[Berth, ...] = ()
+    """Like `awaited`, on a cluster's nodes."""
+    want: Want | None = None
+    """Set if the queue goes by this, and not by the blocks of the present hosts."""
 
     @property
     def was_refused(self) -> bool:

@@ -11,7 +11,8 @@ from functools import cached_property, partial
 from moorage.model.fleet import Fleet
 from moorage.placement.cycle import Cycle
 from moorage.placement.inventory import Inventory
-from moorage.placement.outcomes import Blocked, Source
+from moorage.placement.occupancy import Occupancy
+from moorage.placement.outcomes import Blocked, Source, Want
 from moorage.placement.queue import Queue, Ticket
 from moorage.placement.shares import Shares
 from moorage.placement.timetable import Slot, Timetable
@@ -33,6 +34,25 @@ class Prospect:
     """If every run uses its whole `max_duration`, and none comes before it."""
     open_ended_run: str | None = None
     """One that it waits for, and whose end is unknown."""
+
+
+class _Forecast:
+    """By blocks, or by places. Neither sees the other's bookings, so a mix ends the estimates."""
+
+    def __init__(self, inventory: Inventory, fleet: Fleet, now: float) -> None:
+        pool = inventory.pool(fleet.id)
+        self._blocks = Timetable(pool, now)
+        self._places = Occupancy(inventory, pool, now) if fleet.is_elastic else None
+        self._ways: set[bool] = set()
+
+    def book(self, ticket: Ticket, want: Want | None) -> Slot | None:
+        by_places = self._places and want
+        slot = (
+            self._places.book(ticket, want) if self._places and want else self._blocks.book(ticket)
+        )
+        if slot:
+            self._ways.add(bool(by_places))
+        return slot if len(self._ways) == 1 else None
 
 
 class Outlook:
@@ -70,7 +90,7 @@ class Outlook:
     def in_order(self, fleet: Fleet | None) -> Iterator[Prospect]:
         """Of those that wait for it. With None, of those that no fleet could hold."""
         now = self._now.timestamp()
-        timetable = Timetable(self._inventory.pool(fleet.id), now) if fleet else None
+        forecast = _Forecast(self._inventory, fleet, now) if fleet else None
         turns = (
             zip(map(partial(Ticket.turn, usage=usage), tickets), tickets, strict=True)
             for usage, tickets in self._lines.get(_key(fleet), ())
@@ -78,9 +98,8 @@ class Outlook:
         for position, (_, ticket) in enumerate(heapq.merge(*turns), start=1):
             blocked = self._holdup(ticket)
             is_timed = position <= MOST_ESTIMATES and _awaits_blocks(blocked)
-            yield self._prospect(
-                ticket, position, timetable.book(ticket) if timetable and is_timed else None
-            )
+            slot = forecast.book(ticket, blocked.fleets[0].want) if forecast and is_timed else None
+            yield self._prospect(ticket, position, slot)
 
     def of(self, ticket: Ticket) -> Prospect:
         fleet = self._holdup(ticket).fleet

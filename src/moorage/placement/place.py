@@ -14,7 +14,6 @@ from moorage.placement.outcomes import (
     Blocked,
     FleetReport,
     Obstacle,
-    Order,
     Placed,
     Source,
     Verdict,
@@ -46,15 +45,13 @@ def place(inventory: Inventory, request: Request) -> Placed | Blocked:
         for survey, bar in surveys
         if survey.pool.fleet.is_elastic
     }
-    if usable := [cluster for fleet in elastic.values() for cluster in fleet.usable_clusters()]:
-        chosen = max(usable, key=lambda cluster: cluster.seems_to_fit)
+    if usable := [(each, fleet) for fleet in elastic.values() for each in fleet.usable_clusters()]:
+        chosen, fleet = max(usable, key=lambda pair: pair[0].seems_to_fit)
         # It doesn't stand in a queue for days while a cloud that it may use has room.
         stays = chosen.may_keep_its_place and not any(
             f.with_new_instances() for f in elastic.values()
         )
-        return Placed(
-            chosen.fleet, (), Order(chosen, chosen.demands_of_jobs(keeps_its_place=stays))
-        )
+        return Placed(chosen.fleet, (), fleet.order(chosen, keeps_its_place=stays))
 
     reports = [
         elastic[survey].report(_report(survey, bar)) if survey in elastic else _report(survey, bar)
@@ -108,7 +105,7 @@ def _promise(report: FleetReport) -> tuple[int, ...]:
         report.verdict,
         is_open,
         report.fleet.has_queue,
-        bool(report.awaited),
+        bool(report.awaited or report.want),
         not report.excess,
     )
 

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from moorage.placement.draft import Draft
 from moorage.placement.fit import Fits
 from moorage.placement.inventory import Holder, Horizon, Host, Inventory, Pool
-from moorage.placement.outcomes import FleetReport, Verdict
+from moorage.placement.occupancy import Occupancy
+from moorage.placement.outcomes import FleetReport, Verdict, Want
 from moorage.placement.queue import Ticket
 from moorage.placement.survey import Survey
 
@@ -47,9 +48,12 @@ class Candidates:
 def choose_victims(inventory: Inventory, ticket: Ticket, report: FleetReport) -> tuple[str, ...]:
     """The names of runs. Empty unless stopping them makes room for the whole of this one."""
     pool = inventory.pool(report.fleet.id)
-    may_help = report.verdict is Verdict.BUSY and report.awaited and pool.fleet.rules.preemption
-    may_ask = not (ticket.has_preempted or ticket.request.is_later_replica)
-    if not (may_help and may_ask and pool.has_tasks_below(ticket.priority)):
+    may_help = report.verdict is Verdict.BUSY and pool.fleet.rules.preemption
+    if not (may_help and ticket.may_preempt and pool.has_tasks_below(ticket.priority)):
+        return ()
+    if report.want:
+        return _clear_places(inventory, pool, report.want, Candidates(pool, ticket.priority))
+    if not report.awaited:
         return ()
 
     def suffice(run_names: set[str]) -> bool:
@@ -62,6 +66,35 @@ def choose_victims(inventory: Inventory, ticket: Ticket, report: FleetReport) ->
     if not victims or not suffice(victims):
         return ()
     return tuple(sorted(candidates.spare(victims, suffice)))
+
+
+def _clear_places(
+    inventory: Inventory, pool: Pool, want: Want, candidates: Candidates
+) -> tuple[str, ...]:
+    """Take them all away, and put back each that leaves room."""
+    occupancy = Occupancy(inventory, pool, now=0)
+    occupancy.let_the_stopping_go()
+    for name in candidates.jobs:
+        occupancy.evict(name)
+    if not (want.is_enough and occupancy.has_room(want)):
+        return ()
+
+    def left_out(names: list[str]) -> tuple[str, ...]:
+        victims = set()
+        for name in names:
+            occupancy.restore(name)
+            if not occupancy.has_room(want):
+                occupancy.evict(name)
+                victims.add(name)
+        for name in set(names) - victims:
+            occupancy.evict(name)
+        return tuple(sorted(victims))
+
+    dearest = sorted(candidates.jobs, key=lambda n: (candidates.loss([n]), n), reverse=True)
+    # That order may spare one large run at the price of many small ones.
+    least_use = sorted(dearest, key=lambda n: (len(candidates.jobs[n]), -occupancy.crowd_around(n)))
+    ways = map(left_out, (dearest, least_use))
+    return min(ways, key=lambda victims: (len(victims), candidates.loss(victims)))
 
 
 def _clear_hosts(pool: Pool, ticket: Ticket, candidates: Candidates) -> set[str] | None:

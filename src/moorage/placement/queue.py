@@ -31,14 +31,17 @@ class Ticket:
     is_task: bool = True
     keeps_its_place: bool = False
     """Fair share no longer puts anyone ahead of it."""
-    has_preempted: bool = False
-    """Its request is then for the hosts that it has cleared."""
+    awaits_victims: bool = False
+    """It goes before all others, so that the room that it has cleared stays its own."""
+    may_preempt: bool = True
     attempt_id: str | None = None
     """Of a replica that is placed by itself. None stands for the jobs that a run starts with."""
 
     @classmethod
     def of(cls, run: Run, request: Request) -> Self:
-        if run.cleared_hosts:
+        if run.cleared_hosts and run.has_cleared_places:
+            request = replace(request, waits=True)
+        elif run.cleared_hosts:
             hosts = tuple(InstanceByName(name=name) for name in run.cleared_hosts)
             request = replace(request, instances=hosts, may_launch=False, waits=True)
         return cls(
@@ -51,7 +54,10 @@ class Ticket:
             max_seconds=run.max_seconds,
             is_task=run.is_task,
             keeps_its_place=run.has_reserved or run.was_preempted,
-            has_preempted=bool(run.cleared_hosts),
+            awaits_victims=bool(run.cleared_hosts),
+            may_preempt=not (
+                run.cleared_hosts or run.has_cleared_places or request.is_later_replica
+            ),
         )
 
     @property
@@ -75,7 +81,7 @@ class Ticket:
     def turn(self, usage: int = 0) -> tuple[bool, int, int, datetime, str]:
         """`usage` is its user's, and the same for its whole line."""
         usage = -1 if self.keeps_its_place else usage
-        return (not self.has_preempted, -self.priority, usage, self.submitted_at, self.id)
+        return (not self.awaits_victims, -self.priority, usage, self.submitted_at, self.id)
 
 
 class Queue:

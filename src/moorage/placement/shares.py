@@ -19,8 +19,8 @@ from moorage.placement.survey import Group, Survey
 def usage_in(inventory: Inventory, pool: Pool, user_id: str, now: datetime) -> Usage:
     fleet = pool.fleet
     stored = inventory.usage.get((fleet.id, user_id)) or Usage(fleet.id, user_id, now)
-    half_life = fleet.rules.half_life
-    return stored.as_of(now, gpus_held=pool.gpus_held[user_id], half_life_seconds=half_life)
+    gpus = pool.gpus_held[user_id] - pool.gpus_pending[user_id]
+    return stored.as_of(now, gpus_held=gpus, half_life_seconds=fleet.rules.half_life)
 
 
 class Shares:
@@ -30,7 +30,7 @@ class Shares:
         self._inventory = inventory
         self._now = now
         self._awaited: Counter[tuple[str, str]] = Counter()
-        """GPUs by fleet and user, of runs that keep room or have just gone to a cluster."""
+        """GPUs by fleet and user, of runs that keep room."""
         self._queues_of = cache(self._find_queues)
         self._quotas_of = cache(self._find_quotas)
 
@@ -51,14 +51,11 @@ class Shares:
             return None
         return self._excess(placed.fleet, user_id, sum(placed.gpus), least=0)
 
-    def set_aside(self, fleet: Fleet, user_id: str, gpus: int) -> None:
-        self._awaited[fleet.id, user_id] += gpus
-
     def keep_for(self, line: Line, fleet: Fleet) -> None:
         """A run that keeps room keeps its part of the quota too."""
         for each, gpus in self._quotas_of(line.request):
             if each.id == fleet.id:
-                self.set_aside(fleet, line.user_id, gpus)
+                self._awaited[fleet.id, line.user_id] += gpus
 
     def _excess(self, fleet: Fleet, user_id: str, gpus: int, *, least: int) -> Excess | None:
         most = fleet.rules.max_gpus_per_user

@@ -7,7 +7,7 @@ from functools import cache
 from typing import NamedTuple
 
 from moorage.placement.fit import Fits
-from moorage.placement.inventory import UNKNOWN, Pool
+from moorage.placement.inventory import UNKNOWN, Berth, Pool
 from moorage.placement.queue import Ticket
 from moorage.placement.request import Request
 from moorage.placement.survey import Pick, Survey
@@ -19,6 +19,9 @@ class Slot:
     free_at: float
     last_run: str | None
     """The one that is the last to leave it."""
+    places: int = 0
+    """Under `nodes.max`, and free already."""
+    berths: tuple[Berth, ...] = ()
 
     @property
     def is_known(self) -> bool:

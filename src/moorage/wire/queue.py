@@ -48,7 +48,7 @@ class Share(TypedDict):
 
 class Queue(TypedDict):
     runs: list[Waiting]
-    """By fleet, then in order."""
+    """By fleet, then in order. Those that wait in a cluster's own queue have no position."""
     total: int
     shares: list[Share]
     """By fleet, then from the least used, who goes first."""

@@ -62,9 +62,14 @@ def _node_affinity(demand: Demand) -> Manifest:
     shared = [_one_of("kubernetes.io/arch", {_ARCHES[demand.arch]})] if demand.arch else []
     shared += [{"key": k, "operator": "NotIn", "values": [v]} for k, v in demand.gpu_exclusions]
     terms = [[_one_of(key, values[key]), *shared] for key in sorted(values)] or [shared]
-    if not terms[0]:
+    avoided = [
+        {"key": "metadata.name", "operator": "NotIn", "values": [name]}
+        for name in demand.avoided_nodes
+    ]
+    if not (terms[0] or avoided):
         return {}
-    selector = {"nodeSelectorTerms": [{"matchExpressions": term} for term in terms]}
+    fields = {"matchFields": avoided} if avoided else {}
+    selector = {"nodeSelectorTerms": [{"matchExpressions": term, **fields} for term in terms]}
     return {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": selector}}
 
 

@@ -3,7 +3,7 @@
 import sys
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from moorage.backends.cluster import NodeNews
@@ -126,16 +126,26 @@ class View:
         if not (loads := self._loads_by_node.get(node.name)):
             return node
         is_amd = node.shape.gpu is not None and node.shape.gpu.model.vendor == "amd"
-        cpu_millis = memory_bytes = disk_bytes = 0
         holders = Counter[str]()
         for key, (requests, attempt_id) in loads.items():
-            cpu_millis += requests.cpu_millis
-            memory_bytes += requests.memory_bytes
-            disk_bytes += requests.disk_bytes
             if gpus := requests.amd_gpus if is_amd else requests.nvidia_gpus:
                 holders[attempt_id or f"pod {key}"] += gpus
-        used = Amounts(cpu_millis, memory_bytes, disk_bytes, holders.total(), len(loads))
-        return Node(node.name, node.shape, used, tuple(sorted(holders.items())), node.obstacle)
+        return replace(
+            node,
+            used=_total([load.requests for load in loads.values()], is_amd=is_amd),
+            used_by_us=_total([e.requests for e in loads.values() if e.attempt_id], is_amd=is_amd),
+            gpu_holders=tuple(sorted(holders.items())),
+        )
+
+
+def _total(pods: list[Requests], *, is_amd: bool) -> Amounts:
+    return Amounts(
+        cpu_millis=sum(each.cpu_millis for each in pods),
+        memory_bytes=sum(each.memory_bytes for each in pods),
+        disk_bytes=sum(each.disk_bytes for each in pods),
+        gpus=sum(each.amd_gpus if is_amd else each.nvidia_gpus for each in pods),
+        jobs=len(pods),
+    )
 
 
 def _pod_key(item: Json) -> str:

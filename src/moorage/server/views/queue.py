@@ -5,7 +5,9 @@ from datetime import datetime
 from itertools import islice
 
 from moorage.control.control import Control
-from moorage.model.fleet import Fleet
+from moorage.control.state import State
+from moorage.model.attempt import Seat
+from moorage.model.fleet import BATCH_BACKENDS, Fleet
 from moorage.placement.explain import explain
 from moorage.placement.outcomes import Verdict
 from moorage.placement.outlook import Outlook, Prospect
@@ -30,9 +32,12 @@ def queue_view(control: Control, project_id: str, only: Fleet | None, limit: int
     run_names = state.run_names_on_clusters(project_id)
     holdups = {id(each.blocked): each.blocked for each in prospects}
     causes = {key: explain(each, run_names, waits=True).cause for key, each in holdups.items()}
+    handed_over = {fleet.name: _handed_over(state, fleet) for fleet in fleets}
+    runs = [each for of_fleet in handed_over.values() for each in of_fleet[:limit]]
+    runs += (_waiting_view(each, causes[id(each.blocked)], control) for each in prospects)
     return {
-        "runs": [_waiting_view(each, causes[id(each.blocked)], control) for each in prospects],
-        "total": sum(map(outlook.count, awaited)),
+        "runs": sorted(runs, key=lambda run: (run["fleet"] is None, run["fleet"])),
+        "total": sum(map(outlook.count, awaited)) + sum(map(len, handed_over.values())),
         "shares": [
             share
             for fleet in fleets
@@ -66,6 +71,33 @@ def _waiting_view(prospect: Prospect, cause: str, control: Control) -> wire.Wait
         "reason": cause,
         "is_reserved": prospect.is_reserved,
     }
+
+
+def _handed_over(state: State, fleet: Fleet) -> list[wire.Waiting]:
+    """The runs that have left our queue for a batch system's, and have no node yet."""
+    hosts = state.hosts_of(fleet.id) if fleet.is_elastic else ()
+    pods = (host.instance for host in hosts if host.instance.listing.backend in BATCH_BACKENDS)
+    seats: dict[str, list[Seat]] = {}
+    for job in (job for pod in pods for job in state.attempts_on(pod.id)):
+        if job.seat and not job.seat.is_bound and job.reason is None:
+            seats.setdefault(job.run_id, []).append(job.seat)
+    return [
+        {
+            **place_view(None),
+            "run_id": run.id,
+            "run_name": run.name,
+            "user": state.users[run.user_id].name,
+            "fleet": fleet.name,
+            "priority": run.priority,
+            "gpus": sum(seat.gpu_count for seat in seats[run.id]),
+            "max_duration": run.max_seconds,
+            "submitted_at": run.submitted_at.isoformat(),
+            "verdict": "busy",
+            "reason": f"it is in the queue of {seats[run.id][0].location}, which sets the order",
+            "is_reserved": False,
+        }
+        for run in sorted(map(state.runs.__getitem__, seats), key=lambda each: each.submitted_at)
+    ]
 
 
 def _share_views(
