@@ -302,3 +302,30 @@ def test_the_stock_client_reads_offers_and_runs_a_task(on_kube):
     dstack("apply", "-y", "-d", "-f", on_kube.task("stock", "echo up", "sleep 900", **small(1)))
     on_kube.printed("stock", b"up")
     assert ("kubernetes" in dstack("ps"), "busy" in dstack("fleet")) == (True, True)
+
+
+def test_a_reserved_node_is_avoided_and_a_lower_task_is_preempted(on_kube, kube):
+    for node in ("node-a", "node-b"):
+        kube.gpu(node, T4, 3)
+    seen(on_kube, ["node-a", "node-b"], "--gpu", "T4:3")
+    fleet = "type: fleet\nname: queued\nnodes: 0..\nqueue: {preemption: true}\n"
+    on_kube.ok("apply", "-y", "-f", on_kube.write("queued.yml", fleet))
+
+    def submit(name, gpus, **fields):
+        on_kube.submit(name, "echo up", "sleep 900", **small(gpus, fleets=["queued"], **fields))
+
+    def start(name, gpus, **fields):
+        submit(name, gpus, **fields)
+        on_kube.printed(name, b"up")
+        return re.search(r"node-[ab]", on_kube("why", name).out)[0]
+
+    try:
+        reserved, other = start("low", 2, max_duration="1h"), start("other", 2)
+        submit("large", 3)
+        assert re.search(r"large .* within .*\(reserved\)", on_kube.ok("queue").out)
+        assert start("little", 1) == other
+        assert start("urgent", 3, priority=5) == reserved
+        assert "waiting again, after a preemption" in on_kube("why", "low").out
+    finally:
+        on_kube.abort_runs()
+        on_kube.ok("fleet", "delete", "-y", "queued")

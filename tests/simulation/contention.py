@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from moorage.control.errors import Refused
 from moorage.store import queries
+from tests.simulation.cluster import node
 from tests.simulation.promises import Promises, require
 from tests.simulation.queue_promises import QueuePromises
 from tests.simulation.world import task
@@ -21,6 +22,7 @@ class Contention:
         self.promises = Promises(world)
         self.queue_promises = QueuePromises(world, "lab", _GPUS)
         self._has_limits = self.chance.random() < 0.5
+        self._is_on_cluster = seed % 3 == 1
         self._submitted = {}
         self._last_cycle = None
 
@@ -33,7 +35,12 @@ class Contention:
             "preemption": chance.random() < 0.5,
         }
         size = {"cpus": 8, "gpus": _GPUS, "blocks": _GPUS, "placement": "cluster"}
-        await world.add_fleet("lab", chance.randint(2, 3), queue=rules, **size)
+        count = chance.randint(2, 3)
+        if self._is_on_cluster:
+            nodes = (node(name, _GPUS) for name in "abc"[:count])
+            await world.add_cluster(*nodes, name="lab", placement="cluster", queue=rules)
+        else:
+            await world.add_fleet("lab", count, queue=rules, **size)
         self._users = await world.add_users("ann", "bob", "cyd")
         asyncio.get_running_loop().after_each_step(self._look)
         actions = {self._submit: 88, self._change_priority: 4, self._stop: 4, self._crash: 4}

@@ -1,4 +1,4 @@
-"""A checker for each rule of the queue, on one fleet of like hosts whose blocks are GPUs."""
+"""A checker for each rule of the queue, on one fleet of like hosts, or a cluster's like nodes."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -41,7 +41,8 @@ class QueuePromises:
         most, held, state = self._fleet.rules.max_gpus_per_user, Counter(), self._world.state
         for job in (job for m in self._world.machines.values() for job in m.live_jobs):
             run = state.runs[state.attempts[job.launch.attempt_id].run_id]
-            held[run.user_id] += len(job.launch.gpus)
+            demand = job.launch.demand
+            held[run.user_id] += demand.least.gpus if demand else len(job.launch.gpus)
         is_kept = most is None or max(held.values(), default=0) <= most
         require(is_kept, "no quota is passed", f"{most} are allowed, and users hold {held}")
 
@@ -121,10 +122,11 @@ class QueuePromises:
 
     def _lacking(self, run, holders):
         """How many GPUs it is short of, on the hosts where that is fewest."""
-        hosts = self._world.state.hosts_of(self._fleet.id)
-        free = {host.instance.id: self._gpus_per_host for host in hosts}
-        for attempt in holders:
-            free[attempt.seat.instance_id] -= attempt.seat.gpu_count
+        cluster, hosts = self._world.clusters.get("lab"), self._world.state.hosts_of(self._fleet.id)
+        names = cluster.nodes if cluster else (host.instance.name for host in hosts)
+        free = dict.fromkeys(names, self._gpus_per_host)
+        for seat in (attempt.seat for attempt in holders):
+            free[seat.location if seat.is_bound else seat.likely_node] -= seat.gpu_count
         wanted = run.spec.configuration
         best = sorted(free.values(), reverse=True)[: wanted.nodes or 1]
         return sum(max(wanted.resources.gpu.count.min - gpus, 0) for gpus in best)

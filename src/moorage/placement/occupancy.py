@@ -46,11 +46,14 @@ class Occupancy:
             tenants += (_Tenant(job.gone_by, job.run_name, num, job.berth) for job in host.jobs)
             tenants += [_Tenant(ENDLESS, None, num)] * bool(host.promised)
         self._crowds = Counter(each.site for each in tenants)
+        self._gpus: Counter[str] = Counter()
+        for berth in filter(None, (each.berth for each in tenants)):
+            self._gpus[berth.node] += berth.amounts.gpus
         self._counts = Counter(each.num for each in tenants if each.num is not None)
         self._vacant = sorted(num for num in pool.hosts if num not in self._counts)
         """Instances, as they came free."""
         self._by_run: dict[str | None, list[_Tenant]] = defaultdict(list)
-        self._leaving: list[tuple[float, int, str, int, _Tenant]] = []
+        self._leaving: list[tuple[float, int, int, str, int, _Tenant]] = []
         self._serials = itertools.count()
         for tenant in tenants:
             self._by_run[tenant.run_name].append(tenant)
@@ -104,8 +107,9 @@ class Occupancy:
         return self._charts[survey.cluster.region].seat(survey) if survey else ()
 
     def _expect(self, tenant: _Tenant) -> None:
-        # Where times can't tell, the least crowded site is emptied first. Kept, it stays the least.
-        order = (tenant.gone_by, self._crowds[tenant.site], tenant.site, next(self._serials))
+        # Where times can't tell, the site that is nearest to free is emptied first.
+        site = tenant.site
+        order = (tenant.gone_by, self._gpus[site], self._crowds[site], site, next(self._serials))
         heapq.heappush(self._leaving, (*order, tenant))
 
     def _next_leaves(self) -> None:

@@ -108,6 +108,13 @@ def test_placement_admits_every_model_under_every_label():
     }
 
 
+def test_each_node_to_avoid_has_a_requirement_of_its_own():
+    affinity = placement_for(Demand(Amounts(), avoided_nodes=("a", "b")), SETTINGS)["affinity"]
+    (selector,) = affinity["nodeAffinity"].values()
+    fields = [{"key": "metadata.name", "operator": "NotIn", "values": [name]} for name in "ab"]
+    assert selector == {"nodeSelectorTerms": [{"matchExpressions": [], "matchFields": fields}]}
+
+
 def test_a_claim_that_is_mounted_twice_is_listed_once():
     volumes = (VolumeMount("data", "/a"), VolumeMount("data", "/b", read_only=True))
     spec = pod_for(launch(container=Container("app", volumes=volumes)), SETTINGS, "us")["spec"]

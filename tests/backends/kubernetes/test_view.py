@@ -106,6 +106,7 @@ def test_our_pods_hold_gpus_under_their_attempts_id():
     ]
     (seen,) = view_of([node()], pods).take_news().changed
     assert seen.gpu_holders == (("7", 1), ("pod ml/notebook", 2), ("pod ml/rival", 1))
+    assert (seen.used.gpus, seen.used_by_us) == (4, Amounts(gpus=1, jobs=1))
 
 
 def test_amd_cards_are_counted_on_an_amd_node():
