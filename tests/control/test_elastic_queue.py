@@ -199,6 +199,7 @@ async def test_slurm_orders_the_runs_that_it_has_and_their_wait_is_no_gpu_time(w
         (None, None, 'it is in the queue of cluster "lab", which sets the order'),
         (1, None, 'it needs 1 instance, and fleet "kube" is full'),
     ]
+    assert (await world.why("urgent")).next_step.endswith("raise the fleet's `nodes`.")
     slurm.hold("a", 0)
     await world.pass_time(360)
     assert listing(world)["shares"][0]["gpu_hours"] == pytest.approx(0.1, rel=0.01)

@@ -128,7 +128,8 @@ class Scenario:
         nodes = [
             node(f"node-{n}", gpus=chance.choice([0, 1, 2])) for n in range(chance.randint(1, 4))
         ]
-        fields = {"nodes": chance.choice(["0..", "0..3"]), "queue": chance.random() < 0.5}
+        fields = {"nodes": chance.choice(["0..", "0..3"])}
+        fields["queue"] = chance.random() < 0.5 and {"preemption": True}
         kind = SimulatedBatchSystem if len(nodes) % 2 else SimulatedCluster
         cluster = await self.world.add_cluster(*nodes, kind=kind, placement="cluster", **fields)
         cluster.latency_seconds = lambda: chance.choice([0.001, 0.3]) * chance.random()
@@ -144,6 +145,7 @@ class Scenario:
             "idle_duration": chance.choice([0, 10, 300]),
             "spot_policy": "auto",
             "backends": ["aws"],
+            "queue": len(self._fleets) == 2 and {"preemption": True},
         }
         cloud = await self.world.add_cloud(**self._cloud_fleet)
         cloud.latency_seconds = lambda: chance.choice([0.01, 1]) * chance.random()

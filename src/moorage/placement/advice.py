@@ -11,8 +11,8 @@ _SHARING_A_HOST = "Replicas share a host freely if their commands listen on $POR
 def next_step(blocked: Blocked, *, waits: bool) -> str:
     if blocked.verdict is Verdict.RELEASING and blocked.fleets[0].source is not Source.HOSTS:
         best = blocked.fleets[0]
-        if best.source is Source.CLUSTER and best.findings[0].holdup is Holdup.OUR_JOBS_STOPPING:
-            return "It is submitted as soon as they have gone."
+        if _is_held_by(best, None) or _is_held_by(best, Holdup.OUR_JOBS_STOPPING):
+            return "It is submitted as soon as the jobs that are stopping have gone."
         is_soon = best.source in (Source.CLUSTER, Source.CLOUD)
         return (
             "It is submitted in a moment." if is_soon else "It goes on once that has been given up."
@@ -59,6 +59,11 @@ def next_step(blocked: Blocked, *, waits: bool) -> str:
     return step
 
 
+def _is_held_by(report: FleetReport, holdup: Holdup | None) -> bool:
+    """Where nothing about its cluster holds a run up, `nodes.max` does."""
+    return report.source is Source.CLUSTER and report.findings[0].holdup is holdup
+
+
 def _is_out_of_reach(report: FleetReport) -> bool:
     return report.source is Source.CLUSTER and report.findings[0].cluster.fault is not None
 
@@ -100,7 +105,7 @@ def _way_to_make_room(report: FleetReport) -> str:
         return f"To free the volume: moorage stop {report.disk[1].run_name}"
     if report.source is Source.CLOUD:
         return "It asks again by itself."
-    if report.source is Source.CEILING:
+    if report.source is Source.CEILING or _is_held_by(report, None):
         return "To allow more, raise the fleet's `nodes`."
     if report.source is Source.CLUSTER:
         return "To see what is free: moorage offer --unallocated --full-offers"

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 
 from moorage.model.fleet import Fleet
 from moorage.placement.cycle import Cycle
@@ -42,16 +42,13 @@ class _Forecast:
     def __init__(self, inventory: Inventory, fleet: Fleet, now: float) -> None:
         pool = inventory.pool(fleet.id)
         self._blocks = Timetable(pool, now)
-        self._places = Occupancy(inventory, pool, now) if fleet.is_elastic else None
+        self._places = cache(partial(Occupancy, inventory, pool, now))
         self._ways: set[bool] = set()
 
     def book(self, ticket: Ticket, want: Want | None) -> Slot | None:
-        by_places = self._places and want
-        slot = (
-            self._places.book(ticket, want) if self._places and want else self._blocks.book(ticket)
-        )
+        slot = self._places().book(ticket, want) if want else self._blocks.book(ticket)
         if slot:
-            self._ways.add(bool(by_places))
+            self._ways.add(want is None)
         return slot if len(self._ways) == 1 else None
 
 
