@@ -1,3 +1,4 @@
+import gc
 import os
 import re
 from contextlib import closing
@@ -23,11 +24,15 @@ def pytest_collection_modifyitems(config, items):
         for marker, fixture in LAB_FIXTURES_BY_MARKER.items():
             if item.get_closest_marker(marker) or fixture in fixtures:
                 item.add_marker(marker)
-                item.add_marker(pytest.mark.xdist_group(marker))
+                has_second_lab = marker == "hosts" and item.nodeid.startswith("tests/e2e/")
+                item.add_marker(pytest.mark.xdist_group("e2e" if has_second_lab else marker))
                 _skip_unless_asked(item, marker, config)
         if "postgres" in fixtures:
             item.add_marker("postgres")
-        for marker in ("compat", "postgres"):
+        if "browser" in fixtures:
+            item.add_marker("browser")
+            item.add_marker(pytest.mark.xdist_group("browser"))
+        for marker in ("browser", "compat", "postgres"):
             if item.get_closest_marker(marker):
                 _skip_unless_asked(item, marker, config)
 
@@ -48,6 +53,23 @@ def _fixtures_of(item):
         for fixture in item.session._fixturemanager.getfixturedefs(name, item) or ():
             names += [needed for needed in fixture.argnames if needed not in names]
     return names
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or each full collection would go through every module and test again.
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_protocol(item, nextitem):
+    """An idle lab uses CPU, so a worker ends its session's fixtures when it leaves a group."""
+    is_worker = hasattr(item.config, "workerinput")
+    if is_worker and nextitem and _groups_of(item) - _groups_of(nextitem):
+        return item.ihook.pytest_runtest_protocol(item=item, nextitem=None)
+    return None
+
+
+def _groups_of(item):
+    return {mark.args[0] for mark in item.iter_markers("xdist_group")}
 
 
 @pytest.hookimpl(wrapper=True)

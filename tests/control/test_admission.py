@@ -52,6 +52,8 @@ REFUSED = {
     "volumes": {"volumes": ["/data:/data"]},
     "volumes[0]": {"image": "a", "volumes": ["data:/data"]},
     "dstack": {"dstack": True},
+    "after[0]": {"after": ["absent"]},
+    "matrix": {"matrix": {"A": list(range(1000))}, "max_parallel": 1, "nodes": 100},
     "reservation": {"reservation": "r"},
     "backend_options": {"backend_options": [{"type": "vastai"}]},
     "setup": {"setup": ["ls"]},

@@ -79,6 +79,9 @@ ACT_ELSEWHERE = {
     "priority": "control/test_runs.py",
     "retry": "control/test_runs.py",
     "schedule": "control/test_runs.py",
+    "matrix": "control/test_sweeps.py",
+    "max_parallel": "control/test_sweeps.py",
+    "after": "control/test_pipelines.py",
     "startup_order": "control/test_gangs.py",
     "stop_criteria": "control/test_gangs.py",
     "max_price": "control/test_clouds.py",
@@ -132,6 +135,7 @@ def _own(env):
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("database_url", [None], ids=["sqlite"])
 @simulated
 async def test_each_field_changes_the_job_or_is_refused_by_name(world, backend):
     await set_up(world, backend)

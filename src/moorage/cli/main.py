@@ -1,5 +1,7 @@
 """The `moorage` command."""
 
+import atexit
+import gc
 import os
 import sys
 from importlib import import_module
@@ -28,12 +30,14 @@ _MODULES = {
     "project": "project",
     "ps": "ps",
     "queue": "queue",
+    "retry": "sweeps",
     "run": "runs",
     "schema": "validate",
     "secret": "secret",
     "server": "server",
     "ssh-config": "ssh_config",
     "stop": "runs",
+    "ui": "ui",
     "user": "user",
     "validate": "validate",
     "volume": "volume",
@@ -75,6 +79,7 @@ def main() -> None:
     sys.stdin = sys.stdin or open(os.devnull)  # noqa: SIM115
     sys.stdout = sys.stdout or open(os.devnull, "w")  # noqa: SIM115
     sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115
+    atexit.register(gc.freeze)  # Collecting all that was imported would only delay the exit.
     try:
         moorage(prog_name="moorage")
     except SpecError as error:

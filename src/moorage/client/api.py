@@ -7,6 +7,7 @@ from urllib.parse import quote, urlencode
 
 from moorage.client.connection import Connection
 from moorage.client.settings import choose_project
+from moorage.wire.console import Invitation
 from moorage.wire.costs import Costs
 from moorage.wire.doctor import Finding
 from moorage.wire.events import Event
@@ -39,9 +40,11 @@ class Api:
         name, login = choose_project(home, project)
         return cls(Connection(home, login), name)
 
-    def list_runs(self, *, only_active: bool = False, limit: int | None = None) -> Iterator[Run]:
+    def list_runs(
+        self, *, only_active: bool = False, limit: int | None = None, **filters: object
+    ) -> Iterator[Run]:
         """Newest first, however many pages that takes."""
-        query = {"project_name": self.project, "only_active": only_active}
+        query = {"project_name": self.project, "only_active": only_active, **filters}
         cursor = {"prev_submitted_at": "submitted_at", "prev_run_id": "id"}
         return self.connection.pages(
             "/api/runs/list", query | {"job_submissions_limit": 1}, cursor, limit
@@ -68,6 +71,12 @@ class Api:
             "current_resource": {"run_spec": seen["run_spec"]} if seen else None,
         }
         return cast(Run, self._post("runs/apply", plan=accepted, force=force))
+
+    def check_run(self, run_spec: RunSpec, **upcoming: Sequence[str]) -> None:
+        self._post("runs/check", run_spec=run_spec, **upcoming)
+
+    def retry_run(self, name: str) -> Run:
+        return cast(Run, self._post("runs/retry", run_name=name))
 
     def stop_run(self, name: str, *, abort: bool = False) -> None:
         self._post("runs/stop", runs_names=[name], abort=abort)
@@ -160,6 +169,9 @@ class Api:
 
     def get_queue(self, *, fleet: str | None = None, limit: int = 100) -> Queue:
         return cast(Queue, self._post("queue/get", fleet=fleet, limit=limit))
+
+    def invite_to_console(self) -> Invitation:
+        return cast(Invitation, self._post("console/invite"))
 
     def check_up(self) -> list[Finding]:
         return cast(list[Finding], self._post("doctor"))

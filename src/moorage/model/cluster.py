@@ -5,6 +5,10 @@ from dataclasses import dataclass
 from moorage.model.hardware import Arch, GpuModel
 from moorage.model.shape import Share
 
+NOT_READY = "is not ready"
+DOWN = "is down"
+NOT_RESPONDING = "is not responding"
+
 
 @dataclass(frozen=True, slots=True)
 class Amounts:
@@ -51,6 +55,10 @@ class Node:
     """Set if this is no node, but a declared pool that an autoscaler grows to so many."""
     used_by_us: Amounts = Amounts()
     """The part of `used` that is this server's jobs'."""
+
+    @property
+    def is_down(self) -> bool:
+        return (self.obstacle or "").startswith((NOT_READY, DOWN, NOT_RESPONDING))
 
 
 @dataclass(frozen=True, slots=True)

@@ -255,7 +255,14 @@ runs = Table(
     Index("runs_by_time", "submitted_at", "id"),
     Index("runs_by_project", "project_id", "submitted_at", "id"),
     Index("runs_by_user", "user_id", "project_id", "submitted_at", "id"),
-    Index("listed_runs", "submitted_at", "id", sqlite_where=_LISTED, postgresql_where=_LISTED),
+    Index(
+        "listed_runs",
+        "project_id",
+        "submitted_at",
+        "id",
+        sqlite_where=_LISTED,
+        postgresql_where=_LISTED,
+    ),
     Index(
         "members_by_sweep",
         "sweep_id",
