@@ -17,7 +17,6 @@ from moorage.placement.inventory import Condition, Host
 from moorage.placement.marks import Mark, mark_hosts, mark_nodes
 from moorage.placement.place import candidates
 from moorage.placement.queue import Ticket
-from moorage.placement.survey import Pick
 from moorage.server.views.fleets import trouble_of
 from moorage.wire import capacity as wire
 
@@ -44,16 +43,15 @@ def capacity_view(control: Control, project_id: str, chosen: Ticket | None) -> w
     """With `chosen`, each node says how it stands to that waiting run."""
     state, cells = control.state, _Cells(control.state, project_id)
     inventory, fleets = state.inventory, state.fleets_of(project_id)
-    reservations = filter(None, (control.writer.cycle.reservations.get(f.id) for f in fleets))
+    reservations = [each for f in fleets if (each := control.writer.cycle.reservations.get(f.id))]
     with closing(Draft(inventory)) as draft:
-        own: list[Pick] = []
         for reservation in reservations:
             draft.promise(reservation.picks, reservation.ticket.run_name)
-            own += reservation.picks if reservation.ticket == chosen else ()
         groups = [_fleet_view(fleet, state, cells) for fleet in fleets]
         if chosen:
-            with draft.lending(own):
-                _add_fits(groups, dict(mark_hosts(inventory, chosen.request)))
+            for own in (each for each in reservations if each.ticket == chosen):
+                draft.lend(own.fleet, own.picks, 0, ())
+            _add_fits(groups, dict(mark_hosts(inventory, chosen.request)))
     groups = [
         each for each, f in zip(groups, fleets, strict=True) if _has_own_nodes(f, each, state)
     ]
