@@ -49,7 +49,7 @@ def capacity_view(control: Control, project_id: str, chosen: Ticket | None) -> w
             draft.promise(reservation.picks, reservation.ticket.run_name)
         groups = [_fleet_view(fleet, state, cells) for fleet in fleets]
         if chosen:
-            for own in (each for each in reservations if each.ticket == chosen):
+            for own in (each for each in reservations if each.ticket.id == chosen.id):
                 draft.lend(own.fleet, own.picks, 0, ())
             _add_fits(groups, dict(mark_hosts(inventory, chosen.request)))
     groups = [
