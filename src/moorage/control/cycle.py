@@ -80,12 +80,15 @@ def _note_reservations(tx: Transaction, cycle: Cycle) -> None:
 
 def _preempt(tx: Transaction, cycle: Cycle) -> bool:
     for ticket, run_names in cycle.victims.items():
-        run, awaited = tx.state.runs[ticket.run_id], cycle.waiting[ticket.id].fleets[0].awaited
-        hosts = tuple(dict.fromkeys(pick.instance.name for pick in awaited))
-        tx.replace(run, replace(run, cleared_hosts=hosts))
-        for name in run_names:
-            victim = tx.state.run_named(run.project_id, name)
-            assert victim is not None
+        run, report = tx.state.runs[ticket.run_id], cycle.waiting[ticket.id].fleets[0]
+        victims = list(filter(None, (tx.state.run_named(run.project_id, n) for n in run_names)))
+        if report.want:
+            seats = (job.seat for victim in victims for job in tx.state.unfinished_of(victim))
+            hosts = tuple(seat.instance_name for seat in seats if seat)
+        else:
+            hosts = tuple(dict.fromkeys(pick.instance.name for pick in report.awaited))
+        tx.replace(run, replace(run, cleared_hosts=hosts, has_cleared_places=bool(report.want)))
+        for victim in victims:
             lifecycle.preempt(tx, victim, by=run)
     return bool(cycle.victims)
 
@@ -153,7 +156,7 @@ def _why_no_room(state: State, replica: Attempt, cycle: Cycle) -> Explanation | 
 
 def keeps_waiting(run: Run, blocked: Blocked) -> bool:
     """Past the end of a `retry.duration` that it never stated."""
-    is_in_line = blocked.is_queued or (run.waits_its_turn and blocked.verdict is Verdict.BUSY)
+    is_in_line = blocked.fleet is not None and (blocked.fleet.has_queue or run.waits_its_turn)
     return is_in_line and not (run.retry and run.retry.duration_is_stated)
 
 

@@ -245,6 +245,7 @@ runs = Table(
     Column("serving", Json(Serving)),
     Column("has_reserved", Boolean, nullable=False, server_default=false()),
     Column("was_preempted", Boolean, nullable=False, server_default=false()),
+    Column("has_cleared_places", Boolean, nullable=False, server_default=false()),
     Column("cleared_hosts", Json(tuple[str, ...]), nullable=False, server_default="[]"),
     Column("sweep_id", String),
     Column("variables", Json(dict[str, str]), nullable=False, server_default="{}"),
