@@ -20,5 +20,5 @@ RUN python3 -m pip install --no-cache-dir --disable-pip-version-check \
 USER 10001:10001
 ENV MOORAGE_HOME=/var/lib/moorage
 VOLUME /var/lib/moorage
-EXPOSE 3000 2222
-ENTRYPOINT ["moorage", "server", "--host", "0.0.0.0", "--port", "3000", "--ssh-port", "2222"]
+EXPOSE 3000 3001 2222
+ENTRYPOINT ["moorage", "server", "--host", "0.0.0.0", "--port", "3000", "--console-port", "3001", "--ssh-port", "2222"]

@@ -67,6 +67,7 @@ spec:
           envFrom: [{secretRef: {name: moorage}}]
           ports:
             - {name: http, containerPort: 3000}
+            - {name: console, containerPort: 3001}
             - {name: ssh, containerPort: 2222}
           # A standby is alive but not ready, so the Service leads to the active server only.
           readinessProbe:
@@ -99,4 +100,5 @@ spec:
   selector: {app: moorage}
   ports:
     - {name: http, port: 3000, targetPort: http}
+    - {name: console, port: 3001, targetPort: console}
     - {name: ssh, port: 2222, targetPort: ssh}

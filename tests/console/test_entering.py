@@ -17,7 +17,8 @@ const outcome = (attempt) => attempt().then((got) => got || "nothing", () => "re
 const frame = Object.assign(document.createElement("iframe"), { src: console });
 await new Promise((loaded) => document.body.append(Object.assign(frame, { onload: loaded })));
 const stop = (origin, options) => fetch(`${origin}/api/project/main/runs/stop`, {
-  method: "POST", credentials: "include", body: '{"runs_names": ["site"], "abort": true}', ...options,
+  method: "POST", credentials: "include", ...options,
+  body: '{"runs_names": ["site"], "abort": true}',
 });
 window.outcomes = {
   storage: await outcome(async () => localStorage.getItem("moorage.token") || document.cookie),

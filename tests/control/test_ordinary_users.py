@@ -134,7 +134,7 @@ async def test_anothers_uploads_and_repos_are_not_theirs_to_name(world):
     with pytest.raises(SpecError) as refusal:
         admit(world.state, world.store.uploads, world.caller, spec, planning=False)
     assert [each.message.partition(" never ")[2] for each in refusal.value.problems] == [
-        "uploaded",
+        "uploaded, or has expired",
         "initialized",
         "uploaded",
     ]

@@ -24,7 +24,8 @@ def test_a_run_that_does_not_fit_waits_says_why_and_starts_when_there_is_room(mo
     assert moorage.ok("why", "patient").out.splitlines() == [
         f'Run "patient" is waiting: it needs 1 core, and fleet "local" has 0 of {cores} free.',
         f'  local-0  0 of {cores} cores free (run "hog" holds {cores})',
-        "  It is first in line",
+        "  It is first in line, and it keeps the room that comes free",
+        '  There is no estimate of its start, since run "hog" has no `max_duration`',
         "It starts by itself when there is room. To make room, stop a run: moorage stop hog",
     ]
     answer = moorage.json("why", "patient")

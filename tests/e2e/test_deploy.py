@@ -20,11 +20,12 @@ def test_each_starts_the_server_with_flags_and_settings_that_it_has(tmp_path):
     image = yaml.safe_load(re.search("ENTRYPOINT (.*)", (DEPLOY / "Dockerfile").read_text())[1])
     for command in (shlex.split(unit), image + container["args"]):
         given = server.make_context("server", command[2:]).params
-        assert [given["port"], given["ssh_port"]] == [
+        assert [given["port"], given["console_port"], given["ssh_port"]] == [
             p["containerPort"] for p in container["ports"]
         ]
     (settings := tmp_path / "config.yml").write_text(objects["ConfigMap"]["data"]["config.yml"])
-    assert [each.settings.namespace for each in read_settings_file(settings)[1]] == ["moorage"]
+    _, projects = read_settings_file(settings)
+    assert [each.settings.namespace for each in projects["main"]] == ["moorage"]
 
 
 def test_a_cluster_accepts_the_manifest(kube):

@@ -34,7 +34,7 @@ MISTAKES = {
 @pytest.mark.parametrize(("text", "fields"), SETTINGS.values(), ids=list(SETTINGS))
 def test_they_are_read(tmp_path, text, fields):
     (file := tmp_path / "config.yml").write_text(text)
-    assert read_settings_file(file) == (Policy(**fields), [])
+    assert read_settings_file(file) == (Policy(**fields), {})
 
 
 @pytest.mark.parametrize(("text", "message"), MISTAKES.values(), ids=list(MISTAKES))

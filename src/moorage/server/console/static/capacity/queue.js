@@ -27,7 +27,7 @@ function Waiting({ run, isChosen }) {
   return html`
     <li>
       <a href=${withQuery({ run: isChosen ? null : run.run_name })} aria-current=${isChosen}>
-        <span class="position">${run.position}</span>
+        <span class="position">${run.position ?? "–"}</span>
         <span class="title">
           <b>${run.run_name}</b>
           ${run.is_reserved && html`<span class="tag">reserved</span>`}
