@@ -17,12 +17,12 @@ CUT = OUTPUT[:QUOTA] + NOTICE + GAP + OUTPUT[-KEPT_END_BYTES:]
 
 def serve(logs, until=None, quota=QUOTA, output=OUTPUT):
     """One server's share of the work. Without `until`, it sees the job end."""
-    with logs.writer("job", quota) as writer:
-        rest = output[writer.received : until]
-        for start in range(0, len(rest), 50_000):
-            writer.append(rest[start : start + 50_000], NOON)
-        if until is None:
-            writer.end(NOON)
+    writer = logs.writer("job", quota)
+    rest = output[writer.received : until]
+    for start in range(0, len(rest), 50_000):
+        writer.append(rest[start : start + 50_000], NOON)
+    if until is None:
+        writer.end(NOON)
     return logs.read("job", 0, -1)
 
 

@@ -1,5 +1,6 @@
 from datetime import UTC, datetime, timedelta
 
+import psutil
 import pytest
 
 from moorage.store.log_pages import read_page
@@ -13,8 +14,8 @@ def logs_with(folder, *pieces):
     """Each piece arrives a minute after the last, at a server that has just started."""
     logs = Logs(folder)
     for minutes, piece in enumerate(pieces):
-        with logs.writer("job") as writer:
-            writer.append(piece, NOON + minutes * MINUTE)
+        writer = logs.writer("job")
+        writer.append(piece, NOON + minutes * MINUTE)
     return logs
 
 
@@ -63,15 +64,24 @@ def test_a_time_record_torn_by_a_crash_is_dropped(tmp_path):
     logs = logs_with(tmp_path, b"a\n")
     with (tmp_path / "job.times").open("ab") as times:
         times.write(b"torn")
-    with logs.writer("job") as writer:
-        writer.append(b"b\n", NOON + MINUTE)
+    writer = logs.writer("job")
+    writer.append(b"b\n", NOON + MINUTE)
     assert all_pages(logs, limit=9) == [(NOON, b"a\n"), (NOON + MINUTE, b"b\n")]
 
 
 def test_a_replaced_server_that_writes_late_repeats_nothing(tmp_path):
     logs, at = Logs(tmp_path), [datetime(2030, 1, day, tzinfo=UTC) for day in (1, 2, 3)]
-    with logs.writer("job") as replaced, logs.writer("job") as successor:
-        successor.append(b"one\n", at[0])
-        successor.append(b"two\n", at[1])
-        replaced.append(b"one\n", at[2])
+    replaced, successor = logs.writer("job"), logs.writer("job")
+    successor.append(b"one\n", at[0])
+    successor.append(b"two\n", at[1])
+    replaced.append(b"one\n", at[2])
     assert (logs.read("job", 0, -1), logs.timeline("job").times) == (b"one\ntwo\n", at[:2])
+
+
+def test_a_writer_holds_no_file_open_and_a_silent_job_has_a_log(tmp_path):
+    logs = Logs(tmp_path)
+    talkative, silent = logs.writer("talkative"), logs.writer("silent")
+    talkative.append(b"a\n", NOON)
+    silent.end(NOON)
+    assert [f for f in psutil.Process().open_files() if f.path.startswith(str(tmp_path))] == []
+    assert (logs.has("silent"), logs.has("unknown")) == (True, False)

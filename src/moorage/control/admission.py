@@ -23,7 +23,7 @@ from moorage.spec.env import FromEnvironment
 from moorage.spec.errors import FieldPath, Problem, SpecError, did_you_mean, either, show
 from moorage.spec.mounts import VolumeMount
 from moorage.spec.profiles import with_profile
-from moorage.spec.resources import Resources
+from moorage.spec.resources import Resources, usual_resources
 from moorage.spec.service import Service
 from moorage.spec.submission import default_image_problems, submission_problems
 from moorage.spec.task import Task
@@ -134,10 +134,9 @@ def _variants(run: Runnable) -> Iterable[Runnable]:
 
 def _is_stated(resources: Resources) -> bool:
     """dstack's client fills in an architecture and a vendor by itself."""
-    default = Resources()
     cpu = resources.cpu.model_copy(update={"arch": None})
     gpu = resources.gpu and resources.gpu.model_copy(update={"vendor": None})
-    return resources.model_copy(update={"cpu": cpu, "gpu": gpu}) != default
+    return resources.model_copy(update={"cpu": cpu, "gpu": gpu}) != usual_resources()
 
 
 def _texts(run: Runnable) -> Iterator[tuple[FieldPath, str | FromEnvironment]]:

@@ -216,36 +216,36 @@ class Driver:
     async def _record(self) -> None:
         writer, pulls = self._control.writer, self._control.vitals.pulls
         is_pulling = False
-        with self._control.store.logs.writer(self._id, self._control.policy.log_quota) as log:
-            async for fact in self._executor.follow(self._id, log.received):
-                match fact:
-                    case Output():
-                        self._keep(fact.data, log)
-                    case Pulling():
-                        pulls[self._id] = fact
-                        if not is_pulling:
-                            is_pulling = True
-                            await self._write(lifecycle.attempt_pulling, self._id)
-                    case Ready():
-                        await self._write(lifecycle.attempt_ready, self._id, fact.address)
-                    case Waiting():
-                        message = self._without_secrets(fact.message)
-                        await self._write(lifecycle.attempt_waiting, self._id, message)
-                    case Bound():
-                        await self._write(pods.bind, self._id, fact.node)
-                    case Started():
-                        self.has_seen_start = True
-                        await self._write(
-                            lifecycle.attempt_started,
-                            self._id,
-                            fact.at,
-                            fact.working_dir,
-                            fact.port,
-                        )
-                    case Ended():
-                        log.end(writer.clock.now())
-                        await asyncio.to_thread(log.sync)
-                        await self._record_ending(fact)
+        log = self._control.store.logs.writer(self._id, self._control.policy.log_quota)
+        async for fact in self._executor.follow(self._id, log.received):
+            match fact:
+                case Output():
+                    self._keep(fact.data, log)
+                case Pulling():
+                    pulls[self._id] = fact
+                    if not is_pulling:
+                        is_pulling = True
+                        await self._write(lifecycle.attempt_pulling, self._id)
+                case Ready():
+                    await self._write(lifecycle.attempt_ready, self._id, fact.address)
+                case Waiting():
+                    message = self._without_secrets(fact.message)
+                    await self._write(lifecycle.attempt_waiting, self._id, message)
+                case Bound():
+                    await self._write(pods.bind, self._id, fact.node)
+                case Started():
+                    self.has_seen_start = True
+                    await self._write(
+                        lifecycle.attempt_started,
+                        self._id,
+                        fact.at,
+                        fact.working_dir,
+                        fact.port,
+                    )
+                case Ended():
+                    log.end(writer.clock.now())
+                    await asyncio.to_thread(log.sync)
+                    await self._record_ending(fact)
 
     async def _record_ending(self, fact: Ended) -> None:
         message = fact.message and self._without_secrets(fact.message)

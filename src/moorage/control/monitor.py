@@ -7,7 +7,7 @@ from datetime import timedelta
 from moorage.backends.executor import Executor, GpuUsage, Measurement
 from moorage.control import instances, lifecycle
 from moorage.control.control import Control
-from moorage.control.vitals import SAMPLE_SECONDS, idle_gpu
+from moorage.control.samples import SAMPLE_SECONDS, idle_gpu
 from moorage.model.attempt import Attempt, AttemptReason, AttemptStatus
 from moorage.model.fitness import defect
 from moorage.model.units import span
@@ -62,12 +62,14 @@ def _take_sample(attempt: Attempt, measurement: Measurement, control: Control) -
     if usage is None or attempt.started_at is None:
         return None
     gpus = [measurement.gpus.get(gpu.id, _UNKNOWN) for gpu in control.state.gpus_of(attempt)]
-    control.vitals.add(attempt.id, attempt.started_at, control.writer.clock.now(), usage, gpus)
+    series = control.vitals.series_of(attempt.id, attempt.started_at, len(gpus))
+    series.add(control.writer.clock.now(), usage, gpus)
 
     policy = control.state.runs[attempt.run_id].spec.configuration.utilization_policy
     if policy is None or attempt.status is not AttemptStatus.RUNNING:
+        series.shorten(control.vitals.bytes_for_each_series)
         return None
-    if (index := idle_gpu(control.vitals.samples(attempt.id), policy)) is None:
+    if (index := idle_gpu(series.newest_first(), policy)) is None:
         return None
     window = span(timedelta(seconds=policy.time_window))
     return f"GPU {index} stayed below {policy.min_gpu_utilization}% for {window}."

@@ -165,8 +165,9 @@ class State:
         if instance.is_on_cluster:
             return ()
         assert instance.hardware is not None
+        assert instance.shape is not None
         blocks = [a.block for a in self.allocations_on(instance.id) if a.attempt_id == attempt.id]
-        return gpus_in(instance.hardware, instance.division, blocks)
+        return gpus_in(instance.hardware, instance.shape, blocks)
 
     def due_by(self, now: datetime) -> list[Run]:
         due = takewhile(lambda deadline: deadline[0] <= now, self._deadlines)

@@ -51,6 +51,19 @@ class RunReason(StrEnum):
         return self in (RunReason.STOPPED, RunReason.ABORTED)
 
 
+_BETWEEN_TRIES: dict[str, Any] = {
+    "status": RunStatus.PENDING,
+    "reason": None,
+    "gives_up_at": None,
+    "refusals": (),
+    "refusals_end_at": None,
+    "has_reserved": False,
+    "was_preempted": False,
+    "cleared_hosts": (),
+    "has_cleared_places": False,
+}
+
+
 @dataclass(frozen=True, slots=True)
 class Run:
     id: str
@@ -205,8 +218,7 @@ class Run:
     def scheduled(self, now: datetime) -> Self:
         """Await its next start: the next time on its schedule, or else right now."""
         schedule = self.spec.configuration.schedule
-        run = replace(self, turned_down=())
-        return run._pending(schedule.next_after(now) if schedule else now, failures=0)
+        return self._pending(schedule.next_after(now) if schedule else now, 0, turned_down=())
 
     def submitted(self, now: datetime) -> Self:
         """Begin a try. The retry window opens now, or opened with the failure being retried."""
@@ -216,18 +228,24 @@ class Run:
         elif gives_up_at is None and self.retry and self.waits_for_room:
             waited = wait_before_retry(self.failures) if self.failures else timedelta()
             gives_up_at = now + self.retry.duration - waited
-        run = replace(self, status=RunStatus.SUBMITTED, tries=self.tries + 1, fleet_id=None)
-        return replace(run, due_at=None, gives_up_at=gives_up_at)
+        return replace(
+            self,
+            status=RunStatus.SUBMITTED,
+            tries=self.tries + 1,
+            fleet_id=None,
+            due_at=None,
+            gives_up_at=gives_up_at,
+        )
 
     def placed(self, fleet_id: str) -> Self:
         status = self.status if self.status is RunStatus.RUNNING else RunStatus.PROVISIONING
-        run = replace(self, has_reserved=False, cleared_hosts=())
-        return replace(run, status=status, fleet_id=fleet_id)
+        return replace(self, status=status, fleet_id=fleet_id, has_reserved=False, cleared_hosts=())
 
     def refused(self, refusal: Refusal, now: datetime) -> Self:
         """No command ran, so it goes again at once, without that host and whatever its `retry`."""
-        return replace(
-            self._pending(now, self.failures),
+        return self._pending(
+            now,
+            self.failures,
             gives_up_at=self.gives_up_at,
             was_preempted=self.was_preempted,
             has_cleared_places=self.has_cleared_places,
@@ -248,7 +266,7 @@ class Run:
     def after_try(self, reason: RunReason, retry_event: str | None, now: datetime) -> Self:
         """All its jobs are gone: retry, await the next scheduled time, or finish."""
         if reason is RunReason.PREEMPTED:
-            return replace(self._pending(now, self.failures), was_preempted=True)
+            return self._pending(now, self.failures, was_preempted=True)
         if reason is RunReason.JOB_FAILED and self.retry and retry_event in self.retry.events:
             failures = self.failures + 1
             wait = wait_before_retry(failures)
@@ -259,8 +277,6 @@ class Run:
             return self.scheduled(now)
         return replace(self, status=reason.status, reason=reason, due_at=None, finished_at=now)
 
-    def _pending(self, due_at: datetime, failures: int) -> Self:
-        run = replace(self.without_refusals(), status=RunStatus.PENDING, reason=None)
-        run = replace(run, has_reserved=False, was_preempted=False, cleared_hosts=())
-        run = replace(run, has_cleared_places=False)
-        return replace(run, due_at=due_at, gives_up_at=None, failures=failures)
+    def _pending(self, due_at: datetime, failures: int, **changes: Any) -> Self:
+        changes = _BETWEEN_TRIES | changes
+        return replace(self, due_at=due_at, failures=failures, **changes)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from itertools import groupby
 from typing import Literal
 
@@ -40,7 +41,7 @@ class Share:
         return max(self.cpu_millis // 1000, min(self.cpu_millis, 1))
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Shape:
     """A divided machine, without its identity: like machines have equal shapes."""
 
@@ -50,6 +51,13 @@ class Shape:
     per_device: bool
     gpu_fault: str | None
     engine_fault: str | None
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash((self.arch, self.disk_bytes, self.kinds))
 
     @property
     def blocks(self) -> range:
@@ -80,22 +88,32 @@ def division_fault(hardware: Hardware, division: Division) -> str | None:
     return None
 
 
+@lru_cache(maxsize=1024)
+def _shared(shape: Shape) -> Shape:
+    """Placement compares shapes all the time, and one object is seen at once to equal itself."""
+    return shape
+
+
 def divide(hardware: Hardware, division: Division) -> Shape:
     per_device = division == "per-device"
     kinds = _one_block_per_device(hardware) if per_device else (_equal_blocks(hardware, division),)
     faults = (hardware.gpu_fault, hardware.engine_fault)
-    return Shape(hardware.arch, hardware.disk_bytes, kinds, per_device, *faults)
+    return _shared(Shape(hardware.arch, hardware.disk_bytes, kinds, per_device, *faults))
 
 
-def gpus_in(hardware: Hardware, division: Division, blocks: Iterable[int]) -> tuple[Gpu, ...]:
-    """The very cards that these blocks hold."""
-    unassigned = iter(hardware.gpus)
-    by_block = {
-        number: [next(unassigned) for _ in kind.gpus]
-        for kind in divide(hardware, division).kinds
-        for number in kind.numbers
-    }
-    return tuple(gpu for block in sorted(blocks) for gpu in by_block[block])
+def gpus_in(hardware: Hardware, shape: Shape, blocks: Iterable[int]) -> tuple[Gpu, ...]:
+    """The very cards that these blocks hold. Cards go to blocks in order."""
+    held: list[Gpu] = []
+    for block in sorted(blocks):
+        first = 0
+        for kind in shape.kinds:
+            each = len(kind.gpus)
+            if block in kind.numbers:
+                first += each * kind.numbers.index(block)
+                held += hardware.gpus[first : first + each]
+                break
+            first += each * len(kind.numbers)
+    return tuple(held)
 
 
 def _one_block_per_device(hardware: Hardware) -> tuple[BlockKind, ...]:

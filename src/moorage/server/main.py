@@ -29,7 +29,7 @@ from moorage.control.writer import BACKENDS
 from moorage.server.api.context import CLOSING, Activity
 from moorage.server.api.gate import token_owner
 from moorage.server.backends.settings import Projects
-from moorage.server.backends.wiring import run_backends
+from moorage.server.backends.wiring import ConnectHost, connect_host, run_backends
 from moorage.server.doors import Doors, open_doors
 from moorage.server.errors import StartupError
 from moorage.server.http import url_of
@@ -47,6 +47,8 @@ logger = logging.getLogger(__name__)
 
 _FIRST_CONTACT_SECONDS = 3
 _OPEN_FILES = 65536
+# At Python's 700, most of a request's objects live through a collection, and are gone over again.
+_OBJECTS_BETWEEN_COLLECTIONS = 10_000
 
 
 Announce = Callable[[str], None]
@@ -57,17 +59,19 @@ def serve(
     settings: Settings,
     on_ready: Announce = lambda url: None,
     on_standby: Announce = lambda url: None,
+    connect: ConnectHost = connect_host,
 ) -> None:
     """Serve until SIGINT or SIGTERM. Running jobs go on after that."""
     logging.getLogger("uvicorn").setLevel(logging.ERROR)
     _allow_more_files()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     gc.freeze()  # What was imported stays, so no collection need go through it, nor the exit.
     home = settings.home
     try:
         home.create()
         Space(home.data).release_reserve()
         with _only_server(home), open_doors(settings) as doors:
-            uvloop.run(_start(settings, doors, on_ready, on_standby))
+            uvloop.run(_start(settings, doors, connect, on_ready, on_standby))
     except* LeadLost as errors:
         raise StartupError(f"This server has stopped: {first_error(errors)}. Jobs go on.") from None
     except* (OSError, StoreError) as errors:
@@ -99,6 +103,7 @@ def _only_server(home: Home) -> Iterator[None]:
 async def _start(
     settings: Settings,
     doors: Doors,
+    connect: ConnectHost,
     on_ready: Announce,
     on_standby: Announce,
 ) -> None:
@@ -119,7 +124,7 @@ async def _start(
         with contextlib.closing(store):
             async with asyncio.TaskGroup() as tasks:
                 lead = tasks.create_task(store.database.keep_lead())
-                await _run(settings, *file, store, doors, closing, on_ready)
+                await _run(settings, *file, store, doors, connect, closing, on_ready)
                 lead.cancel()
 
 
@@ -134,6 +139,7 @@ async def _run(
     projects: Projects,
     store: Store,
     doors: Doors,
+    connect: ConnectHost,
     closing: asyncio.Event,
     on_ready: Announce,
 ) -> None:
@@ -142,7 +148,8 @@ async def _run(
     pool = Pool(control.traffic.connect)
 
     async with asyncio.TaskGroup() as tasks:
-        background = [tasks.create_task(run_backends(control, projects, home, partial(ask, pool)))]
+        backends = run_backends(control, projects, home, partial(ask, pool), connect)
+        background = [tasks.create_task(backends)]
         hostname = socket.gethostname() if settings.has_local_fleet else None
         token = settings.token or _kept_token(home)
         await control.writer.write(bootstrap, token, local_hostname=hostname)

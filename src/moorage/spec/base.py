@@ -68,12 +68,13 @@ class Model(BaseModel):
         if not isinstance(fields, dict):
             raise ValueError(expected(cls.written_as, value))
 
-        known = cls.model_fields
-        aliases = cls.aliases(fields)
-        unknown = [key for key in fields if key not in known and key not in aliases]
-        problems = [cls._unknown(key) for key in unknown[:MAX_PROBLEMS]]
-        given = {key: fields[key] for key in fields if key in known and key not in aliases}
-        given |= {field: fields[alias] for alias, field in aliases.items()}
+        known, aliases = cls.model_fields, cls.aliases(fields)
+        problems, given = [], fields
+        if aliases or not fields.keys() <= known.keys():
+            unknown = [key for key in fields if key not in known and key not in aliases]
+            problems = [cls._unknown(key) for key in unknown[:MAX_PROBLEMS]]
+            given = {key: fields[key] for key in fields if key in known and key not in aliases}
+            given |= {field: fields[alias] for alias, field in aliases.items()}
         try:
             model = check_fields(given)
         except ValidationError as error:

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Callable
+from functools import cache
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, WrapValidator
 
 from moorage.spec import gpus
 from moorage.spec.base import Model
@@ -16,6 +17,8 @@ from moorage.spec.validation import expected
 
 Arch = Literal["x86", "arm"]
 
+_LONGEST_SHARED = 1000
+_MOST_SHARED = 1000
 _VENDORS = {**{vendor: vendor for vendor in get_args(Vendor)}, "tpu": "google", "tt": "tenstorrent"}
 
 
@@ -161,3 +164,25 @@ class Resources(Model):
     @property
     def wants_gpus(self) -> bool:
         return bool(self.gpu and self.gpu.count.min)
+
+
+_checked: dict[str, Resources] = {}
+
+
+def _shared(value: object, check: Callable[[object], Resources]) -> Resources:
+    """Thousands of runs ask for the same, and those get one object, which is checked once."""
+    if len(written := repr(value)) > _LONGEST_SHARED:
+        return check(value)
+    if (resources := _checked.get(written)) is None:
+        if len(_checked) >= _MOST_SHARED:
+            _checked.clear()
+        resources = _checked[written] = check(value)
+    return resources
+
+
+JobResources = Annotated[Resources, WrapValidator(_shared)]
+
+
+@cache
+def usual_resources() -> Resources:
+    return Resources()

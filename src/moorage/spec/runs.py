@@ -10,7 +10,7 @@ from moorage.spec.env import Env
 from moorage.spec.errors import Problem
 from moorage.spec.mounts import File, Mount, Repo
 from moorage.spec.profiles import ProfileFields
-from moorage.spec.resources import Resources
+from moorage.spec.resources import JobResources, Resources, usual_resources
 from moorage.spec.scalars import (
     NonEmptyText,
     Percentage,
@@ -77,7 +77,7 @@ class BaseRun(ProfileFields, BaseConfiguration):
     """An absolute path. The image's if unset."""
     env: Env = {}
     """Environment variables."""
-    resources: Resources = Field(default_factory=Resources)
+    resources: JobResources = Field(default_factory=usual_resources)
     """The hardware of each job."""
     volumes: tuple[Mount, ...] = ()
     """Volumes and host directories to mount."""
@@ -118,7 +118,7 @@ class Group(Model):
         str, matching(r"[a-z0-9][a-z0-9-]{0,39}", "up to 40 lower-case letters, digits and hyphens")
     ]
     """Unique in the run. The group's index if unset."""
-    resources: Resources = Field(default_factory=Resources)
+    resources: JobResources = Field(default_factory=usual_resources)
     """The hardware of each job. Not inherited from the top level."""
     commands: tuple[str, ...] = ()
     """Shell commands. They share one shell, and the first that fails ends the job."""

@@ -12,8 +12,6 @@ job's own output from which that last part can still be gathered.
 import os
 import struct
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -30,17 +28,13 @@ _TIME_STEP = timedelta(seconds=1)
 
 
 class LogWriter:
-    def __init__(self, log: Path, times: Path, cut: Path, quota_bytes: int | None) -> None:
-        self._cut_file = cut
+    """It keeps no file open, since a server may follow more jobs than it may open files."""
+
+    def __init__(self, folder: Path, attempt_id: str, quota_bytes: int | None) -> None:
+        self._stem = f"{folder}/{attempt_id}"
         self._quota_bytes = quota_bytes
-        stored_cut = _read(cut, 0, -1)
-        # Not for appending: a server that has been replaced may yet write what its successor has.
-        log.open("ab").close()
-        self._log = log.open("r+b")
-        self._log.seek(0, os.SEEK_END)
-        self._times = times.open("ab")
-        # A crash may have cut the last record short.
-        self._times.truncate(self._times.tell() - self._times.tell() % _RECORD.size)
+        self.size = _size(f"{self._stem}.log")
+        stored_cut = _read(self._cut_file, 0, -1)
         self._stamped_at = _EPOCH
         self.received = self.size
         """How much of the job's output has been dealt with."""
@@ -50,15 +44,15 @@ class LogWriter:
             self._cut_at, self.received = _RECORD.unpack_from(stored_cut)
             self._notice = stored_cut[_RECORD.size :]
         elif stored_cut:
-            cut.unlink()
+            os.unlink(self._cut_file)
 
     @property
     def is_cut(self) -> bool:
         return bool(self._notice)
 
     @property
-    def size(self) -> int:
-        return self._log.tell()
+    def _cut_file(self) -> str:
+        return f"{self._stem}.cut"
 
     def append(self, data: bytes, now: datetime) -> None:
         if not self.is_cut:
@@ -71,19 +65,19 @@ class LogWriter:
             self.cut(f"it passed the server's log_quota of {megabytes(quota)}", now)
         self.received += len(data)
         self._end = (self._end + data)[-KEPT_END_BYTES:]
-        with self._cut_file.open("r+b") as file:
-            file.write(_RECORD.pack(self._cut_at, self.received - len(self._end)))
+        _write_at(self._cut_file, 0, _RECORD.pack(self._cut_at, self.received - len(self._end)))
 
     def cut(self, cause: str, now: datetime) -> None:
         """From here on, keep only the end."""
         words = f"the output is cut here, because {cause}. Its end follows when the job ends."
         notice = f"\n[moorage: {words}]\n".encode()
-        self._cut_file.write_bytes(_RECORD.pack(self.size, self.size) + notice)
+        Path(self._cut_file).write_bytes(_RECORD.pack(self.size, self.size) + notice)
         self._cut_at, self._notice = self.size, notice
         self._complete(notice, now)
 
     def end(self, now: datetime) -> None:
-        """All of the job's output has been appended."""
+        """All of the job's output has been appended. A silent job has a log too."""
+        _write_at(f"{self._stem}.log", self.size, b"")
         if self.is_cut:
             missing = self.received - len(self._end) - self._cut_at
             gap = f"[moorage: {missing:,} bytes are left out.]\n".encode()
@@ -97,22 +91,21 @@ class LogWriter:
         if not data:
             return
         if now - self._stamped_at >= _TIME_STEP:
+            times = f"{self._stem}.times"
+            # A crash may have cut the last record short.
+            end = _size(times) // _RECORD.size * _RECORD.size
+            _write_at(times, end, _RECORD.pack(self.size, (now - _EPOCH) // _MICROSECOND))
             self._stamped_at = now
-            self._times.write(_RECORD.pack(self.size, (now - _EPOCH) // _MICROSECOND))
-            self._times.flush()
-        self._log.write(data)
-        self._log.flush()
+        _write_at(f"{self._stem}.log", self.size, data)
+        self.size += len(data)
 
     def sync(self) -> None:
         """Block until all output is durable."""
         if self.size:
-            os.fsync(self._log.fileno())
-            os.fsync(self._times.fileno())
-            sync_folder(Path(self._log.name).parent)
-
-    def close(self) -> None:
-        with self._times:
-            self._log.close()
+            for path in (f"{self._stem}.log", f"{self._stem}.times"):
+                with open(path, "ab") as file:
+                    os.fsync(file.fileno())
+            sync_folder(Path(self._stem).parent)
 
 
 @dataclass(frozen=True, slots=True)
@@ -137,11 +130,8 @@ class Logs:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._folder = folder
 
-    @contextmanager
-    def writer(self, attempt_id: str, quota_bytes: int | None = None) -> Iterator[LogWriter]:
-        files = (self._log(attempt_id), self._times(attempt_id), self._cut(attempt_id))
-        with closing(LogWriter(*files, quota_bytes)) as writer:
-            yield writer
+    def writer(self, attempt_id: str, quota_bytes: int | None = None) -> LogWriter:
+        return LogWriter(self._folder, attempt_id, quota_bytes)
 
     def has(self, attempt_id: str) -> bool:
         return self._log(attempt_id).exists()
@@ -151,10 +141,7 @@ class Logs:
         return [path.stem for path in older_than(self._folder.glob("*.log"), time)]
 
     def size(self, attempt_id: str) -> int:
-        try:
-            return self._log(attempt_id).stat().st_size
-        except FileNotFoundError:
-            return 0
+        return _size(self._log(attempt_id))
 
     def read(self, attempt_id: str, offset: int, limit_bytes: int) -> bytes:
         return _read(self._log(attempt_id), offset, limit_bytes)
@@ -184,10 +171,24 @@ class Logs:
         return self._folder / f"{attempt_id}.times"
 
 
-def _read(path: Path, offset: int, limit_bytes: int) -> bytes:
+def _size(path: Path | str) -> int:
+    try:
+        return os.stat(path).st_size
+    except FileNotFoundError:
+        return 0
+
+
+def _write_at(path: str, offset: int, data: bytes) -> None:
+    """Not appending: a server that has been replaced may yet write what its successor has."""
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+        file.seek(offset)
+        file.write(data)
+
+
+def _read(path: Path | str, offset: int, limit_bytes: int) -> bytes:
     """An attempt that has not begun has no files, and reads as empty."""
     try:
-        with path.open("rb") as file:
+        with open(path, "rb") as file:
             file.seek(offset)
             return file.read(limit_bytes)
     except FileNotFoundError:

@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 
 from moorage.control.errors import NotFound
-from moorage.control.vitals import Sample
+from moorage.control.samples import Sample
 from moorage.model.shape import Share
 from moorage.server.api.context import TheCaller, TheControl, Time, reply
 from moorage.spec.scalars import Count
@@ -33,7 +33,7 @@ async def get_job_metrics(
         raise NotFound(f'Run "{run_name}" has no job {job_num} in replica {replica_num}.')
     samples = [
         sample
-        for sample in reversed(control.vitals.samples(chosen[0].id))
+        for sample in control.vitals.newest_samples(chosen[0].id)
         if (after is None or sample.at > after) and (before is None or sample.at < before)
     ]
     metrics: dict[str, Metric] = {}
@@ -50,7 +50,7 @@ async def get_job_metrics(
 def _readings(sample: Sample, share: Share) -> Iterator[tuple[str, int | None]]:
     yield "cpu_usage_percent", sample.cpu_percent
     yield "cpus_detected_num", share.cpus
-    yield "memory_working_set_bytes", sample.usage.memory_bytes
+    yield "memory_working_set_bytes", sample.memory_bytes
     yield "memory_total_bytes", share.memory_bytes
     yield "gpus_detected_num", len(sample.gpus)
     for index, gpu in enumerate(sample.gpus):

@@ -1,6 +1,6 @@
 """From the settings to what control connects with. A backend's code loads only if it is used."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from functools import partial
 from pathlib import Path
@@ -23,8 +23,12 @@ from moorage.server.webhooks.posting import post
 from moorage.store.store import Store
 from moorage.wire.home import Home
 
+ConnectHost = Callable[[Home, Store, Sequence[SshLogin]], AbstractAsyncContextManager[Executor]]
 
-async def run_backends(control: Control, projects: Projects, home: Home, ask: Ask) -> None:
+
+async def run_backends(
+    control: Control, projects: Projects, home: Home, ask: Ask, connect: ConnectHost
+) -> None:
     store = control.store
     clusters: dict[ClusterView, ConnectCluster] = {}
     providers: dict[CloudView, Provider] = {}
@@ -37,10 +41,10 @@ async def run_backends(control: Control, projects: Projects, home: Home, ask: As
         else:
             prices = home.server / "prices" / min(sharers)
             providers[CloudView("aws", sharers)] = _aws(entry, prices, store)
-    await run_control(control, partial(_connect, home, store), clusters, ask, providers, post)
+    await run_control(control, partial(connect, home, store), clusters, ask, providers, post)
 
 
-def _connect(
+def connect_host(
     home: Home, store: Store, route: Sequence[SshLogin]
 ) -> AbstractAsyncContextManager[Executor]:
     if not route:
