@@ -9,6 +9,9 @@ from moorage.cli.text import table
 
 GROUPS = (
     "local",
+    "output",
+    "scheduling",
+    "scale",
     "placement",
     "clouds",
     "queue",
@@ -16,10 +19,12 @@ GROUPS = (
     "database",
     "failover",
     "hosts",
+    "idle_hosts",
     "attach",
     "kubernetes",
     "kubernetes_watch",
     "slurm",
+    "trivial_jobs",
     "proxy",
     "proxy_hosts",
     "proxy_kubernetes",

@@ -1,21 +1,24 @@
 """Clients that submit and plan over HTTP. Either server is sent the same requests."""
 
 import json
+import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
+from benchmarks.figures import seconds
+
 CLIENTS = 8
 GPU_TASK = {"type": "task", "commands": ["sleep 9999"], "resources": {"gpu": "H100:1"}}
 
-_HEADERS = {"Authorization": "Bearer token", "Content-Type": "application/json"}
 _POLL_SECONDS = 0.5
 
 
 class Client:
-    def __init__(self, url):
+    def __init__(self, url, token="token"):
+        self._headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
         self._http = HTTPConnection(urlsplit(url).netloc, timeout=300)
 
     def close(self):
@@ -29,7 +32,7 @@ class Client:
         return self._ask("GET", path, None).decode()
 
     def _ask(self, method, path, body):
-        self._http.request(method, path, body, _HEADERS)
+        self._http.request(method, path, body, self._headers)
         reply = self._http.getresponse()
         text = reply.read()
         assert reply.status == 200, text
@@ -51,7 +54,14 @@ def _spec(configuration):
     return {"configuration": configuration, "ssh_key_pub": "ssh-ed25519 A"}
 
 
-def seconds_to_assign(url, numbers):
+def time_plans(url, token="token"):
+    with closing(Client(url, token)) as client:
+        offers = client.plan()
+        took = statistics.median(seconds(client.plan) for _ in range(21))
+    return {"offers": offers, "seconds": took}
+
+
+def seconds_to_assign(url, numbers, clients=CLIENTS):
     """From the first submission until the server has said that each run has a host."""
 
     def submit_some(mine):
@@ -59,8 +69,8 @@ def seconds_to_assign(url, numbers):
             return [run["id"] for run in map(client.submit, mine) if not _is_assigned(run)]
 
     start = time.perf_counter()
-    with ThreadPoolExecutor(CLIENTS) as clients:
-        shares = clients.map(submit_some, (numbers[each::CLIENTS] for each in range(CLIENTS)))
+    with ThreadPoolExecutor(clients) as threads:
+        shares = threads.map(submit_some, (numbers[each::clients] for each in range(clients)))
         waiting = [run_id for share in shares for run_id in share]
     for run_id in waiting:
         with closing(Client(url)) as client:

@@ -10,9 +10,8 @@ from pathlib import Path
 
 import psutil
 
+from benchmarks.crowd import time_plans
 from benchmarks.figures import Figure, first_output_seconds, medians, ms, seconds
-from benchmarks.peer_server import time_plans
-from moorage.client.connection import Connection
 from tests.lab.kube import open_kube
 from tests.support.shell import until
 from tests.support.team import KubeShell
@@ -71,9 +70,9 @@ def add_still_nodes(kube):
 def plan_on_many_nodes(shell, kube):
     add_still_nodes(kube)
     until(lambda: total_offers(shell) == NODES + 2)
-    ours = time_plans(Connection(shell.home, None).post)
+    ours = time_plans(shell.home.find_server().url, shell.home.token.read_text())
     offline = ["ip", "netns", "exec", "labk-cp", sys.executable, "-m", "benchmarks.peer_server"]
-    theirs = json.loads(subprocess.check_output([*offline, kube.admin_kubeconfig]))
+    theirs = json.loads(subprocess.check_output([*offline, "on_cluster", kube.admin_kubeconfig]))
     assert ours["offers"] == theirs["offers"] == NODES, (ours, theirs)
     ratio = theirs["seconds"] / ours["seconds"]
     beside = f"dstack {ms(theirs['seconds'])}: {ratio:.1f}x"

@@ -7,16 +7,15 @@ real ones. The view is the real one, alone in a new process so that its peak mem
 import asyncio
 import json
 import multiprocessing
-import re
 import statistics
 import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import aclosing
-from pathlib import Path
 
 from aiohttp import web
 
 from benchmarks.figures import Figure, ms
+from benchmarks.usage import peak_bytes_of
 from moorage.backends.kubernetes.api import open_api
 from moorage.backends.kubernetes.node_watch import watch_nodes
 from moorage.backends.kubernetes.settings import ClusterSettings
@@ -101,8 +100,7 @@ async def follow(server):
             delays.append(time.perf_counter() - start)
         ticker.cancel()
     # Not `getrusage`, whose peak is inherited from the parent.
-    peak_kib = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
-    return peak_kib * 1024, first_seconds, max(stalls), statistics.median(delays)
+    return peak_bytes_of("self"), first_seconds, max(stalls), statistics.median(delays)
 
 
 def run_view(server):

@@ -6,9 +6,9 @@ import sys
 import tempfile
 import time
 from contextlib import closing, contextmanager
-from pathlib import Path
 
 from benchmarks.crowd import Client
+from benchmarks.usage import peak_bytes_of
 
 _HOSTS_IN_A_FLEET = 1000
 _LOGIN = {"user": "root", "identity_file": "id", "ssh_key": {"public": "a", "private": "KEY"}}
@@ -43,18 +43,20 @@ class LargeServer:
             fleet = {"type": "fleet", "name": f"fleet-{first}", "blocks": gpus, "ssh_config": hosts}
             plan = {"spec": {"configuration": fleet, "profile": {}}}
             self.post("fleets/apply", {"plan": plan, "force": False})
-        while self.gauge('instances{condition="ready"') < count:
-            time.sleep(0.2)
+        self.await_hosts(count)
 
-    def gauge(self, prefix):
+    def await_hosts(self, count):
+        while self.gauge("instances", 'condition="ready"') < count:
+            time.sleep(0.5)
+
+    def gauge(self, name, label):
         with closing(Client(self.url)) as client:
             text = client.get("/metrics")
-        return sum(map(float, re.findall(rf"(?m)^moorage_{re.escape(prefix)}.* (\S+)$", text)))
+        return sum(map(float, re.findall(rf"(?m)^moorage_{name}{{.*{label}.*}} (\S+)$", text)))
 
     @property
     def peak_bytes(self):
-        status = Path(f"/proc/{self.process.pid}/status").read_text()
-        return 1024 * int(re.search(r"VmHWM:\s+(\d+)", status)[1])
+        return peak_bytes_of(self.process.pid)
 
 
 @contextmanager

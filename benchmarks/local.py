@@ -1,15 +1,13 @@
 """The embedded server and the local fleet."""
 
-import json
 import statistics
-import subprocess
-import sys
 import tempfile
 from contextlib import closing, contextmanager
 from pathlib import Path
 
 from benchmarks.figures import Figure, first_output_seconds, medians, ms, seconds
-from benchmarks.idle import idle_use
+from benchmarks.peer_server import offline
+from benchmarks.usage import idle_use
 from tests.support.peer import PEER, peer_environment
 from tests.support.shell import Shell, read_until
 
@@ -22,12 +20,6 @@ def new_shell():
         yield shell
 
 
-def peer_figures():
-    offline = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"']
-    command = [*offline, "sh", sys.executable, "-m", "benchmarks.peer_server"]
-    return json.loads(subprocess.check_output(command))
-
-
 def first_apply_seconds():
     with new_shell() as moorage:
         file = moorage.task("first", "echo output")
@@ -37,7 +29,7 @@ def first_apply_seconds():
 
 
 def measure():
-    peer = peer_figures()
+    peer = offline("alone")
     (first,) = medians(3, first_apply_seconds)
     yield Figure(
         "First apply to output, server start included",

@@ -1,10 +1,11 @@
 """Starts dstack's server, and prints its figures as JSON.
 
 That server calls out for prices and versions, so this refuses to run in a network namespace that
-has a default route. With a kubeconfig as its argument, it times plans on that cluster instead.
+has a default route. Its arguments name one of `MEASUREMENTS`, and what that takes.
 """
 
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -14,8 +15,9 @@ from contextlib import closing, contextmanager, suppress
 from http.client import HTTPConnection
 from pathlib import Path
 
+from benchmarks.crowd import seconds_to_assign, time_plans
 from benchmarks.figures import seconds
-from benchmarks.idle import idle_use
+from benchmarks.usage import idle_use
 from moorage.client.connection import Connection
 from moorage.client.settings import Login
 from moorage.wire.home import Home
@@ -24,7 +26,6 @@ from tests.support.shell import until
 
 PORT = 3000
 URL = f"http://127.0.0.1:{PORT}"
-GPU_TASK = {"type": "task", "commands": [":"], "resources": {"gpu": "H100:1"}}
 
 
 def answers():
@@ -42,7 +43,8 @@ def serving(backends):
     with tempfile.TemporaryDirectory() as home:
         env = peer_environment(Path(home), URL, "token")
         env |= {"AWS_EC2_METADATA_DISABLED": "true", "DSTACK_DEFAULT_CREDS_DISABLED": "1"}
-        env |= {"PATH": "/usr/bin:/bin", "NO_PROXY": "10.231.0.1"}
+        env |= {"PATH": f"{home}:/usr/bin:/bin", "NO_PROXY": "10.231.0.1"}
+        os.symlink("/bin/false", Path(home, "ssh"))
         settings = Path(home, ".dstack/server/config.yml")
         settings.parent.mkdir(parents=True)
         settings.write_text(json.dumps({"projects": [{"name": "main", "backends": backends}]}))
@@ -70,17 +72,12 @@ def alone():
     }
 
 
-def time_plans(post):
-    """The same request goes to either server."""
-    body = {
-        "run_spec": {"configuration": GPU_TASK, "ssh_key_pub": "ssh-ed25519 A"},
-        "max_offers": 3,
-    }
-
-    def offers():
-        return post("/api/project/main/runs/get_plan", body)["job_plans"][0]["total_offers"]
-
-    return {"offers": offers(), "seconds": statistics.median(seconds(offers) for _ in range(21))}
+def on_hosts(hosts, tasks):
+    with serving([]) as (_, _, quiet):
+        script = Path(__file__).with_name("peer_hosts.py")
+        subprocess.run([PEER / "python", "-P", script, hosts], env=quiet["env"], check=True)
+        plans = time_plans(URL)
+        return plans | {"assign_seconds": seconds_to_assign(URL, range(int(tasks)))}
 
 
 def on_cluster(kubeconfig):
@@ -88,8 +85,17 @@ def on_cluster(kubeconfig):
         post = Connection(Home(), Login(URL, "token")).post
         spec = {"configuration": {"type": "fleet", "name": "kube", "nodes": "0.."}, "profile": {}}
         post("/api/project/main/fleets/apply", {"plan": {"spec": spec}, "force": False})
-        return time_plans(post)
+        return time_plans(URL)
 
+
+def offline(*arguments):
+    """Run this module in a network namespace that has only loopback."""
+    apart = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"']
+    command = [*apart, "sh", sys.executable, "-m", __name__, *map(str, arguments)]
+    return json.loads(subprocess.check_output(command))
+
+
+MEASUREMENTS = {each.__name__: each for each in (alone, on_cluster, on_hosts)}
 
 if __name__ == "__main__":
-    json.dump(on_cluster(sys.argv[1]) if sys.argv[1:] else alone(), sys.stdout)
+    json.dump(MEASUREMENTS[sys.argv[1]](*sys.argv[2:]), sys.stdout)

@@ -1,6 +1,8 @@
-"""What a server costs while nothing happens."""
+"""What a server's process costs."""
 
+import re
 import time
+from pathlib import Path
 
 import psutil
 
@@ -21,3 +23,7 @@ def idle_use(pid):
     time.sleep(_WATCH_SECONDS)
     share = (cpu_seconds() - before) / _WATCH_SECONDS
     return sum(process.memory_info().rss for process in family), share
+
+
+def peak_bytes_of(pid):
+    return 1024 * int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
