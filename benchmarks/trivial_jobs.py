@@ -1,7 +1,6 @@
 """300 jobs that do nothing, on this machine and on the lab's Slurm, which has the same cores."""
 
 import subprocess
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 from benchmarks.crowd import CLIENTS
@@ -10,7 +9,6 @@ from benchmarks.local import new_shell
 from tests.lab.slurm import open_slurm
 
 JOBS = 300
-_POLL_SECONDS = 0.05
 _ON_SLURM = f"""
 for n in $(seq {JOBS}); do sbatch --quiet --output=/dev/null --wrap=true; done
 while [ -n "$(squeue --noheader --me)" ]; do sleep 0.2; done
@@ -19,12 +17,14 @@ while [ -n "$(squeue --noheader --me)" ]; do sleep 0.2; done
 
 def ours_seconds(shell):
     plan = {"run_spec": {"configuration": {"type": "task", "commands": ["true"]}}}
+    plans = [plan | {"current_resource": None}] * JOBS
 
     def work():
         with ThreadPoolExecutor(CLIENTS) as clients:
-            list(clients.map(shell.api.apply_plan, [plan | {"current_resource": None}] * JOBS))
-        while list(shell.api.list_runs(only_active=True, limit=1)):
-            time.sleep(_POLL_SECONDS)
+            submitted = clients.map(shell.api.apply_plan, plans)
+            names = [run["run_spec"]["run_name"] for run in submitted]
+        for name in reversed(names[-2 * CLIENTS :]):
+            shell.finished(name)
 
     took = seconds(work)
     assert [run["status"] for run in shell.api.list_runs(limit=JOBS)] == ["done"] * JOBS

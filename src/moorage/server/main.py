@@ -144,7 +144,8 @@ async def _run(
     on_ready: Announce,
 ) -> None:
     home, activity = settings.home, Activity()
-    control = await Control.load(store, Clock(), policy)
+    with _lasting():
+        control = await Control.load(store, Clock(), policy)
     pool = Pool(control.traffic.connect)
 
     async with asyncio.TaskGroup() as tasks:
@@ -177,6 +178,17 @@ async def _run(
         activity.is_closing = True
         control.writer.bell.ring(CLOSING)
     pool.close()
+
+
+@contextmanager
+def _lasting() -> Iterator[None]:
+    """The rows that are loaded hold no cycles, so collections would go through them for nothing."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _kept_token(home: Home) -> str:

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 from enum import StrEnum
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -19,6 +19,8 @@ from sqlalchemy import (
 )
 
 from moorage.spec.limits import screened
+
+_SHORT = 200
 
 
 class Moment(TypeDecorator[datetime]):
@@ -67,8 +69,16 @@ class Json(TypeDecorator[Any]):
     def process_result_value(self, value: str | None, dialect: Dialect) -> Any:
         if value is None:
             return None
-        with screened():
-            return _adapter(self.shape).validate_json(value)
+        return (_parse_repeated if len(value) < _SHORT else _parse)(self.shape, value)
+
+
+def _parse(shape: Any, text: str) -> Any:
+    with screened():
+        return _adapter(shape).validate_json(text)
+
+
+# Most short values are the same in thousands of rows, and nobody changes a row's values.
+_parse_repeated = lru_cache(maxsize=256)(_parse)
 
 
 @cache

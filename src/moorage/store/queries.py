@@ -7,10 +7,12 @@ from datetime import datetime
 from typing import Any, TypeVar
 
 from sqlalchemy import (
+    BindParameter,
     Column,
     ColumnElement,
     Connection,
     Select,
+    bindparam,
     func,
     literal,
     select,
@@ -91,7 +93,7 @@ def live_rows(connection: Connection) -> list[Row]:
         *_all(connection, Fleet, fleets.c.status != FleetStatus.TERMINATED),
         *_all(connection, Instance, instances.c.finished_at.is_(None)),
         *_all(connection, Run, runs.c.finished_at.is_(None)),
-        *_latest_attempts(connection, unfinished, tries=1),
+        *load(connection, Attempt, _latest_attempts(unfinished), tries=1),
         *_all(connection, Allocation),
         *_all(connection, Usage),
     ]
@@ -196,10 +198,10 @@ def _records(connection: Connection, query: Select[Any], tries: int | None) -> l
         return []
     ids = [run.id for run in found]
     by_run: dict[str, list[Attempt]] = defaultdict(list)
-    for attempt in _latest_attempts(connection, ids, _MOST_TRIES if tries is None else tries):
+    tries = _MOST_TRIES if tries is None else tries
+    for attempt in load(connection, Attempt, _ATTEMPTS_OF_RUNS, ids=ids, tries=tries):
         by_run[attempt.run_id].append(attempt)
-    fleet_of = select(runs.c.id, fleets.c.name).join(fleets).where(runs.c.id.in_(ids))
-    fleet_names = {run_id: name for run_id, name in connection.execute(fleet_of)}  # noqa: C416
+    fleet_names = dict(connection.execute(_FLEETS_OF_RUNS, {"ids": ids}).tuples().all())
     sweep_ids = [run.id for run in found if run.is_sweep]
     members = _count_members(connection, sweep_ids) if sweep_ids else {}
     paid = _paid_attempts(connection, sweep_ids) if sweep_ids else {}
@@ -235,15 +237,19 @@ def _paid_attempts(connection: Connection, sweep_ids: list[str]) -> dict[str, li
     return paid
 
 
-def _latest_attempts(
-    connection: Connection, run_ids: Collection[str] | Select[Any], tries: int
-) -> list[Attempt]:
-    """Up to so many of each job, oldest first."""
+def _latest_attempts(run_ids: BindParameter[Any] | Select[Any]) -> Select[Any]:
+    """Up to `tries` of each job, oldest first."""
     job = (attempts.c.run_id, attempts.c.replica_num, attempts.c.job_num)
     age = func.row_number().over(partition_by=job, order_by=attempts.c.try_num.desc())
     aged = select(attempts.c.id, age.label("age")).where(attempts.c.run_id.in_(run_ids)).subquery()
-    query = select(attempts).join(aged, aged.c.id == attempts.c.id).where(aged.c.age <= tries)
-    return load(connection, Attempt, query.order_by(attempts.c.try_num, *job))
+    query = select(attempts).join(aged, aged.c.id == attempts.c.id)
+    return query.where(aged.c.age <= bindparam("tries")).order_by(attempts.c.try_num, *job)
+
+
+# These take longer to build than to run.
+_IDS = bindparam("ids", expanding=True, type_=runs.c.id.type)
+_ATTEMPTS_OF_RUNS = _latest_attempts(_IDS)
+_FLEETS_OF_RUNS = select(runs.c.id, fleets.c.name).join(fleets).where(runs.c.id.in_(_IDS))
 
 
 def _paged(query: Select[Any], time: Column[Any], page: Page) -> Select[Any]:
@@ -262,6 +268,8 @@ def _all(connection: Connection, kind: type[R], *conditions: ColumnElement[bool]
     return load(connection, kind, select(TABLE_OF[kind]).where(*conditions))
 
 
-def load(connection: Connection, kind: type[R], query: Select[Any]) -> list[R]:
+def load(connection: Connection, kind: type[R], query: Select[Any], **values: Any) -> list[R]:
     build: Any = kind
-    return [build(**row) for row in connection.execute(query).mappings()]
+    rows = connection.execute(query, values)
+    names = list(rows.keys())
+    return [build(**dict(zip(names, row, strict=True))) for row in rows]
