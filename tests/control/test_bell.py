@@ -1,7 +1,7 @@
 import asyncio
 from contextlib import suppress
 
-from moorage.control.bell import apart
+from moorage.control.tasks import apart
 
 
 async def test_a_cancellation_that_meets_a_failure_is_not_lost():

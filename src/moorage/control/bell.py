@@ -1,9 +1,8 @@
 """Waking whoever cares about a change."""
 
 import asyncio
-from collections.abc import Callable, Coroutine, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
 
 
 class Listener:
@@ -48,28 +47,3 @@ class Bell:
                 del self._listeners[topic][call]
                 if not self._listeners[topic]:
                     del self._listeners[topic]
-
-
-async def tend_each(
-    listener: Listener,
-    current: Callable[[], Iterable[str] | None],
-    tend: Callable[[str], Coroutine[Any, Any, None]],
-) -> None:
-    """Give each id that appears a task. Once `current` gives None, wait for those that are left."""
-    known: dict[str, None] = {}
-    async with asyncio.TaskGroup() as tasks:
-        while (ids := current()) is not None:
-            before, known = known, dict.fromkeys(ids)
-            for each in known:
-                if each not in before:
-                    tasks.create_task(tend(each))
-            await listener.wait()
-
-
-async def apart(work: Coroutine[Any, Any, None]) -> None:
-    """For a task group whose failure is survived. Before Python 3.13, that hides a cancellation."""
-    try:
-        await asyncio.create_task(work)
-    finally:
-        if (task := asyncio.current_task()) and task.cancelling():
-            raise asyncio.CancelledError

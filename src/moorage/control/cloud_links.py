@@ -8,9 +8,9 @@ from contextlib import contextmanager
 
 from moorage.backends.provider import CloudFault, Machine, Phase, Provider
 from moorage.control import rentals
-from moorage.control.bell import tend_each
 from moorage.control.control import Control
 from moorage.control.renter import Renter, login_for
+from moorage.control.tasks import tend_each
 from moorage.control.writer import BACKENDS, RENTALS
 from moorage.model.fleet import Instance
 from moorage.placement.clouds import CloudView

@@ -8,9 +8,9 @@ from contextlib import AbstractAsyncContextManager, aclosing, suppress
 from moorage.backends.cluster import Cluster, NodeNews, VolumeOrder, VolumeRefused
 from moorage.backends.executor import Unreachable
 from moorage.control import lifecycle, pods, volumes
-from moorage.control.bell import apart, tend_each
 from moorage.control.control import Control
-from moorage.control.driver import Driver, end_stray, first_error, raise_when_broken
+from moorage.control.driver import Driver, end_stray, raise_when_broken
+from moorage.control.tasks import apart, despite_outages, first_error, tend_each
 from moorage.control.writer import BACKENDS, NEW_INSTANCE, VOLUMES
 from moorage.model.attempt import Attempt, AttemptReason
 from moorage.model.hardware import GIB
@@ -140,7 +140,8 @@ class ClusterLink:
     async def _drive_attempts(self, cluster: Cluster) -> None:
         async def drive(driver: Driver) -> None:
             if driver.may_launch:
-                await self._until_sure_of_lead()
+                # Kubernetes checks no epoch, and would run again what a successor has removed.
+                await despite_outages(self._control.store.database.confirm_lead)
             await driver.run()
             if driver.has_seen_start:
                 # What it has given back may be what a quota, which we can't see, was short of.
@@ -152,13 +153,6 @@ class ClusterLink:
                 lambda: (attempt.id for attempt in self._attempts()),
                 lambda attempt_id: drive(Driver(attempt_id, cluster.executor, self._control)),
             )
-
-    async def _until_sure_of_lead(self) -> None:
-        """Kubernetes checks no epoch, and would run again what a successor has run and removed."""
-        while True:
-            with suppress(StoreError):
-                return await self._control.store.database.confirm_lead()
-            await asyncio.sleep(_LONGEST_PAUSE_SECONDS)
 
     def _attempts(self) -> list[Attempt]:
         return [

@@ -99,7 +99,8 @@ class Control:
         state = self.state
         run = state.runs.get(run_id) if run_id else state.run_named(project_id, name or "")
         # Earlier tries, and a sweep's finished members, are only in the database.
-        if run and run.project_id == project_id and run.tries == 1 and not run.is_sweep:
+        is_whole = run and run.tries == 1 and not (run.is_sweep or run.is_held)
+        if run and is_whole and run.project_id == project_id:
             fleet = state.fleets.get(run.fleet_id or "")
             return RunRecord(run, tuple(state.attempts_of(run)), fleet.name if fleet else None)
         if record := await read(queries.find_run, project_id, name=name, run_id=run_id):

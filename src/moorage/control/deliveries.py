@@ -2,12 +2,11 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 
 from moorage.control import outbox
-from moorage.control.bell import tend_each
 from moorage.control.control import Control
 from moorage.control.outbox import Failure
+from moorage.control.tasks import despite_outages, tend_each
 from moorage.control.writer import NEW_WEBHOOK
 from moorage.model.webhook import Notice, Webhook
 from moorage.store.errors import StoreError
@@ -17,7 +16,6 @@ Post = Callable[[str, str], Awaitable[Failure | None]]
 """Is given a URL and JSON. None means a 2xx."""
 
 _ANSWER_SECONDS = 10
-_RETRY_SECONDS = 5
 
 
 async def keep_webhooks(control: Control, post: Post) -> None:
@@ -56,7 +54,4 @@ async def _deliver_all(project_id: str, webhook_id: str, control: Control, post:
 async def _deliver(webhook: Webhook, notice: Notice, control: Control, post: Post) -> None:
     failure = await send(webhook, notice.body, control.store.vault, post)
     # While the database is away, the receiver is spared the same notice over and over.
-    while True:
-        with suppress(StoreError):
-            return await control.writer.write(outbox.note_try, webhook, notice, failure)
-        await asyncio.sleep(_RETRY_SECONDS)
+    await despite_outages(lambda: control.writer.write(outbox.note_try, webhook, notice, failure))

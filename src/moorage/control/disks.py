@@ -6,8 +6,8 @@ from contextlib import suppress
 
 from moorage.backends.provider import CloudFault, CloudRefusal, DiskOrder, Provider
 from moorage.control import lifecycle, volumes
-from moorage.control.bell import tend_each
 from moorage.control.control import Control
+from moorage.control.tasks import tend_each
 from moorage.control.writer import VOLUMES
 from moorage.model.attempt import AttemptReason
 from moorage.model.hardware import GIB

@@ -64,10 +64,6 @@ async def raise_when_broken(executor: Launcher, place: str, control: Control) ->
         del control.connections[executor]
 
 
-def first_error(error: BaseException) -> BaseException:
-    return first_error(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
-
-
 class Driver:
     """Every step may be repeated, so a driver can take over at any point from one that died."""
 

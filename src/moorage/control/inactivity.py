@@ -4,9 +4,9 @@ import asyncio
 from contextlib import suppress
 
 from moorage.control import lifecycle
-from moorage.control.bell import tend_each
 from moorage.control.control import Control
 from moorage.control.sessions import sessions_topic
+from moorage.control.tasks import tend_each
 from moorage.control.writer import NEW_DEV_ENVIRONMENT
 from moorage.model.attempt import AttemptReason, AttemptStatus
 from moorage.model.units import duration

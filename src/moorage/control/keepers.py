@@ -5,9 +5,9 @@ from contextlib import suppress
 from datetime import datetime
 
 from moorage.control import services
-from moorage.control.bell import tend_each
 from moorage.control.control import Control
 from moorage.control.probes import Ask, Prober
+from moorage.control.tasks import tend_each
 from moorage.control.traffic import demand_topic
 from moorage.control.writer import NEW_SERVICE
 from moorage.model.attempt import AttemptStatus

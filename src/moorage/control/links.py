@@ -7,10 +7,10 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontext
 
 from moorage.backends.executor import Executor, HostKeyChanged, SshLogin, Unreachable
 from moorage.control import instances, lifecycle
-from moorage.control.bell import apart, tend_each
 from moorage.control.control import Control
-from moorage.control.driver import Driver, end_stray, first_error, raise_when_broken
+from moorage.control.driver import Driver, end_stray, raise_when_broken
 from moorage.control.monitor import watch_hardware, watch_usage
+from moorage.control.tasks import apart, first_error, tend_each
 from moorage.control.writer import NEW_INSTANCE
 from moorage.model.fleet import Instance
 from moorage.model.hardware import Hardware

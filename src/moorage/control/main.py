@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Mapping
-from contextlib import suppress
 
 from moorage.backends.provider import Provider
 from moorage.control import lifecycle
@@ -16,12 +15,10 @@ from moorage.control.keepers import keep_services
 from moorage.control.links import Connect, keep_links
 from moorage.control.probes import Ask
 from moorage.control.renter import look_after_without_cloud
+from moorage.control.tasks import despite_outages
 from moorage.model.attempt import AttemptReason
 from moorage.placement.clouds import CloudView
 from moorage.placement.clusters import ClusterView
-from moorage.store.errors import StoreError
-
-_RETRY_SECONDS = 5
 
 
 async def run_control(
@@ -62,7 +59,4 @@ async def _give_up_once_stopped(control: Control, attempt_id: str) -> None:
         while (attempt := control.state.attempts.get(attempt_id)) and not attempt.reason:
             await changes.wait()
     loss = (attempt_id, AttemptReason.UNREACHABLE, "")
-    while True:
-        with suppress(StoreError):
-            return await control.writer.write(lifecycle.attempt_lost, *loss)
-        await asyncio.sleep(_RETRY_SECONDS)
+    await despite_outages(lambda: control.writer.write(lifecycle.attempt_lost, *loss))

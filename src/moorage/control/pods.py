@@ -6,6 +6,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from moorage.control.events import record
+from moorage.control.progress import save
 from moorage.control.transaction import Transaction
 from moorage.control.usage import settle_usage
 from moorage.model.attempt import Attempt, Seat
@@ -83,8 +84,7 @@ def bind(tx: Transaction, attempt_id: str, node_name: str) -> None:
         replace(instance, listing=listing, hostname=node_name, hardware=hardware, status=status),
     )
     record(tx, attempt, f"Bound to {node_name}")
-    run = tx.state.runs[attempt.run_id]
-    tx.replace(run, replace(run, updated_at=tx.clock.now()))
+    save(tx, tx.state.runs[attempt.run_id])
 
 
 def ask_again(tx: Transaction, run_id: str, place: str) -> None:

@@ -20,10 +20,10 @@ import uvloop
 from moorage.control.bootstrap import bootstrap
 from moorage.control.clock import Clock
 from moorage.control.control import Control
-from moorage.control.driver import first_error
 from moorage.control.policy import Policy
 from moorage.control.projects import create_missing
 from moorage.control.retention import keep_storage
+from moorage.control.tasks import first_error
 from moorage.control.users import ADMIN
 from moorage.control.writer import BACKENDS
 from moorage.server.api.context import CLOSING, Activity
