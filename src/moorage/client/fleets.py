@@ -10,8 +10,8 @@ from typing import Any
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 
-from moorage.client.problems import Problems, resolve_env
-from moorage.spec.errors import FieldPath
+from moorage.client.problems import refusal, resolve_env
+from moorage.spec.errors import FieldPath, Problems
 from moorage.spec.fleet import Fleet
 from moorage.wire.fleets import FleetSpec
 
@@ -29,7 +29,7 @@ def prepare_fleet(configuration: Fleet, *, folder: Path) -> FleetSpec:
             with problems.blaming(*path, "identity_file"):
                 login["ssh_key"] = read_key(folder / os.path.expanduser(login["identity_file"]))
     if problems:
-        raise problems.refusal()
+        raise refusal(problems)
     return {"configuration": data}
 
 

@@ -1,30 +1,19 @@
 """What is wrong with a configuration on this machine, collected so that all is said at once."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 
 from moorage.client.errors import Refused
 from moorage.spec.env import FromEnvironment
-from moorage.spec.errors import Problem, SpecError
+from moorage.spec.errors import Problem, Problems, SpecError
 from moorage.spec.interpolation import escape
 from moorage.wire.errors import FieldProblem
 
 
-class Problems(list[Problem]):
-    @contextmanager
-    def blaming(self, *path: str | int) -> Iterator[None]:
-        try:
-            yield
-        except ValueError as error:
-            self.append(Problem(path, str(error)))
-        except OSError as error:
-            self.append(Problem(path, f"{error.filename}: {(error.strerror or '').lower()}"))
-
-    def refusal(self, of_the_server: Sequence[FieldProblem] = ()) -> Refused:
-        both = [*self, *(Problem(tuple(each["path"]), each["message"]) for each in of_the_server)]
-        found = [FieldProblem(path=list(each.path), message=each.message) for each in both]
-        return Refused(str(SpecError(both)), found)
+def refusal(problems: Problems, of_the_server: Sequence[FieldProblem] = ()) -> Refused:
+    both = [*problems, *(Problem(tuple(each["path"]), each["message"]) for each in of_the_server)]
+    found = [FieldProblem(path=list(each.path), message=each.message) for each in both]
+    return Refused(str(SpecError(both)), found)
 
 
 def resolve_env(env: Mapping[str, str | FromEnvironment], problems: Problems) -> dict[str, str]:

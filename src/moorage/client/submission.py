@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,17 +11,18 @@ from moorage.client.api import Api
 from moorage.client.archives import pack
 from moorage.client.errors import NotFound, Refused
 from moorage.client.git import Snapshot, snapshot
-from moorage.client.problems import Problems, resolve_env
+from moorage.client.problems import refusal, resolve_env
 from moorage.spec.configuration import CONFIGURATION, parse_configuration
 from moorage.spec.document import read_document
-from moorage.spec.errors import Problem, SpecError
-from moorage.spec.interpolation import escape, interpolate
+from moorage.spec.errors import Problems, SpecError
+from moorage.spec.filling import fill_in
 from moorage.spec.mounts import Repo
 from moorage.spec.profiles import Profile
 from moorage.spec.runs import BaseRun
 from moorage.spec.validation import validate
 from moorage.wire.errors import FieldProblem
 from moorage.wire.runs import RunSpec
+from moorage.wire.repos import repo_id_of, repo_name_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +68,7 @@ def prepare_run(
     problems, folder = Problems(), Path(path or "here").absolute().parent
     data = configuration.model_dump(mode="json")
     data["env"] = resolve_env(configuration.env, problems)
-    _interpolate(data, arguments, problems)
+    problems += fill_in(data, arguments, os.environ)
     tars, checkout = [], None
     for index, file in enumerate(configuration.files):
         with problems.blaming("files", index):
@@ -77,7 +77,7 @@ def prepare_run(
         with problems.blaming("repos", 0):
             checkout = _snapshot(repo, folder)
     if problems:
-        raise problems.refusal(_objections(api, data, upcoming or {}))
+        raise refusal(problems, _objections(api, data, upcoming or {}))
 
     spec: RunSpec = {"run_name": configuration.name, "configuration": data}
     spec["file_archives"] = [
@@ -103,44 +103,14 @@ def _objections(
     return ()
 
 
-def _interpolate(data: dict[str, Any], arguments: Sequence[str], problems: Problems) -> None:
-    owners = [((), data), *((("groups", i), g) for i, g in enumerate(data.get("groups") or ()))]
-    uses_arguments = False
-    for path, owner in owners:
-        for index, command in enumerate(owner.get("commands", ())):
-            with problems.blaming(*path, "commands", index):
-                owner["commands"][index] = _with_arguments(command, arguments)
-                uses_arguments |= owner["commands"][index] != _with_arguments(command, ())
-    if arguments and not uses_arguments:
-        unused = f"no entry has ${{{{ run.args }}}}, so nothing takes: {shlex.join(arguments)}"
-        problems.append(Problem(("commands",), unused))
-
-    for field, text in (data["registry_auth"] or {}).items():
-        with problems.blaming("registry_auth", field):
-            shell = {name: escape(value) for name, value in os.environ.items()}
-            data["registry_auth"][field] = interpolate(text, {"env": shell}, keep=["secrets"])
-
-    for index, probe in enumerate(data.get("probes") or ()):
-        texts = [(probe, "url"), (probe, "body"), *((each, "value") for each in probe["headers"])]
-        with problems.blaming("probes", index):
-            for owner, field in texts:
-                owner[field] = owner[field] and interpolate(owner[field], {"env": os.environ})
-
-
-def _with_arguments(command: str, arguments: Sequence[str]) -> str:
-    values = {"run": {"args": shlex.join(arguments)}}
-    return interpolate(command, values, keep=["secrets", "groups"])
-
-
 def _snapshot(repo: Repo, folder: Path) -> Snapshot:
     if repo.url:
-        name = repo.url.rstrip("/").replace(":", "/").rpartition("/")[2].removesuffix(".git")
-        return Snapshot(name, repo.url, repo.branch, repo.hash)
+        return Snapshot(repo_name_of(repo.url), repo.url, repo.branch, repo.hash)
     return snapshot(folder / os.path.expanduser(repo.local_path or ""), repo.hash or repo.branch)
 
 
 def _send_repo(api: Api, checkout: Snapshot, login: GitLogin | None) -> RunSpec:
-    repo_id = hashlib.sha256(os.fsencode(checkout.url or checkout.name)).hexdigest()[:8]
+    repo_id = repo_id_of(checkout.url or checkout.name)
     # Initializing it again would drop the login that an earlier run gave.
     if login or not _is_known(api, repo_id):
         login = login or GitLogin()

@@ -300,8 +300,10 @@ def _content_problems(
 
     if spec.configuration.repos and not spec.clones_repo:
         yield Problem(("repos",), 'needs "repo_id" and "repo_data" beside the configuration')
+    if planning:
+        # The repo, and dstack's local changes, may come only once the user has accepted the plan.
+        return
     if spec.clones_repo and (caller.project.id, caller.user.id, spec.repo_id) not in state.repos:
         yield Problem(("repos",), f"the repo {show(spec.repo_id)} was never initialized")
-    # dstack's client sends its local changes only once the user has accepted the plan.
-    if spec.repo_code_hash and not planning and is_missing(spec.repo_code_hash):
+    if spec.repo_code_hash and is_missing(spec.repo_code_hash):
         yield Problem(("repos",), "the local changes were never uploaded")

@@ -17,26 +17,46 @@ class Charge:
     microdollars: float
 
 
+@dataclass(frozen=True, slots=True)
+class Tenure:
+    """A time for which an instance was billed, or a job held blocks of it."""
+
+    instance: Instance
+    run_id: str | None
+    """None for the whole instance, its jobs' blocks included."""
+    start: datetime
+    end: datetime
+    price_microdollars: int
+
+
+def tenures(
+    instances: Iterable[Instance], attempts: Iterable[Attempt], since: datetime, now: datetime
+) -> Iterator[Tenure]:
+    """The jobs' first. An instance's is from its launch until the cloud confirmed its end."""
+    billed = {}
+    for each in instances:
+        if each.rental and each.rental.launched_at:
+            times = (max(each.rental.launched_at, since), each.finished_at or now)
+            billed[each.id] = Tenure(each, None, *times, each.listing.price_microdollars)
+    for attempt in attempts:
+        if (seat := attempt.seat) and (whole := billed.get(seat.instance_id)):
+            times = (max(seat.taken_at, whole.start), min(attempt.finished_at or now, whole.end))
+            yield Tenure(whole.instance, attempt.run_id, *times, seat.price_microdollars)
+    yield from billed.values()
+
+
 def charges(
     instances: Iterable[Instance], attempts: Iterable[Attempt], since: datetime, now: datetime
 ) -> Iterator[Charge]:
-    """They add up to each instance's price, from its launch until the cloud confirmed its end."""
-    billed = {
-        each.id: (each, max(each.rental.launched_at, since), each.finished_at or now)
-        for each in instances
-        if each.rental and each.rental.launched_at
-    }
+    """They add up to what each instance was billed."""
     used: Counter[str] = Counter()
-    for attempt in attempts:
-        if (seat := attempt.seat) and seat.instance_id in billed:
-            instance, start, end = billed[seat.instance_id]
-            held = (max(seat.taken_at, start), min(attempt.finished_at or now, end))
-            amount = round(_over(*held, seat.price_microdollars))
-            used[instance.id] += amount
-            yield Charge(instance.fleet_id, attempt.run_id, amount)
-    for instance, start, end in billed.values():
-        whole = _over(start, end, instance.listing.price_microdollars)
-        yield Charge(instance.fleet_id, None, max(whole - used[instance.id], 0))
+    for each in tenures(instances, attempts, since, now):
+        instance, amount = each.instance, _over(each.start, each.end, each.price_microdollars)
+        if each.run_id:
+            used[instance.id] += round(amount)
+            yield Charge(instance.fleet_id, each.run_id, round(amount))
+        else:
+            yield Charge(instance.fleet_id, None, max(amount - used[instance.id], 0))
 
 
 def cost_of(attempts: Iterable[Attempt], now: datetime) -> float:

@@ -1,6 +1,7 @@
 """What is wrong with a file, and where."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from difflib import get_close_matches
 
@@ -27,6 +28,19 @@ class Problem:
         if self.line is not None:
             place = f"{source}:{self.line}" if source else f"line {self.line}"
         return ": ".join(part for part in (place, self.field, self.message) if part)
+
+
+class Problems(list[Problem]):
+    """Collected, so that all is said at once."""
+
+    @contextmanager
+    def blaming(self, *path: str | int) -> Iterator[None]:
+        try:
+            yield
+        except ValueError as error:
+            self.append(Problem(path, str(error)))
+        except OSError as error:
+            self.append(Problem(path, f"{error.filename}: {(error.strerror or '').lower()}"))
 
 
 class SpecError(Exception):

@@ -10,6 +10,7 @@ from moorage.server.api import (
     console,
     costs,
     doctor,
+    drafts,
     events,
     fleets,
     gpus,
@@ -23,6 +24,7 @@ from moorage.server.api import (
     secrets,
     sessions,
     uploads,
+    usage,
     users,
     volumes,
     webhooks,
@@ -49,6 +51,7 @@ def create_app(
     handle_refusals(app)
     for routes in (
         runs,
+        drafts,
         queue,
         capacity,
         console,
@@ -66,6 +69,7 @@ def create_app(
         events,
         projects,
         costs,
+        usage,
         listings,
         users,
         about,
