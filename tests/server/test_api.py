@@ -10,6 +10,7 @@ import pytest
 P = "/api/project/main"
 TASK = {"type": "task", "commands": ["true"]}
 SOME_ID = str(uuid.UUID(int=1, version=4))
+YEARS = [f"{year}-01-01T00:00" for year in range(2000, 2402)]
 
 
 @pytest.fixture
@@ -76,6 +77,9 @@ BAD = {
         400,
     ),
     "code never uploaded": ("runs/apply", apply(repo_code_hash="0" * 64), 400),
+    "no period": ("usage/get", {"times": YEARS[:1]}, 422),
+    "a period that runs backwards": ("usage/get", {"times": [YEARS[1], YEARS[0]]}, 422),
+    "too many periods": ("usage/get", {"times": YEARS}, 422),
     "a route that we lack": ("gateways/list", {}, 400),
 }
 

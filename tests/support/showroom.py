@@ -19,11 +19,12 @@ import uvloop
 from moorage.backends.executor import Ending
 from moorage.control import fleets
 from moorage.control.clock import Clock
+from moorage.model.cloud import Catalog
 from moorage.server.api.context import Activity
 from moorage.server.doors import Doors
 from moorage.server.http import listen, url_of
 from moorage.server.proxy.pool import Pool
-from tests.simulation.cloud import SimulatedCloud
+from tests.simulation.cloud import OFFERS, ZONES, SimulatedCloud
 from tests.simulation.cluster import SimulatedCluster, node
 from tests.simulation.machine import Machine, hardware
 from tests.simulation.world import World
@@ -39,6 +40,13 @@ class _LateClock(Clock):
 
     def read(self):
         return datetime.now(UTC) - self.behind
+
+
+class _CloudOfToday(SimulatedCloud):
+    """Its prices are read once, a week ago by the clock, and would be called old."""
+
+    async def catalog(self):
+        return Catalog(OFFERS, ZONES, datetime.now(UTC), self.reservations)
 
 
 class Showroom(World):
@@ -65,7 +73,7 @@ class Showroom(World):
             [node(f"gpu-node-{n}", 4, "L40S") for n in "abc"], self.clock.now
         )
         self.machines["research"] = cluster
-        self.clouds["aws"] = SimulatedCloud(self.machines, self.clock.now)
+        self.clouds["aws"] = _CloudOfToday(self.machines, self.clock.now)
         self.clouds["aws"].boot_seconds = self.clouds["aws"].latency_seconds = lambda: 0.01
         await self._open("ann", "bob", "chen", "dara")
         rules = {"blocks": 8, "placement": "cluster", "settle_seconds": 0.1}

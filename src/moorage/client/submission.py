@@ -21,8 +21,8 @@ from moorage.spec.profiles import Profile
 from moorage.spec.runs import BaseRun
 from moorage.spec.validation import validate
 from moorage.wire.errors import FieldProblem
-from moorage.wire.runs import RunSpec
 from moorage.wire.repos import repo_id_of, repo_name_of
+from moorage.wire.runs import RunSpec
 
 
 @dataclass(frozen=True, slots=True)

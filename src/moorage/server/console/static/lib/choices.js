@@ -17,7 +17,8 @@ export function Segments({ label, name, options, chosen }) {
 
 /** `any` is the words for no choice. One from an old link is listed even if it is no option. */
 export function Select({ label, any, options, chosen = "", onChoose }) {
-  const listed = [["", any], ...Object.entries({ ...(chosen && { [chosen]: chosen }), ...options })];
+  const listed = [["", any], ...Object.entries(options)];
+  if (chosen && !Object.hasOwn(options, chosen)) listed.push([chosen, chosen]);
   return html`
     <label class="field">
       <span>${label}</span>

@@ -51,8 +51,8 @@ function Draft({ project, keptAs, starter }) {
           ${() => (plan ? html`<${Plan} ...${{ project, plan, isStale }} />` : html`<${NoPlan} errors=${errors} />`)}
         <//>
       </section>
+      ${plan?.job_plans[0].offers.length > 0 && html`<${Offers} jobs=${plan.job_plans} />`}
     </div>
-    ${plan?.job_plans[0].offers.length > 0 && html`<${Offers} jobs=${plan.job_plans} />`}
   `;
 }
 

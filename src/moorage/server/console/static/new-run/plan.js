@@ -25,7 +25,7 @@ export function Plan({ project, plan, isStale }) {
     <div class="body stack">
       ${activeRun(plan) && html`<${Namesake} ...${{ project, plan }} />`}
       ${decision && !isTaken && html`<${Figures} ...${decision} /><${Reasons} ...${decision} />`}
-      ${notes.map((note) => html`<p class="notice plain"><${Prose} text=${note} /></p>`)}
+      ${notes.map((note) => html`<p class="muted"><${Prose} text=${note} /></p>`)}
       <dl class="properties">
         ${propertiesOf(plan).map(([name, value]) => html`<dt>${name}</dt><dd>${value}</dd>`)}
       </dl>

@@ -41,7 +41,7 @@ export default function Offers({ project }) {
       <section class="card listing" aria-label="Offers">
         <header>
           <h2 role="status">${result.data?.offers ? shownOf(result.data) : "Offers"}</h2>
-          <span class="muted">${meaningOf(query)}</span>
+          <span class="muted">${meaningOf(asked)}</span>
           <div class="filters">${Object.keys(SWITCHES).map((name) => Switch({ name, query, change }))}</div>
         </header>
         <${Loaded} result=${result}>

@@ -1,11 +1,12 @@
 // Stacked bars. As in the cells of the first page, each part has its user's initial besides a colour.
+import { number } from "../lib/format.js";
 import { html } from "../lib/ui.js";
 import { sumAt } from "./series.js";
 
 const MOST_GRID_LINES = 5;
 const MOST_LABELS = 7;
 
-export function Bars({ series, steps, format }) {
+export function Bars({ series, steps, format, currency }) {
   const totals = steps.map((_, step) => sumAt(series, step));
   const levels = levelsUpTo(Math.max(...totals));
   const share = (amount) => `${(100 * amount) / levels.at(-1)}%`;
@@ -15,7 +16,7 @@ export function Bars({ series, steps, format }) {
 
   return html`
     <div class="bars" role="img" aria-label="A chart of the amounts that the table below lists">
-      <div class="levels">${levels.map((level) => html`<span>${format(level)}</span>`)}</div>
+      <div class="levels">${levels.map((level) => html`<span>${currency + number(level, 2)}</span>`)}</div>
       ${steps.map(
         ({ short, long }, step) => html`
           <div class="step ${step < steps.length / 2 ? "early" : "late"}">

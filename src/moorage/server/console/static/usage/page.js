@@ -61,7 +61,7 @@ function Totals({ users, idle_cost: idle, elapsedHours }) {
 
 function Details({ usage, measure }) {
   const { steps, unit } = usage;
-  const { title, format, none } = MEASURES[measure];
+  const { title, format, currency, none } = MEASURES[measure];
   const series = seriesOf(usage, measure);
   return html`
     <section class="card over-time" aria-label="Over time">
@@ -71,7 +71,7 @@ function Details({ usage, measure }) {
         <${Segments} label="Measure" name="show" options=${TITLES} chosen=${measure} />
       </header>
       ${series.length > 0
-        ? html`<${Bars} ...${{ series, steps, format }} />`
+        ? html`<${Bars} ...${{ series, steps, format, currency }} />`
         : html`<${Empty} title=${none}>Choose a longer period, or the other measure.<//>`}
     </section>
     ${series.length > 0 &&

@@ -1,15 +1,19 @@
 // A series is one user's amounts of a measure, step by step.
-import { dollars, hueOf, number } from "../lib/format.js";
+import { dollars, hueOf } from "../lib/format.js";
 
 const MOST_USERS_APART = 8;
 
-export const hours = (amount) => number(amount, amount < 1 ? 2 : amount < 100 ? 1 : 0);
+export function hours(amount) {
+  const digits = amount > 0 && amount < 0.1 ? 3 : 1;
+  return amount.toLocaleString("en-US", { minimumFractionDigits: digits, maximumFractionDigits: digits });
+}
+
 export const sum = (amounts) => amounts.reduce((total, amount) => total + amount, 0);
 export const sumAt = (series, step) => sum(series.map(({ amounts }) => amounts[step]));
 
 export const MEASURES = {
-  gpu_hours: { title: "GPU hours", format: hours, none: "No job held a GPU in this period." },
-  cost: { title: "Cost", format: dollars, none: "No cloud instance was paid for in this period." },
+  gpu_hours: { title: "GPU hours", format: hours, currency: "", none: "No job held a GPU in this period." },
+  cost: { title: "Cost", format: dollars, currency: "$", none: "No cloud instance was paid for in this period." },
 };
 
 /** The largest first. Those of no one user are told apart by `look`, and not by a hue. */
