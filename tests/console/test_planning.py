@@ -24,7 +24,7 @@ def test_a_draft_is_mended_by_line_outlives_a_reload_and_runs(page, moorage):
     for kind in ("Dev environment", "Service", "Task"):
         page.get_by_role("link", name=kind).click()
         expect(plan).to_contain_text(
-            re.compile(f"Would start now.*Type{kind.replace(' ', '-').lower()}")
+            re.compile(f"Would be placed now.*Type{kind.replace(' ', '-').lower()}")
         )
 
     editor.fill(f"{text}  - cat file\n{HOSTILE}: 1")
@@ -51,7 +51,7 @@ def test_the_plan_follows_the_queue_and_never_stops_a_namesake(page, moorage):
     cores = moorage.json("offer")["offers"][0]["instance"]["resources"]["cpus"]
     editor, plan = page.get_by_label("Configuration"), page.get_by_role("region", name="Plan")
     page.goto("/p/main/new")
-    expect(plan).to_contain_text("Would start now")
+    expect(plan).to_contain_text("Would be placed now")
     moorage.submit("hog", "sleep 300", resources={"cpu": cores}, max_duration="1h")
     expect(plan).to_contain_text(re.compile(r"Would wait.*queue1 ?Startwithin (1h|59m).*\"hog\""))
     expect(rows(page, "Offers")).to_have_text([re.compile("local-0.*busy")])

@@ -22,7 +22,7 @@ ERRORS = {
     "what only the user's machine has, with what the server objects to": (
         TASK + "env:\n  - A=1\n  - PATH\nfiles: [.]\nfleets: [locl]\nrepos: [.]",
         [
-            (3, "env.PATH", f"its value is in your shell; give one or a secret, or {COMMAND}"),
+            (5, "env.PATH", f"its value is in your shell; give one or a secret, or {COMMAND}"),
             (6, "files", f"they are on your machine; {COMMAND}"),
             (7, "fleets[0]", 'there is no fleet "locl". Did you mean "local"?'),
             (8, "repos[0]", f"the checkout is on your machine; give a URL, or {COMMAND}"),

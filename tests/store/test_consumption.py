@@ -44,11 +44,11 @@ async def test_waiting_in_a_clusters_own_queue_is_not_use(world):
     cluster = await world.add_cluster(node("a", 2), kind=SimulatedBatchSystem)
     cluster.hold("a", 2)
     await world.submit("run", f"sleep {HOUR}", resources={"gpu": 2}, retry=True)
-    await world.pass_time(HOUR)
+    await world.pass_time(HOUR / 2)
     assert (await world.record("run")).current[0].seat
     cluster.hold("a", 0)
     await world.pass_time(2 * HOUR)
-    assert await consumed(world, 0, 0.9, 3) == ({"admin": [0, 2]}, {}, [0, 0])
+    assert await consumed(world, 0, 0.5, 3) == ({"admin": [0, 2]}, {}, [0, 0])
 
 
 @simulated

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import islice
 
 from fastapi import APIRouter, Response
@@ -46,7 +47,7 @@ async def parse_run(body: ParseRun, control: TheControl, caller: TheCaller) -> R
         doubts = document.locate([*document.warnings, *warnings(run)])
         spec, problems = _spec_of(run)
         if problems := [*problems, *await _objections(control, caller, spec)]:
-            raise SpecError(document.locate(problems))
+            raise SpecError(document.locate(_at_its_entry(p, run, document) for p in problems))
     except SpecError as error:
         return reply(Draft(run_spec=None, errors=_view(error.problems), warnings=_view(doubts)))
     return reply(Draft(run_spec=spec, errors=[], warnings=_view(doubts)))
@@ -113,6 +114,15 @@ async def _objections(control: Control, caller: Caller, sent: wire.RunSpec) -> I
     except SpecError as error:
         return error.problems
     return ()
+
+
+def _at_its_entry(problem: Problem, run: BaseRun, document: Document) -> Problem:
+    """A variable is blamed by its name, which is not a key where `env` is a list."""
+    match problem.path:
+        case ("env", str(name)) if isinstance(document.data["env"], list):
+            return replace(problem, line=document.line_of(("env", list(run.env).index(name))))
+        case _:
+            return problem
 
 
 def _view(problems: Iterable[Problem]) -> list[LineProblem]:

@@ -45,7 +45,8 @@ export default function Events({ project }) {
 }
 
 function Filters({ project, query, change }) {
-  const { data: { fleets = [], users = [] } = {} } = useLive((signal) => loadNames(project, signal), [], { once: true });
+  const names = useLive((signal) => loadNames(project, signal), [], { once: true });
+  const { fleets = [], users = [] } = names.data ?? {};
   const choice = (name) => ({ chosen: query[name], onChoose: (value) => change({ [name]: value }) });
   const actors = { ...asOptions(users), [THE_SERVER]: "The server" };
   return html`
@@ -76,8 +77,9 @@ async function loadNames(project, signal) {
 }
 
 function Pager({ newer, older }) {
-  const link = (words, cursor) =>
-    html`<a class="button" href=${withQuery({ ...LATEST, ...cursor })} onClick=${() => scrollTo(0, 0)}>${words}</a>`;
+  const link = (words, cursor) => html`
+    <a class="button" href=${withQuery({ ...LATEST, ...cursor })} onClick=${() => scrollTo(0, 0)}>${words}</a>
+  `;
   return html`
     <footer>
       <span class="muted">${newer ? "These are older events." : "New events appear as they happen."}</span>

@@ -16,7 +16,8 @@ export async function loadEvents(project, { before, after, ...query }, signal) {
     if (error.isMissing) return { events: [], missing: error.message };
     throw error;
   }
-  const [time, id] = (after ?? before)?.split("_") ?? [];
+  const cursor = after || before;
+  const [time, id] = cursor ? cursor.split("_") : [];
   const page = { prev_recorded_at: time, prev_id: id, ascending: Boolean(after), limit: PAGE_SIZE + 1 };
   const found = await post("/api/events/list", { project_name: project, ...filters, ...page }, { signal });
   const [events, hasMore] = [found.slice(0, PAGE_SIZE), found.length > PAGE_SIZE];
@@ -24,7 +25,7 @@ export async function loadEvents(project, { before, after, ...query }, signal) {
   if (after) events.reverse();
   return {
     events,
-    newer: time && events.length > 0 && cursorOf(events[0]),
+    newer: cursor && events.length > 0 && cursorOf(events[0]),
     older: hasMore && cursorOf(events.at(-1)),
   };
 }

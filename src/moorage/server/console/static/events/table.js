@@ -27,10 +27,11 @@ export function EventTable({ project, events }) {
 
 function Row({ project, event: { recorded_at: time, targets: [target], message, actor_user: actor } }) {
   const link = linkTo(project, target);
+  const name = link ? html`<a href=${link}>${target.name}</a>` : target.name;
   return html`
     <tr>
       <td><time datetime=${time} title=${moment(time)}>${TIME.format(new Date(time))}</time></td>
-      <td><span class="kind">${target.type}</span> ${link ? html`<a href=${link}>${target.name}</a>` : target.name}</td>
+      <td><span class="kind">${target.type}</span> ${name}</td>
       <td><${Prose} text=${message} /></td>
       <td>${actor && html`<${User} name=${actor} />`}</td>
     </tr>

@@ -48,7 +48,7 @@ function Draft({ project, keptAs, starter }) {
       <section class="card plan" aria-label="Plan" aria-busy=${isStale}>
         <header><h2>Plan</h2><span role="status">${plan && html`<${Outcome} plan=${plan} />`}</span></header>
         <${Loaded} result=${result}>
-          ${() => (plan ? html`<${Plan} ...${{ project, plan, isStale }} />` : html`<${NoPlan} errors=${errors} />`)}
+          ${() => html`<${plan ? Plan : NoPlan} ...${{ project, plan, errors, isStale }} />`}
         <//>
       </section>
       ${plan?.job_plans[0].offers.length > 0 && html`<${Offers} jobs=${plan.job_plans} />`}

@@ -9,13 +9,18 @@ import { submit } from "./requests.js";
 const FINISHED = ["done", "failed", "terminated", "aborted"];
 const INSTANCES_NAMED = 4;
 const OUTCOMES = {
-  starts: { of: "ready", label: "Would start now" },
+  starts: { of: "ready", label: "Would be placed now" },
   waits: { of: "pending", label: "Would wait" },
+  scheduled: { of: "pending", label: "Would wait for its schedule" },
   fails: { of: "failed", label: "Would fail" },
 };
 
 export function Outcome({ plan }) {
-  if (plan.decision && !isNameTaken(plan)) return html`<${Status} ...${OUTCOMES[plan.decision.outcome]} />`;
+  const outcome = plan.decision?.outcome;
+  if (!outcome || isNameTaken(plan)) return null;
+  // The decision is the one that it would get if it were due.
+  const isLater = plan.effective_run_spec.configuration.schedule && outcome !== "fails";
+  return html`<${Status} ...${OUTCOMES[isLater ? "scheduled" : outcome]} />`;
 }
 
 export function Plan({ project, plan, isStale }) {
@@ -59,17 +64,16 @@ function Figures({ outcome, fleet, price: hourly, position, estimated_start: sta
     return html`
       <dl class="figures">
         <${Stat} label="Fleet" value=${fleet} />
-        ${hourly !== null &&
-        html`<${Stat} label="Price" value=${hourly ? price(hourly) : "No charge"} note=${hourly > 0 && "an hour"} />`}
+        ${hourly !== null && html`<${Stat} label="Price an hour" value=${price(hourly)} />`}
       </dl>
     `;
   }
   if (position === null) return null;
-  const estimate = start ? html`<time title=${moment(start)}>within ${span(-secondsSince(start))}</time>` : "Unknown";
+  const estimate = start && html`<time title=${moment(start)}>within ${span(-secondsSince(start))}</time>`;
   return html`
     <dl class="figures">
       <${Stat} label="Place in the queue" value=${position} />
-      <${Stat} label="Start" value=${estimate} />
+      <${Stat} label="Start" value=${estimate ?? "No estimate"} />
     </dl>
   `;
 }

@@ -24,7 +24,8 @@ export default function Offers({ project }) {
   const [query, change] = useQuery();
   const asked = useSettled(query);
   const result = useLive((signal) => loadOffers(project, asked, signal), [asked], { keep: true });
-  const fleets = useLive((signal) => post(inProject(project, "fleets/list"), {}, { signal }), [], { once: true });
+  const listFleets = (signal) => post(inProject(project, "fleets/list"), {}, { signal });
+  const fleets = useLive(listFleets, [], { once: true });
   const blamed = result.data?.problems?.flatMap((problem) => problem.path) ?? [];
   const fleetNames = (fleets.data ?? []).map((fleet) => fleet.name);
   const choice = (name) => ({ chosen: query[name], onChoose: (value) => change({ [name]: value }) });
@@ -123,7 +124,9 @@ function Refusal({ problems }) {
   return html`
     <div class="body stack" role="alert">
       ${problems.map(
-        ({ path, message }) => html`<p class="notice bad"><b>${labelOf(path)}:</b> <${Prose} text=${message} /></p>`,
+        ({ path, message }) => html`
+          <p class="notice bad"><b>${labelOf(path)}:</b> <${Prose} text=${message} /></p>
+        `,
       )}
     </div>
   `;

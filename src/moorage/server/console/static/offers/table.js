@@ -2,8 +2,9 @@ import { counted, number } from "../lib/format.js";
 import { Status } from "../lib/parts.js";
 import { html } from "../lib/ui.js";
 
-export const price = (amount) =>
-  amount.toLocaleString("en-US", { style: "currency", currency: "USD", maximumFractionDigits: 4 });
+const PRICE = new Intl.NumberFormat("en-US", { style: "currency", currency: "USD", maximumFractionDigits: 4 });
+
+export const price = (amount) => (amount ? PRICE.format(amount) : "No charge");
 
 export const shownOf = ({ offers, total_offers: total }) =>
   (offers.length < total ? `The first ${number(offers.length)} of ` : "") + counted(total, "offer");
@@ -41,7 +42,7 @@ function Row({ backend, region, instance, instance_name: name, price: hourly, av
       <td>
         ${isHost ? (region === "local" ? "local" : "ssh") : html`${backend} <span class="muted">${region}</span>`}
       </td>
-      <td class="numeric">${hourly ? price(hourly) : html`<span class="muted">No charge</span>`}</td>
+      <td class="numeric ${hourly ? "" : "muted"}">${price(hourly)}</td>
       <td><${Status} of=${availability} label=${availability.replaceAll("_", " ")} /></td>
     </tr>
   `;

@@ -20,11 +20,14 @@ export default function Usage({ project }) {
   const period = among(PERIODS, query.period, "7d");
   const measure = among(MEASURES, query.show, "gpu_hours");
   const round = useRounds();
-  const result = useLive((signal) => loadUsage(project, period, signal), [period, round], { keep: true, once: true });
+  const load = (signal) => loadUsage(project, period, signal);
+  const result = useLive(load, [period, round], { keep: true, once: true });
   const periods = html`<${Segments} label="Period" name="period" options=${PERIODS} chosen=${period} />`;
   return html`
     <${Page} title="Usage" actions=${periods}>
-      <${Loaded} result=${result}>${(usage) => html`<${Totals} ...${usage} /><${Details} ...${{ usage, measure }} />`}<//>
+      <${Loaded} result=${result}>
+        ${(usage) => html`<${Totals} ...${usage} /><${Details} ...${{ usage, measure }} />`}
+      <//>
     <//>
   `;
 }

@@ -30,6 +30,9 @@ export function divide(period, now) {
   const [count, unit] = SPANS[period];
   const { start, short, long } = UNITS[unit];
   const times = Array.from({ length: count + 1 }, (_, index) => start(now, index + 1 - count));
-  const named = (time) => ({ short: time.toLocaleString(undefined, short), long: time.toLocaleString(undefined, long) });
+  const named = (time) => ({
+    short: time.toLocaleString(undefined, short),
+    long: time.toLocaleString(undefined, long),
+  });
   return { unit, times, steps: times.slice(0, -1).map(named) };
 }

@@ -36,7 +36,8 @@ function Row({ user, gpu_hours, cost, share }) {
 
 /** The newest first. */
 export function ByStep({ series, steps, unit, format }) {
-  const cell = (amount) => html`<td class="numeric">${amount ? format(amount) : html`<span class="muted">–</span>`}</td>`;
+  const cell = (amount) =>
+    html`<td class="numeric ${amount ? "" : "muted"}">${amount ? format(amount) : "–"}</td>`;
   const rows = steps.map(
     ({ long }, step) => html`
       <tr><td>${long}</td>${series.map(({ amounts }) => cell(amounts[step]))}${cell(sumAt(series, step))}</tr>
