@@ -48,10 +48,12 @@ def consumption(
     times: Sequence[datetime],
 ) -> Consumption:
     """Between each of the ascending `times` and the next."""
-    payer_of = {None: _THE_PROJECT, **user_of_run}
-    paid = _by_period(
-        (Holding(payer_of[t.run_id], t.start, t.end, t.price_microdollars) for t in rented), times
-    )
+
+    def as_holding(each: Tenure) -> Holding:
+        payer = user_of_run[each.run_id] if each.run_id else _THE_PROJECT
+        return Holding(payer, each.start, each.end, each.price_microdollars)
+
+    paid = _by_period(map(as_holding, rented), times)
     billed = paid.pop(_THE_PROJECT, [0.0] * (len(times) - 1))
     idle = [max(whole - sum(used), 0) for whole, *used in zip(billed, *paid.values(), strict=True)]
     return Consumption(_by_period(gpus, times), paid, idle)

@@ -7,7 +7,7 @@ from itertools import islice
 
 from fastapi import APIRouter, Response
 
-from moorage.control.admission import admit, effective
+from moorage.control.admission import Runnable, admit, effective
 from moorage.control.control import Control
 from moorage.control.predecessors import History, predecessors
 from moorage.control.runs import Caller
@@ -60,7 +60,7 @@ def _load(text: str) -> Document:
     return Document(text)
 
 
-def _run_in(document: Document) -> BaseRun:
+def _run_in(document: Document) -> Runnable:
     configuration = parse_configuration(document)
     if not isinstance(configuration, BaseRun):
         message = f"a {configuration.type} is not a run; {_USE_THE_COMMAND}"
