@@ -108,7 +108,7 @@ class _PodExecutor:
                         tracked.end(*admission.ending_for(refusal))
                         return
                 else:
-                    self._see(attempt_id, pod, is_new=True)
+                    self._see(attempt_id, pod)
             tracked = self._tracked[attempt_id]
             if has_files(launch) and not tracked.is_over:
                 delivery = Gate(tracked, self._namespace).deliver(launch, self._packers)
@@ -230,7 +230,7 @@ class _PodExecutor:
             self._see(attempt_id, pod)
         return self._tracked.get(attempt_id)
 
-    def _see(self, attempt_id: str, pod: Manifest, *, is_new: bool = False) -> None:
+    def _see(self, attempt_id: str, pod: Manifest) -> None:
         self._check()
         if attempt_id in self._tracked:
             self._tracked[attempt_id].see(pod)
@@ -238,7 +238,8 @@ class _PodExecutor:
         tracked = self._tracked[attempt_id] = Tracked(attempt_id)
         tracked.see(pod)
         steward = Steward(tracked, self._namespace, self._confirmation_seconds)
-        self._spawn(attempt_id, "steward", steward.run(is_new=is_new))
+        # The watch may tell of a new pod before the answer to its creation does.
+        self._spawn(attempt_id, "steward", steward.run(is_new=self._settled.is_set()))
 
     def _bury(self, attempt_id: str) -> None:
         if tracked := self._tracked.pop(attempt_id, None):

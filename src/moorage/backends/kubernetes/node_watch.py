@@ -84,12 +84,16 @@ async def _until_rights_change(api: Api, rights: _Rights, recheck_seconds: float
 
 
 async def _rights(api: Api) -> _Rights:
-    return _Rights(await _may_list(api, _NODES), await _may_list(api, _ALL_PODS))
+    return _Rights(await _may_watch(api, _NODES), await _may_watch(api, _ALL_PODS))
 
 
-async def _may_list(api: Api, path: str) -> bool:
+async def _may_watch(api: Api, path: str) -> bool:
+    """That takes two rights, and many roles grant only `list`."""
     try:
-        await api.call("GET", path, params={"limit": 1})
+        page = await api.call("GET", path, params={"limit": 1})
+        version = page.get("metadata", {}).get("resourceVersion", "")
+        async with api.open_stream(path, {"watch": "true", "resourceVersion": version}):
+            return True
     except MissingRight:
         return False
     except ApiError as error:
@@ -97,7 +101,6 @@ async def _may_list(api: Api, path: str) -> bool:
             kind = path.rpartition("/")[2]
             raise Unreachable(f"The cluster refuses to list {kind}: {error}") from error
         return False
-    return True
 
 
 def _limitation(rights: _Rights, namespace: str) -> str | None:
