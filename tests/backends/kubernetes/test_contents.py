@@ -2,6 +2,7 @@
 
 import functools
 import tarfile
+import tempfile
 import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
@@ -74,6 +75,17 @@ def test_links_in_archives_neither_read_nor_write_the_servers_files(tmp_path):
         file.seek(0)
         assert b"hunter2" not in file.read()
     assert list(private.iterdir()) == [private / "key"]
+
+
+def test_folders_nested_deeper_than_python_recurses(tmp_path, monkeypatch):
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    folders = (entry("a/" * depth, kind=tarfile.DIRTYPE) for depth in (400, 800, 1200))
+    (tmp_path / "tar").write_bytes(tar_of(*folders))
+    archives = (Archive(tmp_path / "tar", "/x"),)
+    with pytest.raises(Unfit, match="files, repos: the folders are nested too deeply"):
+        pack(Launch("job", (), container=Container("app"), archives=archives), for_anyone=False)
+    assert list(scratch.iterdir()) == []
 
 
 def test_ssh_is_told_to_use_none_of_the_servers_keys(tmp_path, monkeypatch):

@@ -2,10 +2,11 @@
 
 import os
 import re
+import subprocess
 import tarfile
 import tempfile
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO
 
@@ -45,18 +46,30 @@ def pack(launch: Launch, *, for_anyone: bool) -> IO[bytes]:
             member.mode |= 0o777 if member.mode & 0o100 else 0o666
         return member
 
-    with tempfile.TemporaryDirectory(prefix="moorage-") as scratch, ExitStack() as on_failure:
-        try:
-            parts = _stage(launch, layout, Path(scratch))
-        except SetupFailed as failure:
-            raise Unfit(re.sub(r"\b(this|The) host\b", "the server", str(failure))) from None
+    with _scratch_folder() as scratch, ExitStack() as on_failure:
         packed = on_failure.enter_context(tempfile.TemporaryFile())
-        with tarfile.open(fileobj=packed, mode="w", format=tarfile.GNU_FORMAT) as tar:
-            for staged, destination in parts:
-                tar.add(staged, destination.lstrip("/"), filter=adjust)
+        try:
+            with tarfile.open(fileobj=packed, mode="w", format=tarfile.GNU_FORMAT) as tar:
+                for staged, destination in _stage(launch, layout, scratch):
+                    tar.add(staged, destination.lstrip("/"), filter=adjust)
+        except SetupFailed as failure:
+            message = str(failure).replace("this host", "the server")
+            raise Unfit(message.replace("The host", "The server")) from None
+        except RecursionError:
+            raise Unfit("files, repos: the folders are nested too deeply.") from None
         packed.flush()
         on_failure.pop_all()
         return packed
+
+
+@contextmanager
+def _scratch_folder() -> Iterator[Path]:
+    """`shutil.rmtree` recurses, and a user's folders may be nested deeper than it can."""
+    folder = tempfile.mkdtemp(prefix="moorage-")
+    try:
+        yield Path(folder)
+    finally:
+        subprocess.run(["rm", "-rf", "--", folder], check=False)
 
 
 def _stage(launch: Launch, layout: Layout, scratch: Path) -> list[tuple[Path, str]]:

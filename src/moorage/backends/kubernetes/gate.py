@@ -16,6 +16,7 @@ from moorage.backends.kubernetes.tracked import Tracked
 
 _CHUNK_BYTES = 256 * 1024
 _MOST_TRIES = 20
+_MOST_COMPLAINTS = 3
 _PAUSE_SECONDS = 1
 
 
@@ -35,6 +36,8 @@ class Gate:
         for_anyone = status.is_another_user_than_helper(tracked.pod)
         try:
             async with packers:
+                if self._is_moot():
+                    return
                 tar = await asyncio.to_thread(contents.pack, launch, for_anyone=for_anyone)
         except Unfit as error:
             tracked.end(Ending.SETUP_FAILED, str(error))
@@ -88,7 +91,7 @@ class Gate:
                 ending, message = Ending.REFUSED, f"Could not reach the pod's helper: {error}"
             # An order that opens the gate may die of its own success, which takes a while to show.
             await tracked.until(self._is_moot, _PAUSE_SECONDS * (1 + complaints))
-            if complaints == 3:
+            if complaints == _MOST_COMPLAINTS:
                 break
         if not self._is_moot():
             tracked.end(ending, message)
