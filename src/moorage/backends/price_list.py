@@ -91,7 +91,8 @@ class PriceList:
         """Return what went wrong, if anything did."""
         try:
             file = path / f"{self._cloud}.csv" if path.is_dir() else path
-            if (modified_at := file.stat().st_mtime) != self._modified_at:
+            modified_at = file.stat().st_mtime
+            if modified_at != self._modified_at or not self._offers:
                 with file.open(encoding="utf-8", newline="") as text:
                     self._take(self._parse(text), modified_at)
         except _UNREADABLE as error:

@@ -87,7 +87,7 @@ async def test_a_local_catalog_is_read_again_when_it_changes(tmp_path):
     with pytest.raises(CloudRefusal, match=r"could not be read \(No such file or directory\)"):
         await price_list.read()
     seen = []
-    for when, rows in enumerate([SMALL, SMALL, SMALL + SMALL.replace("us-east", "eu-west")], 1):
+    for when, rows in enumerate([SMALL, SMALL, SMALL + SMALL.replace("us-east", "eu-west")]):
         file.write_text(HEADER + rows)
         os.utime(file, (when, when))
         seen.append((await price_list.read()).offers)

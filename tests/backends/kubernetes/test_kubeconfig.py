@@ -15,6 +15,7 @@ clusters:
 - {name: dev, cluster: {server: "dev.invalid:6443"}}
 users:
 - {name: me, user: {tokenFile: token}}
+- {name: nobody}
 """
 MALFORMED = "is malformed. Check it with `kubectl config view`."
 FAULTS = {
@@ -29,6 +30,11 @@ FAULTS = {
         "contexts: [{name: a, context: {cluster: b}}]",
         "a",
         'has no cluster "b". It has none.',
+    ),
+    "a SOCKS proxy": (
+        kubeconfig("https://host.invalid", **{"proxy-url": "socks5://me:secret@proxy.invalid"}),
+        None,
+        'has a "proxy-url" that is not http or https, which is not supported.',
     ),
     "impersonation": (
         kubeconfig("https://host.invalid", {"as": "someone"}),

@@ -53,7 +53,7 @@ class Machines:
             return [self._machine(instance, {TOKEN: order.token, USER: user})]
 
         # Looking first finds a machine that was ordered in another zone, where EC2 would not.
-        found = await earlier() or await wait_for(run, "EC2 does not see a group that it made")
+        found = await earlier() or await wait_for(run, f"EC2 has not accepted {order.name}")
         now = monotonic()
         recent = {i: at for i, at in self._launched_at.items() if now - at < _LISTING_LAG_SECONDS}
         self._launched_at = recent | {found[0].id: now}

@@ -88,7 +88,7 @@ def pod_access(settings: ClusterSettings, environ: Mapping[str, str], account: P
 
 def _access(config: Any, settings: ClusterSettings, title: str, folder: Path) -> Access:
     def entry(kind: str, name: str | None) -> dict[str, Any]:
-        entries = {each["name"]: each[kind] for each in reversed(config.get(f"{kind}s") or ())}
+        entries = {e["name"]: e.get(kind) for e in reversed(config.get(f"{kind}s") or ())}
         if name in entries:
             return entries[name] or {}
         lack = f'{kind} "{name}"' if name else f"current {kind}"
@@ -104,14 +104,18 @@ def _access(config: Any, settings: ClusterSettings, title: str, folder: Path) ->
                 f'{title} uses "{key}", which is not supported.'
                 " Use a token, a client certificate or an exec plugin."
             )
-    authority = _pem(cluster, "certificate-authority", folder)
+    proxy_url = cluster.get("proxy-url") or None
+    if proxy_url and urlsplit(proxy_url).scheme not in ("http", "https"):
+        raise Unreachable(
+            f'{title} has a "proxy-url" that is not http or https, which is not supported.'
+        )
     return Access(
         server=_server(cluster["server"]),
         namespace=settings.namespace or str(context.get("namespace") or "default"),
-        authority=authority,
+        authority=_pem(cluster, "certificate-authority", folder),
         skips_verification=cluster.get("insecure-skip-tls-verify") is True,
         tls_server_name=cluster.get("tls-server-name") or None,
-        proxy_url=cluster.get("proxy-url") or None,
+        proxy_url=proxy_url,
         certificate=_pem(user, "client-certificate", folder),
         key=_pem(user, "client-key", folder),
         token=(user.get("token") or "").strip() or None,
