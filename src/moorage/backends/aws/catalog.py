@@ -68,11 +68,11 @@ class Shop:
             ("No offers", sorted(faults.keys() - zones.keys())),
             ("No reservations", sorted(faults.keys() & zones.keys())),
         ):
-            # One cause will do: it tends to be the same everywhere.
-            notes += [f"{lack} from {', '.join(places)}: {faults[places[0]]}"] if places else []
-        if wanted := set(self._ec2.settings.experimental_instance_types):
-            unpriced = sorted(wanted - {offer.instance_type for offer in offers})
-            notes += [f"The catalog has no price for {', '.join(unpriced)}."] if unpriced else []
+            if places:  # One cause will do: it tends to be the same everywhere.
+                notes.append(f"{lack} from {', '.join(places)}: {faults[places[0]]}")
+        wanted = set(self._ec2.settings.experimental_instance_types)
+        if unpriced := sorted(wanted - {offer.instance_type for offer in offers}):
+            notes.append(f"The catalog has no price for {', '.join(unpriced)}.")
         limitation = " ".join(filter(None, notes)) or None
         zones = dict(sorted(zones.items()))
         return Catalog(self._offers, zones, prices.priced_at, reservations, limitation)

@@ -4,8 +4,9 @@ import asyncio
 import hashlib
 import math
 from collections.abc import Awaitable, Callable, Collection, Hashable
+from dataclasses import dataclass, field
 from time import monotonic
-from typing import Any, TypeVar, cast
+from typing import TypeVar, cast
 
 from moorage.backends.aws import groups, images
 from moorage.backends.aws.api import TOKEN, USER, Ec2, Json, tags_of, wait_for
@@ -26,10 +27,18 @@ _REMEMBERED_SECONDS = 60
 _LISTING_LAG_SECONDS = 300
 
 
+@dataclass(slots=True)
+class _Lookup:
+    expires_at: float
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    is_answered: bool = False
+    answer: object = None
+
+
 class Machines:
     def __init__(self, ec2: Ec2) -> None:
         self._ec2 = ec2
-        self._lookups: dict[Hashable, tuple[float, asyncio.Lock, list[Any]]] = {}
+        self._lookups: dict[Hashable, _Lookup] = {}
         self._launched_at: dict[str, float] = {}
 
     async def launch(self, order: MachineOrder) -> Machine:
@@ -139,17 +148,12 @@ class Machines:
     async def _once(self, look_up: Callable[..., Awaitable[T]], *arguments: Hashable) -> T:
         """Launches that go out together share one answer, so they don't race to create things."""
         now = monotonic()
-        self._lookups = {key: each for key, each in self._lookups.items() if each[0] > now}
-        blank: tuple[float, asyncio.Lock, list[Any]] = (
-            now + _REMEMBERED_SECONDS,
-            asyncio.Lock(),
-            [],
-        )
-        _, lock, answers = self._lookups.setdefault((look_up, *arguments), blank)
-        async with lock:
-            if not answers:
-                answers.append(await look_up(self._ec2, *arguments))
-        return cast(T, answers[0])
+        self._lookups = {key: each for key, each in self._lookups.items() if each.expires_at > now}
+        lookup = self._lookups.setdefault((look_up, *arguments), _Lookup(now + _REMEMBERED_SECONDS))
+        async with lookup.lock:
+            if not lookup.is_answered:
+                lookup.answer, lookup.is_answered = await look_up(self._ec2, *arguments), True
+        return cast(T, lookup.answer)
 
     def _machine(self, instance: Json, tags: dict[str, str]) -> Machine:
         phase = _PHASES.get(instance["State"]["Name"], Phase.ENDING)

@@ -16,7 +16,7 @@ from moorage.backends.hosts.dialing import Dial
 from moorage.backends.hosts.executor import HostExecutor
 from moorage.backends.hosts.ssh_forwarding import forward
 from moorage.backends.hosts.ssh_library import asyncssh
-from moorage.backends.hosts.ssh_login import Hop, log_in
+from moorage.backends.hosts.ssh_login import Hop, broken_link, log_in
 from moorage.backends.relay import Relays
 
 _SETUP_TIMEOUT_SECONDS = 30
@@ -164,7 +164,7 @@ class _Session(asyncssh.SSHClientSession[bytes]):
             return
         self._has_ended = True
         if exc:
-            self.output.set_exception(_broken(self._host))
+            self.output.set_exception(broken_link(self._host))
         else:
             self.output.feed_eof()
 
@@ -183,7 +183,7 @@ async def _start_agent(host: Hop, user: str, session: _Session, script: bytes) -
         status, detail = "stuck", ""
     except (asyncssh.Error, OSError, EOFError, asyncio.LimitOverrunError):
         if host.connection.is_closed():
-            raise _broken(host.name) from None
+            raise broken_link(host.name) from None
         if session.has_failed:
             raise session.explain_failure() from None
         status, detail = "no-shell", ""
@@ -197,10 +197,6 @@ async def _read_status(output: asyncio.StreamReader) -> tuple[str, str]:
     await output.readuntil(_STATUS_MARK)  # This skips whatever the login shell prints first.
     status, _, detail = _quote(await output.readuntil(b"\n")).partition(" ")
     return status, detail
-
-
-def _broken(host: str) -> Unreachable:
-    return Unreachable(f"The connection to {host} broke. Check the host and its network.")
 
 
 def _quote(said: bytes) -> str:

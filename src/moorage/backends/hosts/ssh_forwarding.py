@@ -4,9 +4,8 @@ import contextlib
 import re
 from collections.abc import AsyncIterator
 
-from moorage.backends.executor import Unreachable
 from moorage.backends.hosts.ssh_library import asyncssh
-from moorage.backends.hosts.ssh_login import Hop
+from moorage.backends.hosts.ssh_login import Hop, broken_link
 from moorage.backends.relay import CHUNK_BYTES, Stream
 
 # A slow reader has us hold up to twice this.
@@ -55,7 +54,7 @@ class _Channel:
 
 def _explain(error: Exception, host: Hop, port: int) -> Exception:
     if not isinstance(error, asyncssh.ChannelOpenError) or host.connection.is_closed():
-        return Unreachable(f"The connection to {host.name} broke. Check the host and its network.")
+        return broken_link(host.name)
     if error.code == asyncssh.OPEN_ADMINISTRATIVELY_PROHIBITED:
         return ConnectionError(
             f"Host {host.name} won't forward to port {port}. Allow that in its sshd_config"

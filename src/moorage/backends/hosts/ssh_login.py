@@ -48,7 +48,7 @@ _FAULTS_BY_WORDS = {
     "refused": _REFUSED,
     "timed out": _NO_ANSWER,
     "no route|unreachable": _NO_ROUTE,
-    "name|hostname": _UNRESOLVED,
+    "name": _UNRESOLVED,
 }
 _FAULTS_BY_ERRNO = {
     errno.ECONNREFUSED: _REFUSED,
@@ -126,6 +126,10 @@ async def log_in(login: SshLogin, via: Hop | None, *, is_jump: bool) -> AsyncIte
     finally:
         connection.close()  # This says goodbye, but awaits no answer.
         await connection.wait_closed()
+
+
+def broken_link(host: str) -> Unreachable:
+    return Unreachable(f"The connection to {host} broke. Check the host and its network.")
 
 
 @functools.lru_cache(maxsize=64)  # A fleet shares a key, and checking an RSA key is slow.

@@ -84,19 +84,13 @@ class Api:
         self._title = f"The cluster at {access.server}"
 
     async def call(
-        self,
-        method: str,
-        path: str,
-        body: object = None,
-        *,
-        params: Params | None = None,
-        content_type: str | None = None,
+        self, method: str, path: str, body: object = None, *, params: Params | None = None
     ) -> Json:
-        """A PATCH is a JSON merge patch, unless `content_type` says otherwise."""
+        """A PATCH is a JSON merge patch."""
         data, headers = None, {}
         if body is not None:
-            usual = "application/merge-patch+json" if method == "PATCH" else "application/json"
-            data, headers = json.dumps(body).encode(), {"Content-Type": content_type or usual}
+            kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
+            data, headers = json.dumps(body).encode(), {"Content-Type": kind}
         async with await self._request(method, path, params, data, headers) as response:
             content = await self._read(response)
         if (answer := _parse(content)) is None:

@@ -118,9 +118,9 @@ def _tls(access: Access, certificate: Pem | None, key: Pem | None) -> ssl.SSLCon
 async def _run(plugin: Plugin, patience_seconds: float) -> _Issued:
     """What the plugin prints is never quoted: it may hold a secret."""
     title = f'The credential plugin "{plugin.command}"'
-    spec = {"interactive": False} | (
-        {"cluster": plugin.cluster_info} if plugin.cluster_info else {}
-    )
+    spec: dict[str, object] = {"interactive": False}
+    if plugin.cluster_info:
+        spec["cluster"] = plugin.cluster_info
     info = {"apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": spec}
     try:
         process = await asyncio.create_subprocess_exec(

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable
 
 from moorage.backends.kubernetes import names
+from moorage.backends.kubernetes.gpu_labels import GPU_RESOURCES
 from moorage.backends.kubernetes.names import Manifest
 from moorage.backends.kubernetes.settings import ClusterSettings
 from moorage.model.cluster import Demand
@@ -40,7 +41,7 @@ def placement_for(demand: Demand, settings: ClusterSettings) -> Manifest:
         for each in settings.tolerations
     ]
     # GPU nodes are offered to jobs without GPUs too, so those tolerate any vendor's taint.
-    vendors = [_gpu_resource(demand)] if demand.least.gpus else ["nvidia.com/gpu", "amd.com/gpu"]
+    vendors = [_gpu_resource(demand)] if demand.least.gpus else GPU_RESOURCES.values()
     spec: Manifest = {
         "tolerations": [{"key": key, "operator": "Exists"} for key in vendors] + tolerations
     }

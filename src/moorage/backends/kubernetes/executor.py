@@ -10,6 +10,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from weakref import WeakValueDictionary
 
+from moorage.agent.sessions.packets import NOT_RUNNING
 from moorage.backends.exec import Invocation, Process
 from moorage.backends.executor import (
     Ended,
@@ -176,7 +177,7 @@ class _PodExecutor:
         self._check()
         tracked = self._tracked.get(attempt_id)
         if not tracked or tracked.is_over or not status.is_running(tracked.pod):
-            raise ConnectionError("The job is not running.")
+            raise ConnectionError(NOT_RUNNING)
         return await self._relays.open(forward(tracked, self._namespace, port))
 
     def exec(self, attempt_id: str, invocation: Invocation) -> AbstractAsyncContextManager[Process]:
@@ -313,9 +314,9 @@ def _stop_patch(pod: Manifest, grace_seconds: int | None) -> Manifest | None:
 def _attempt_id(pod: Manifest) -> str | None:
     attempt_id: str | None = pod["metadata"].get("labels", {}).get(names.ATTEMPT)
     # Someone's copy of a pod of ours, as `kubectl debug` makes, is not that attempt.
-    return (
-        attempt_id if attempt_id and pod["metadata"]["name"] == names.pod_name(attempt_id) else None
-    )
+    if attempt_id and pod["metadata"]["name"] == names.pod_name(attempt_id):
+        return attempt_id
+    return None
 
 
 def _explain(error: BaseException) -> str:

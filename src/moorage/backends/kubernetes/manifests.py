@@ -77,9 +77,9 @@ def _metadata(launch: Launch, installation_id: str) -> Manifest:
         "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
         "karpenter.sh/do-not-disrupt": "true",
         names.PATIENCE_SECONDS: str(launch.demand.patience_seconds),
-        # A label could not hold every key and value that a tag can.
-        **({names.TAGS: json.dumps(dict(launch.tags))} if launch.tags else {}),
     }
+    if launch.tags:  # A label could not hold every key and value that a tag can.
+        annotations[names.TAGS] = json.dumps(dict(launch.tags))
     if launch.gated:
         annotations[names.GATED] = "true"
     if has_files(launch):

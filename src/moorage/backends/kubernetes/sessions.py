@@ -93,8 +93,9 @@ class _Process:
         self.pid = opening.pid
 
     async def write(self, data: bytes) -> None:
-        for start in range(0, len(data) if self._is_input_open else 0, CHUNK_BYTES):
-            await self._send(remote.STDIN + data[start : start + CHUNK_BYTES])
+        if self._is_input_open:
+            for start in range(0, len(data), CHUNK_BYTES):
+                await self._send(remote.STDIN + data[start : start + CHUNK_BYTES])
 
     async def close_input(self) -> None:
         if self._is_input_open and not self._size and self._socket.protocol == remote.CLOSING:

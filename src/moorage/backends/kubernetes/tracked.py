@@ -12,7 +12,6 @@ from moorage.backends.kubernetes.names import Manifest
 
 class Tracked:
     def __init__(self, attempt_id: str) -> None:
-        self.attempt_id = attempt_id
         self.name = names.pod_name(attempt_id)
         self.pod: Manifest = {}
         """The latest that was seen of it, even once it is gone."""
