@@ -13,7 +13,7 @@ from pathlib import Path
 
 from moorage.agent.protocol import Frame, encode_frame
 from moorage.backends.hosts.bundle import Bundle
-from moorage.backends.hosts.executor import encode_launch
+from moorage.backends.hosts.starting import encode_launch
 from moorage.client.connection import Connection
 from moorage.store.migrations import REVISIONS
 from tests.backends.launches import script

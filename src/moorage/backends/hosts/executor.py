@@ -1,25 +1,19 @@
 """Runs attempts on a host, through a connection to its agent."""
 
-import asyncio
 import socket
-import uuid
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 from typing import Any
 
 from moorage.agent import protocol
 from moorage.backends.exec import Invocation, Process
 from moorage.backends.executor import (
-    Checkout,
-    Container,
     Ended,
     Ending,
     Fact,
     GpuUsage,
     Launch,
-    Listening,
     Measurement,
     Output,
     Pulling,
@@ -31,6 +25,7 @@ from moorage.backends.executor import (
 from moorage.backends.hosts.connection import Connection, Refused
 from moorage.backends.hosts.dialing import Dial, Route
 from moorage.backends.hosts.sessions import connect_inside, run_inside
+from moorage.backends.hosts.starting import START_FAILURES, start_attempt
 from moorage.backends.relay import Relays
 from moorage.model.hardware import MIB, Gpu, GpuModel, Hardware
 from moorage.spec.gpus import identify
@@ -67,22 +62,12 @@ class HostExecutor:
         return frozenset(attempt_ids)
 
     async def start(self, launch: Launch) -> None:
-        attempt_id = protocol.check_attempt_id(launch.attempt_id)
-        uploads: dict[str, Path] = {}
-        encoded = encode_launch(launch, uploads)
         try:
-            for name, source in uploads.items():
-                await upload(self._connection, name, source)
-            await self._connection.call(
-                "start", attempt_id=attempt_id, launch=encoded, uploads=list(uploads)
-            )
-        except (Refused, OSError, protocol.FrameTooLarge) as error:
+            await start_attempt(self._connection, launch)
+        except START_FAILURES as error:
             ending = Ending.REFUSED if isinstance(error, Refused) else Ending.SETUP_FAILED
             message = f"The job could not be handed to its host: {error}."
-            self._failed_starts[attempt_id] = Ended(_now(), ending, message=message)
-        finally:
-            if uploads:
-                self._connection.notify("discard", uploads=list(uploads))
+            self._failed_starts[launch.attempt_id] = Ended(_now(), ending, message=message)
 
     async def release(self, attempt_id: str, final: Launch | None = None) -> None:
         await self._call_about(attempt_id, "release")
@@ -161,92 +146,8 @@ class HostExecutor:
             raise self._connection.break_off(f"failed: {refusal}") from None
 
 
-async def upload(connection: Connection, name: str, source: Path) -> None:
-    with source.open("rb") as file:
-        while True:
-            chunk = await asyncio.to_thread(file.read, protocol.CHUNK_BYTES)
-            await connection.call("upload", chunk, name=name)
-            if len(chunk) < protocol.CHUNK_BYTES:
-                return
-
-
 def _now() -> datetime:
     return datetime.now(UTC)
-
-
-def encode_launch(launch: Launch, uploads: dict[str, Path]) -> protocol.Launch:
-    """Adds to `uploads` the files that the result names."""
-    gpu_ids_by_vendor: dict[str, list[str]] = {}
-    for gpu in launch.gpus:
-        gpu_ids_by_vendor.setdefault(gpu.model.vendor, []).append(gpu.id)
-    return {
-        "command": list(launch.command),
-        "env": dict(launch.env),
-        "working_dir": launch.working_dir,
-        "container": _encode_container(launch.container) if launch.container else None,
-        "python": launch.python,
-        "gpu_ids_by_vendor": gpu_ids_by_vendor,
-        "peers": [(peer.address, peer.gpus) for peer in launch.peers],
-        "checkout": _encode_checkout(launch.checkout, uploads) if launch.checkout else None,
-        "archives": [
-            {
-                "upload": _name_upload(archive.source, uploads),
-                "destination": archive.destination,
-                "loose": archive.loose,
-            }
-            for archive in launch.archives
-        ],
-        "max_duration_seconds": launch.max_duration_seconds,
-        "stop_duration_seconds": launch.stop_duration_seconds,
-        "gated": launch.gated,
-        "listening": _encode_listening(launch.listening) if launch.listening else None,
-    }
-
-
-def _encode_listening(listening: Listening) -> protocol.Listening:
-    return {"port": listening.port, "may_differ": listening.may_differ}
-
-
-def _encode_container(container: Container) -> protocol.Container:
-    login, key = container.registry_login, container.peer_key
-    return {
-        "image": container.image,
-        "registry_login": (login.username, login.password) if login else None,
-        "user": container.user,
-        "privileged": container.privileged,
-        "mounts": [(mount.host_path, mount.path) for mount in container.mounts],
-        "disks": [
-            {"devices": list(disk.devices), "path": disk.path, "may_format": disk.may_format}
-            for disk in container.disks
-        ],
-        "cpu_millis": container.cpu_millis,
-        "memory_bytes": container.memory_bytes,
-        "shm_bytes": container.shm_bytes,
-        "host_network": container.host_network,
-        "peer_key": (key.public, key.private) if key else None,
-    }
-
-
-def _encode_checkout(checkout: Checkout, uploads: dict[str, Path]) -> protocol.Checkout:
-    return {
-        "destination": checkout.destination,
-        "url": checkout.url,
-        "branch": checkout.branch,
-        "commit": checkout.commit,
-        "single_branch": checkout.single_branch,
-        "skip_if_exists": checkout.skip_if_exists,
-        "patch_upload": _name_upload(checkout.patch, uploads) if checkout.patch else None,
-        "author_name": checkout.author_name,
-        "author_email": checkout.author_email,
-        "token": checkout.token,
-        "private_key": checkout.private_key,
-    }
-
-
-def _name_upload(source: Path, uploads: dict[str, Path]) -> str:
-    name = uuid.uuid4().hex
-    uploads[name] = source
-    return name
 
 
 def _to_hardware(machine: protocol.Machine) -> Hardware:

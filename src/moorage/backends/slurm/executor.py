@@ -6,9 +6,8 @@ import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, ExitStack
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
-from moorage.agent import protocol
+from moorage.agent.sessions.packets import NOT_RUNNING
 from moorage.agent.slurm.door import OPEN
 from moorage.agent.slurm.protocol import Door, News, Request
 from moorage.agent.slurm.protocol import Fact as NodeFact
@@ -27,15 +26,14 @@ from moorage.backends.executor import (
     Waiting,
 )
 from moorage.backends.hosts.connection import Refused
-from moorage.backends.hosts.executor import encode_launch, upload
 from moorage.backends.hosts.sessions import run_inside
+from moorage.backends.hosts.starting import START_FAILURES, start_attempt
 from moorage.backends.slurm.login import LoginNode
 from moorage.backends.slurm.queue import Queue
 from moorage.backends.slurm.requests import allocation_id
 from moorage.backends.slurm.steward import Steward
 
 _DOOR_SECONDS = 15
-_NOT_RUNNING = "The job is not running."
 
 
 class SlurmExecutor:
@@ -64,33 +62,21 @@ class SlurmExecutor:
     async def start(self, launch: Launch) -> None:
         connection = self._login.connection
         connection.check()
-        attempt_id, request = (
-            protocol.check_attempt_id(launch.attempt_id),
-            self._request_for(launch),
-        )
-        uploads: dict[str, Path] = {}
-        encoded = encode_launch(launch, uploads)
+        attempt_id, request = launch.attempt_id, self._request_for(launch)
         try:
             if launch.container and not request["engine"]:
                 raise Refused("it has an image, and the cluster has neither Pyxis nor Apptainer")
-            for name, source in uploads.items():
-                await upload(connection, name, source)
-            started, _ = await connection.call(
-                "start",
-                attempt_id=attempt_id,
-                launch=encoded,
-                uploads=list(uploads),
+            started = await start_attempt(
+                connection,
+                launch,
                 allocation_id=allocation_id(launch),
                 rank=launch.rank if request["size"] > 1 else 0,
                 request=request,
             )
             self._nudge(started)
-        except (Refused, OSError, protocol.FrameTooLarge) as error:
+        except START_FAILURES as error:
             message = f"The job could not be handed to the login node: {error}."
             self._failed_starts[attempt_id] = Ended(_now(), Ending.SETUP_FAILED, message=message)
-        finally:
-            if uploads:
-                connection.notify("discard", uploads=list(uploads))
 
     async def release(self, attempt_id: str, final: Launch | None = None) -> None:
         revision = final and {
@@ -151,7 +137,7 @@ class SlurmExecutor:
             "locate", attempt_id=attempt_id
         )
         if not door:
-            raise ConnectionError(_NOT_RUNNING)
+            raise ConnectionError(NOT_RUNNING)
         self._doors[attempt_id] = door
         loop = asyncio.get_running_loop()
         with ExitStack() as on_failure:
@@ -169,7 +155,7 @@ class SlurmExecutor:
                 ) from None
             if not hmac.compare_digest(answer[1:], door["countersign"].encode()):
                 self._doors.pop(attempt_id, None)
-                raise ConnectionError(_NOT_RUNNING)
+                raise ConnectionError(NOT_RUNNING)
             if answer[:1] != OPEN:
                 raise ConnectionRefusedError(f"Nothing listens on port {port}.")
             on_failure.pop_all()
