@@ -80,7 +80,7 @@ def test_links_in_archives_neither_read_nor_write_the_servers_files(tmp_path):
 def test_folders_nested_deeper_than_python_recurses(tmp_path, monkeypatch):
     (scratch := tmp_path / "scratch").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(scratch))
-    folders = (entry("a/" * depth, kind=tarfile.DIRTYPE) for depth in (400, 800, 1200))
+    folders = (entry("a/" * depth, kind=tarfile.DIRTYPE) for depth in (510, 1020))
     (tmp_path / "tar").write_bytes(tar_of(*folders))
     archives = (Archive(tmp_path / "tar", "/x"),)
     with pytest.raises(Unfit, match="files, repos: the folders are nested too deeply"):
