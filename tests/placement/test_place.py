@@ -1,12 +1,15 @@
 """Placing on fleets of hosts. A host has 8 cores unless it says otherwise, and 16GB for each."""
 
 import itertools
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from moorage.model.fleet import InstanceStatus
+from moorage.model.refusal import Refusal
+from moorage.model.rental import Rental
 from moorage.placement.explain import explain
 from moorage.placement.outcomes import Placed
 from moorage.placement.place import place
@@ -143,6 +146,48 @@ To wait for room, add `retry: {on_events: [no-capacity]}` to the run.""",
 def test_explanation(fleets, fields, expected):
     blocked = place(inventory(*fleets), request(**fields))
     assert explain(blocked, {}, waits=False).as_text() == expected
+
+
+LAUNCHING = host(status=InstanceStatus.PROVISIONING, rental=Rental())
+IN_DOUBT = "its launch is still out, to a place that has just refused another"
+AFTER_REFUSALS = {
+    "a launch that may be refused too": (
+        [LAUNCHING],
+        {},
+        ["remote"],
+        f"""it needs 1 instance with room, and fleet "a" has 0
+  a-0  {IN_DOUBT}
+It starts as soon as the jobs that are stopping, or the new instances, are done.""",
+    ),
+    "such a launch is no matter of ports": (
+        [LAUNCHING, host(held="x")],
+        {"nodes": 2},
+        ["remote"],
+        f"""it needs 2 idle instances, and fleet "a" has 0
+  a-0  {IN_DOUBT}
+  a-1  0 of 1 blocks free (run "x" holds 1)
+It starts by itself when there is room. To make room, stop a run: moorage stop x""",
+    ),
+    "a host that is merely full counts, even if it is not named": (
+        [*[host()] * 5, host(held="x")],
+        {},
+        [f"a-{num}" for num in range(5)],
+        'it needs 1 instance with room, and fleet "a" has 0\n'
+        + "".join(f"  a-{num}  could not start it: No.\n" for num in range(5))
+        + '  and 1 more instance of fleet "a"\n'
+        + "It starts by itself when there is room."
+        + " To see what is wrong with the instances: moorage fleet get a",
+    ),
+}
+
+
+@pytest.mark.parametrize(
+    ("hosts", "fields", "places", "expected"), AFTER_REFUSALS.values(), ids=list(AFTER_REFUSALS)
+)
+def test_explanation_after_refusals(hosts, fields, places, expected):
+    refused = replace(request(**fields), refusals=tuple(Refusal(each, "No.") for each in places))
+    blocked = place(inventory(fleet("a", *hosts, **CLUSTER)), refused)
+    assert explain(blocked, {}, waits=True).as_text() == expected
 
 
 @st.composite

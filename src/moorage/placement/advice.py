@@ -74,7 +74,8 @@ def _is_broken(finding: CloudFinding) -> bool:
 
 
 def _lacks_only_port(report: FleetReport) -> bool:
-    return any(each.fits and not each.short_claims for each in report.obstacles)
+    roomy = (each.host for each in report.obstacles if each.fits and not each.short_claims)
+    return any(host.holder_of(report.port) for host in roomy)
 
 
 def _way_to_fit(blocked: Blocked) -> str:

@@ -68,9 +68,10 @@ def _cause(blocked: Blocked) -> str:
         host, claims = best.obstacles[0].host, best.obstacles[0].short_claims
         if not claims and (holder := host.holder_of(best.port)):
             return f'it needs port {best.port} in {fleet}, and run "{holder.run_name}" has that'
-        needed = " and ".join(counted(claim.count, claim.unit) for claim in claims)
-        free = " and ".join(_free_of_all(host, claim) for claim in claims)
-        return f"it needs {needed}, and {fleet} has {free} free"
+        if claims:
+            needed = " and ".join(counted(claim.count, claim.unit) for claim in claims)
+            free = " and ".join(_free_of_all(host, claim) for claim in claims)
+            return f"it needs {needed}, and {fleet} has {free} free"
     if blocked.jobs > 1 and blocked.request.are_replicas:
         return f"it needs {blocked.jobs} replicas, and {fleet} has room for {best.jobs_with_room}"
     needed = counted(blocked.jobs, "idle instance") if blocked.jobs > 1 else "1 instance with room"
@@ -164,7 +165,7 @@ def obstacle_in_words(obstacle: Obstacle, port: int | None) -> str:
     ]
     if holder := host.holder_of(port):
         lacks.append(f'run "{holder.run_name}" has port {port}')
-    return "; ".join(lacks)
+    return "; ".join(lacks) or "its launch is still out, to a place that has just refused another"
 
 
 def _free_of_all(host: Host, claim: Claim) -> str:

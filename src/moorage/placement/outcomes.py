@@ -121,6 +121,8 @@ class FleetReport:
     obstacles: tuple[Obstacle, ...] = ()
     """The first few of `obstacle_count`."""
     obstacle_count: int = 0
+    has_full_hosts: bool = False
+    """Some of all those lack nothing but room."""
     awaited: tuple[Pick, ...] = ()
     """Blocks that the run would take, and that are free or about to be."""
     port: int | None = None
@@ -147,8 +149,7 @@ class FleetReport:
     def was_refused(self) -> bool:
         """And no host is merely full."""
         refused = any(obstacle.refusal is not None for obstacle in self.obstacles)
-        is_full = any(obstacle.fits for obstacle in self.obstacles)
-        return self.verdict is Verdict.BUSY and refused and not is_full
+        return self.verdict is Verdict.BUSY and refused and not self.has_full_hosts
 
 
 @dataclass(frozen=True, slots=True)

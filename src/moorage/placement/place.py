@@ -181,6 +181,7 @@ def _report(survey: Survey, bar: Bar | None) -> FleetReport:
         misfits=tuple(misfits.most_common()),
         obstacles=tuple(islice(obstacles, _HOSTS_NAMED)),
         obstacle_count=sum(len(group.nums) for group in in_the_way),
+        has_full_hosts=any(group.is_in_service for group in in_the_way),
         awaited=awaited,
         port=next(filter(None, survey.ports), None),
     )
