@@ -1,7 +1,7 @@
 """What to do about a `Blocked`."""
 
-from moorage.placement.cloud_survey import CloudFinding, CloudHoldup
-from moorage.placement.cluster_survey import Holdup
+from moorage.placement.cloud_survey import CloudHoldup
+from moorage.placement.cluster_survey import ClusterHoldup
 from moorage.placement.outcomes import Bar, Blocked, FleetReport, Source, Verdict
 
 _TO_WAIT = "To wait for room, add `retry: {on_events: [no-capacity]}` to the run."
@@ -9,48 +9,9 @@ _SHARING_A_HOST = "Replicas share a host freely if their commands listen on $POR
 
 
 def next_step(blocked: Blocked, *, waits: bool) -> str:
-    if blocked.verdict is Verdict.RELEASING and blocked.fleets[0].source is not Source.HOSTS:
-        best = blocked.fleets[0]
-        if _is_held_by(best, None) or _is_held_by(best, Holdup.OUR_JOBS_STOPPING):
-            return "It is submitted as soon as the jobs that are stopping have gone."
-        is_soon = best.source in (Source.CLUSTER, Source.CLOUD)
-        return (
-            "It is submitted in a moment." if is_soon else "It goes on once that has been given up."
-        )
     if blocked.verdict is Verdict.RELEASING:
-        return "It starts as soon as the jobs that are stopping, or the new instances, are done."
-    if not blocked.fleets:
-        step = "Create a fleet, or start the server with --local."
-    elif excess := blocked.fleets[0].excess:
-        step = (
-            "Ask for fewer GPUs, or have the fleet's `max_gpus_per_user` raised."
-            if excess.is_for_good
-            else "It starts by itself once its user holds fewer, and holds up nobody meanwhile."
-        )
-    elif blocked.verdict is Verdict.NEVER:
-        step = _way_to_fit(blocked)
-    elif blocked.fleets[0].was_refused:
-        then = (
-            "It tries them again by itself" if waits or blocked.is_queued else "Then apply it again"
-        )
-        step = f"Mend those instances. {then}."
-    elif blocked.fleets[0].source is Source.CLOUD and not waits:
-        is_broken = _is_broken(blocked.fleets[0].clouds[0])
-        step = (
-            "Mend that, and apply it again."
-            if is_broken
-            else f"Allow more regions or types. {_TO_WAIT}"
-        )
-    elif _is_out_of_reach(blocked.fleets[0]) and not (waits or blocked.is_queued):
-        step = "Mend that, and apply it again."
-    elif _lacks_only_port(blocked.fleets[0]):
-        step = f"Choose another `port`. {_SHARING_A_HOST}"
-    elif blocked.request.is_later_replica:
-        step = "It starts by itself when there is room: add some, or ask for fewer replicas."
-    elif waits or blocked.is_queued:
-        step = f"It starts by itself when there is room. {_way_to_make_room(blocked.fleets[0])}"
-    else:
-        step = _TO_WAIT
+        return _what_it_awaits(blocked.fleets[0])
+    step = _remedy(blocked, waits=waits)
     for report in blocked.fleets:
         if report.bar is Bar.BY_NAME_ONLY and report.jobs_with_room_if_empty == blocked.jobs:
             hint = f"It would fit on this machine with --fleet {report.fleet.name}."
@@ -59,18 +20,53 @@ def next_step(blocked: Blocked, *, waits: bool) -> str:
     return step
 
 
-def _is_held_by(report: FleetReport, holdup: Holdup | None) -> bool:
+def _what_it_awaits(best: FleetReport) -> str:
+    if best.source is Source.HOSTS:
+        return "It starts as soon as the jobs that are stopping, or the new instances, are done."
+    if _is_held_by(best, None) or _is_held_by(best, ClusterHoldup.OUR_JOBS_STOPPING):
+        return "It is submitted as soon as the jobs that are stopping have gone."
+    if best.source in (Source.CLUSTER, Source.CLOUD):
+        return "It is submitted in a moment."
+    return "It goes on once that has been given up."
+
+
+def _remedy(blocked: Blocked, *, waits: bool) -> str:
+    if not blocked.fleets:
+        return "Create a fleet, or start the server with --local."
+    best = blocked.fleets[0]
+    if best.excess and best.excess.is_for_good:
+        return "Ask for fewer GPUs, or have the fleet's `max_gpus_per_user` raised."
+    if best.excess:
+        return "It starts by itself once its user holds fewer, and holds up nobody meanwhile."
+    if blocked.verdict is Verdict.NEVER:
+        return _way_to_fit(blocked)
+    if best.was_refused:
+        then = "It tries them again by itself" if waits else "Then apply it again"
+        return f"Mend those instances. {then}."
+    if not waits and _is_backend_broken(best):
+        return "Mend that, and apply it again."
+    if not waits and best.source is Source.CLOUD:
+        return f"Allow more regions or types. {_TO_WAIT}"
+    if _lacks_only_port(best):
+        return f"Choose another `port`. {_SHARING_A_HOST}"
+    if blocked.request.is_later_replica:
+        return "It starts by itself when there is room: add some, or ask for fewer replicas."
+    if waits:
+        return f"It starts by itself when there is room. {_way_to_make_room(best)}"
+    return _TO_WAIT
+
+
+def _is_held_by(report: FleetReport, holdup: ClusterHoldup | None) -> bool:
     """Where nothing about its cluster holds a run up, `nodes.max` does."""
-    return report.source is Source.CLUSTER and report.findings[0].holdup is holdup
+    return report.source is Source.CLUSTER and report.clusters[0].holdup is holdup
 
 
-def _is_out_of_reach(report: FleetReport) -> bool:
-    return report.source is Source.CLUSTER and report.findings[0].cluster.fault is not None
-
-
-def _is_broken(finding: CloudFinding) -> bool:
-    refuses_all = any(each.place == finding.cloud.backend for each in finding.refusals)
-    return refuses_all or finding.holdup is CloudHoldup.UNUSABLE
+def _is_backend_broken(report: FleetReport) -> bool:
+    if report.source is Source.CLOUD:
+        finding = report.clouds[0]
+        refuses_all = any(each.place == finding.cloud.backend for each in finding.refusals)
+        return refuses_all or finding.holdup is CloudHoldup.UNUSABLE
+    return report.source is Source.CLUSTER and report.clusters[0].cluster.fault is not None
 
 
 def _lacks_only_port(report: FleetReport) -> bool:
@@ -84,7 +80,7 @@ def _way_to_fit(blocked: Blocked) -> str:
     for report in blocked.fleets:
         if report.source is Source.CEILING:
             return f'Ask for fewer, or raise the `nodes` of fleet "{report.fleet.name}".'
-        if report.fleet.is_elastic and not blocked.request.may_launch and not report.findings:
+        if report.fleet.is_elastic and not blocked.request.may_launch and not report.clusters:
             return (
                 "To let it launch instances, leave out --reuse, `creation_policy` and `instances`."
             )
@@ -112,11 +108,8 @@ def _way_to_make_room(report: FleetReport) -> str:
         return "To see what is free: moorage offer --unallocated --full-offers"
     for obstacle in report.obstacles:
         for claim in obstacle.short_claims:
-            holders = (
-                obstacle.host.holders.get(block)
-                for block in claim.blocks_of(obstacle.host.instance.shape)
-            )
-            for holder in holders:
+            for block in claim.blocks_of(obstacle.host.instance.shape):
+                holder = obstacle.host.holders.get(block)
                 if holder and not holder.is_stopping:
                     return f"To make room, stop a run: moorage stop {holder.run_name}"
     if any(obstacle.fits for obstacle in report.obstacles):

@@ -57,7 +57,8 @@ class Chart:
                 break
             found[job] = Berth(self._region, node, least)
             self.take([found[job]])
-            closed.update([node] * request.is_gang)
+            if request.is_gang:
+                closed.add(node)
         self.give_back(found.values())
         return tuple(found[job] for job in sorted(found)) if len(found) == len(request.jobs) else ()
 

@@ -3,6 +3,7 @@
 import heapq
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import chain
 
 from moorage.model.cloud import CloudOffer, MachineSize
 from moorage.model.shape import Share
@@ -18,9 +19,7 @@ class CloudOffers:
         self._kind = kind
         self._surveys = surveys
         lists = [survey.found(kind).offers for survey in surveys]
-        self.total = (
-            len({id(o) for each in lists for o in each}) if lists[1:] else sum(map(len, lists))
-        )
+        self.total = len(lists[0]) if len(lists) == 1 else len(set(map(id, chain(*lists))))
         self.dearest = [offers[-1].price_microdollars for offers in lists if offers]
 
     def in_order(self, view: View) -> Iterator[Offer]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
 from enum import Enum, auto
 
 from moorage.model.cloud import CloudOffer
@@ -11,6 +10,7 @@ from moorage.model.refusal import Refusal
 from moorage.model.rental import Rental
 from moorage.placement.cloud_search import Found, Wish, search, shape_for
 from moorage.placement.clouds import CloudView
+from moorage.placement.draft import stand_in
 from moorage.placement.fit import Misfits, Room, Runtime, out_of_reach
 from moorage.placement.inventory import Condition, Horizon, Host, Pool
 from moorage.placement.request import Filters, Request, filters_of
@@ -20,7 +20,6 @@ MOST_REFUSALS = 50
 
 # Where new hosts turn a job down too, more of them would only cost more.
 _MOST_HOSTS_REFUSING = 3
-_NOT_YET = datetime.min.replace(tzinfo=UTC)
 
 
 class CloudHoldup(Enum):
@@ -43,7 +42,7 @@ class CloudFinding:
 @dataclass(frozen=True, slots=True)
 class Purchase:
     instances: tuple[Instance, ...]
-    """Not rows yet: their ids and times are stand-ins."""
+    """Stand-ins."""
     picks: Mapping[int, Pick]
     """By the job's place in the request."""
 
@@ -89,7 +88,7 @@ class CloudSurvey:
         refused = set() if despite_refusals else self._refused
         stand_together = self._pool.fleet.configuration.placement == "cluster"
         zones: Sequence[str | None] = [None]
-        if stand_together and kinds[1:]:
+        if stand_together and len(kinds) > 1:
             zones = list(dict.fromkeys(zone for _, zone in self._open(kinds[0], refused, None)))
         for zone in zones:
             chosen = {kind: next(self._open(kind, refused, zone), None) for kind in kinds}
@@ -160,16 +159,16 @@ class CloudSurvey:
             found, wish = self.found(kind), self.wishes[kind]
             suited = shape_for(offer.size, found.disk_bytes, wish)
             assert suited is not None
-            fits, room, taken = suited[1], Room([0]), set[int]()
+            shape, fits = suited
+            listing = self.listing_of(offer, zone, found)
+            hardware = offer.size.as_hardware(found.disk_bytes)
+            room, taken = Room([0]), set[int]()
             port = self._request.port if wish.runtime is Runtime.PROCESS else None
             for job in (job for job in jobs if self._request.jobs[job] == kind):
                 while not room.take(fits, port):
-                    num, listing = next(nums), self.listing_of(offer, zone, found)
-                    name = f"{fleet.name}-{num}"
-                    new = Instance(name, fleet.id, num, name, listing, "", wish.division, _NOT_YET)
-                    hardware = offer.size.as_hardware(found.disk_bytes)
+                    new = stand_in(fleet, next(nums), listing, wish.division)
                     instances.append(replace(new, hardware=hardware, rental=Rental()))
-                    room, taken = Room([len(suited[0].blocks)]), set()
+                    room, taken = Room([len(shape.blocks)]), set()
                 blocks = claimed_blocks(Host(instances[-1]), fits, Horizon.NOW, taken)
                 taken.update(blocks)
                 picks[job] = Pick(instances[-1], blocks, port)

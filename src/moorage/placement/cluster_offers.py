@@ -14,10 +14,10 @@ def nodes_on_offer(survey: ClusterSurvey, kind: int, view: View) -> list[Node]:
     if survey.exclusion:
         return []
     least = survey.demands[kind].least
-    nodes = sorted((n for alike in survey.suiting(kind) for n in alike.values()), key=_name)
+    nodes = (node for alike in survey.suiting(kind) for node in alike.values())
     free: list[Node] = []
     full: list[Node] = []
-    for node in nodes:
+    for node in sorted(nodes, key=lambda node: node.name):
         (free if has_room(node, least) else full).append(node)
     return free if view.unallocated else free + full
 
@@ -41,7 +41,3 @@ def _cut_down(whole: Amounts, least: Amounts) -> Amounts:
         disk_bytes=least.disk_bytes or whole.disk_bytes,
         gpus=least.gpus or whole.gpus,
     )
-
-
-def _name(node: Node) -> str:
-    return node.name

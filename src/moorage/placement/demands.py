@@ -16,7 +16,7 @@ from moorage.spec.resources import Gpu, Resources
 R = TypeVar("R", Range[int], Range[float])
 
 
-class Disjoint(Exception):
+class _Disjoint(Exception):
     def __init__(self, field: str, of_run: object, of_fleet: object) -> None:
         self.mismatch = Mismatch(field, str(of_run), f"a bound of {of_fleet}")
 
@@ -35,7 +35,7 @@ def within_fleet(run: Resources, fleet: Resources | None) -> Resources | Misfits
             disk = run.disk.model_copy(update={"size": size})
         gpu = _both_gpus(run.gpu, fleet.gpu) if run.gpu and fleet.gpu else run.gpu or fleet.gpu
         memory = _overlap("memory", run.memory, fleet.memory)
-    except Disjoint as disjoint:
+    except _Disjoint as disjoint:
         return Misfits((disjoint.mismatch,))
     cpu = run.cpu.model_copy(update={"count": count, "arch": arch})
     return run.model_copy(update={"cpu": cpu, "memory": memory, "disk": disk, "gpu": gpu})
@@ -46,7 +46,7 @@ def _both_gpus(run: Gpu, fleet: Gpu) -> Gpu:
     if run.name and fleet.name:
         allowed = {name.lower() for name in fleet.name}
         if not (names := tuple(name for name in run.name if name.lower() in allowed)):
-            raise Disjoint("gpu", run, fleet)
+            raise _Disjoint("gpu", run, fleet)
     capabilities = filter(None, (run.compute_capability, fleet.compute_capability))
     fields = {
         "name": names,
@@ -65,25 +65,21 @@ def _overlap(field: str, run: R, fleet: R) -> R:
     low = max((end for end in (run.min, fleet.min) if end is not None), default=None)
     high = min((end for end in (run.max, fleet.max) if end is not None), default=None)
     if low is not None and high is not None and low > high:
-        raise Disjoint(field, run, fleet)
+        raise _Disjoint(field, run, fleet)
     return run.model_copy(update={"min": low, "max": high})
 
 
 def _agreed(field: str, run: str | None, fleet: str | None) -> str | None:
     if run and fleet and run != fleet:
-        raise Disjoint(field, run, fleet)
+        raise _Disjoint(field, run, fleet)
     return run or fleet
 
 
 @lru_cache(maxsize=1024)
 def demand_for(resources: Resources, *, in_default_image: bool) -> Demand:
     """Lower ends are requests and upper ends limits. Only GPUs can't have both."""
-    cpu, memory, disk = (
-        resources.cpu.count,
-        resources.memory,
-        resources.disk and resources.disk.size,
-    )
-    wanted = resources.gpu
+    cpu, memory, wanted = resources.cpu.count, resources.memory, resources.gpu
+    disk = resources.disk.size if resources.disk else None
     vendors = (catalog.vendor_of(name) for name in (wanted and wanted.name) or ())
     return Demand(
         least=Amounts(

@@ -5,8 +5,17 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from moorage.model.fleet import Fleet, Instance, InstanceStatus, Listing
+from moorage.model.shape import Division
 from moorage.placement.inventory import Berth, Holder, Host, Inventory
 from moorage.placement.survey import Pick
+
+NOT_YET = datetime.min.replace(tzinfo=UTC)
+
+
+def stand_in(fleet: Fleet, num: int, listing: Listing, division: Division = 1) -> Instance:
+    """For an instance that is not a row yet."""
+    name = f"{fleet.name}-{num}"
+    return Instance(name, fleet.id, num, name, listing, "", division, NOT_YET)
 
 
 class Draft:
@@ -14,7 +23,8 @@ class Draft:
 
     def __init__(self, inventory: Inventory) -> None:
         self._inventory = inventory
-        self._originals: dict[str, Host] = {}
+        self._originals: dict[tuple[str, int], Host] = {}
+        """By fleet and number, since the stand-ins of two projects may share an id."""
         self._launched: list[Instance] = []
         self._disks: list[tuple[str, str]] = []
         self._kept: dict[str, tuple[int, list[Berth]]] = {}
@@ -69,9 +79,7 @@ class Draft:
 
     def send(self, fleet: Fleet, listing: Listing, holder: Holder) -> None:
         """One job, to a cluster."""
-        num = next(self._inventory.pool(fleet.id).free_nums())
-        name, not_yet = f"{fleet.name}-{num}", datetime.min.replace(tzinfo=UTC)
-        pod = Instance(name, fleet.id, num, name, listing, "", 1, not_yet)
+        pod = stand_in(fleet, next(self._inventory.pool(fleet.id).free_nums()), listing)
         self._launched.append(pod)
         self._inventory.put(Host(pod, {0: holder}))
 
@@ -94,5 +102,5 @@ class Draft:
 
     def _host(self, instance: Instance) -> Host:
         host = self._inventory.pool(instance.fleet_id).hosts[instance.num]
-        self._originals.setdefault(instance.id, host)
+        self._originals.setdefault((instance.fleet_id, instance.num), host)
         return host

@@ -7,7 +7,7 @@ from functools import cache, partial
 from moorage.model.fleet import Instance
 from moorage.placement.berths import InTheWay, crowding
 from moorage.placement.cloud_survey import CloudFinding, CloudHoldup, CloudSurvey, Purchase
-from moorage.placement.cluster_survey import ClusterSurvey, Finding, Holdup
+from moorage.placement.cluster_survey import ClusterFinding, ClusterHoldup, ClusterSurvey
 from moorage.placement.inventory import Condition, Horizon, Inventory
 from moorage.placement.outcomes import Bar, FleetReport, Order, Placed, Source, Verdict, Want
 from moorage.placement.request import Request
@@ -21,8 +21,24 @@ _CLOUD_VERDICTS = {
     CloudHoldup.REFUSED: Verdict.BUSY,
     CloudHoldup.NO_OFFERS: Verdict.NEVER,
 }
-_WITHHELD = {InTheWay.OUR_JOBS: Holdup.OUR_JOBS, InTheWay.STOPPING_JOBS: Holdup.OUR_JOBS_STOPPING}
-_OF_OUR_MAKING = (None, Holdup.ANOTHER_GANG, *_WITHHELD.values())
+_CLUSTER_VERDICTS = {
+    None: Verdict.RELEASING,
+    ClusterHoldup.NOT_YET_SEEN: Verdict.RELEASING,
+    ClusterHoldup.ANOTHER_GANG: Verdict.RELEASING,
+    ClusterHoldup.OUR_JOBS_STOPPING: Verdict.RELEASING,
+    ClusterHoldup.REFUSED: Verdict.BUSY,
+    ClusterHoldup.UNREACHABLE: Verdict.BUSY,
+    ClusterHoldup.NODES_AWAY: Verdict.BUSY,
+    ClusterHoldup.OUR_JOBS: Verdict.BUSY,
+    ClusterHoldup.EXCLUDED: Verdict.NEVER,
+    ClusterHoldup.MODELS_UNSEEN: Verdict.NEVER,
+    ClusterHoldup.TOO_SMALL: Verdict.NEVER,
+}
+_WITHHELD = {
+    InTheWay.OUR_JOBS: ClusterHoldup.OUR_JOBS,
+    InTheWay.STOPPING_JOBS: ClusterHoldup.OUR_JOBS_STOPPING,
+}
+_OF_OUR_MAKING = (None, ClusterHoldup.ANOTHER_GANG, *_WITHHELD.values())
 
 
 class ElasticSurvey:
@@ -69,41 +85,43 @@ class ElasticSurvey:
         spots = self._hosts.assign(Horizon.SOON)
         jobs = _without_host(spots)
         clouds = [cloud.finding(jobs) for cloud in self._clouds if jobs]
-        clouds.sort(key=_promise_of, reverse=True)
+        clouds.sort(key=_hope_in_cloud, reverse=True)
         findings = {survey: self._finding(survey) for survey in self._clusters}
-        clusters = sorted(findings, key=lambda each: _promise_on(findings[each]), reverse=True)
+        clusters = sorted(findings, key=lambda each: _hope_on_cluster(findings[each]), reverse=True)
 
-        report = replace(of_hosts, findings=tuple(map(findings.__getitem__, clusters)))
-        report = replace(report, clouds=tuple(clouds))
-        report = replace(report, instances=len(self._pool.hosts) + self._pool.ordered)
+        report = replace(
+            of_hosts,
+            clusters=tuple(findings[each] for each in clusters),
+            clouds=tuple(clouds),
+            instances=len(self._pool.hosts) + self._pool.ordered,
+        )
         prospects = [report]
         if clouds and clouds[0].holdup:
-            prospects.insert(
-                0, replace(report, verdict=_CLOUD_VERDICTS[clouds[0].holdup], source=Source.CLOUD)
-            )
+            verdict = _CLOUD_VERDICTS[clouds[0].holdup]
+            prospects.insert(0, replace(report, verdict=verdict, source=Source.CLOUD))
         elif clouds:
             prospects.append(self._with_launches(report, spots))
         if clusters:
             prospects.append(self._on_cluster(report, clusters[0]))
-        return max(prospects, key=self._promise)
+        return max(prospects, key=self._hope)
 
-    def _promise(self, report: FleetReport) -> tuple[Verdict, bool]:
+    def _hope(self, report: FleetReport) -> tuple[Verdict, bool]:
         """A gang takes whole instances, so any place will do, and not only a host that suits."""
         is_better = self._request.is_gang or not report.awaited
         return (report.verdict, report.verdict is Verdict.BUSY and bool(report.want) and is_better)
 
-    def _finding(self, survey: ClusterSurvey) -> Finding:
+    def _finding(self, survey: ClusterSurvey) -> ClusterFinding:
         finding = survey.finding(self._holdup(survey))
-        if finding.holdup is not Holdup.OUR_JOBS:
+        if finding.holdup is not ClusterHoldup.OUR_JOBS:
             return finding
         suiting = {name for names in survey.names for name in names}
         kept = tuple(name for name in self._crowding(survey).avoided if name in suiting)
         return replace(finding, kept_nodes=kept)
 
     def _on_cluster(self, report: FleetReport, survey: ClusterSurvey) -> FleetReport:
-        finding, jobs = report.findings[0], len(self._request.jobs)
+        finding, jobs = report.clusters[0], len(self._request.jobs)
         under_ceiling = self._under_ceiling(report, jobs, ())
-        verdict = min(_verdict_of(finding), under_ceiling.verdict)
+        verdict = min(_CLUSTER_VERDICTS[finding.holdup], under_ceiling.verdict)
         if finding.holdup not in _OF_OUR_MAKING:
             return replace(report, verdict=verdict, source=Source.CLUSTER)
         found = self._crowding(survey)
@@ -143,11 +161,8 @@ class ElasticSurvey:
         leaving, emptying = 0, 0
         idle: list[Instance] = []
         for num, host in self._pool.hosts.items() if excess > 0 else ():
-            if (
-                num in used
-                or host.promised
-                or not all(h.is_stopping for h in host.holders.values())
-            ):
+            is_busy = not all(holder.is_stopping for holder in host.holders.values())
+            if is_busy or host.promised or num in used:
                 continue
             if host.condition is Condition.LEAVING:
                 leaving += 1
@@ -173,14 +188,14 @@ class ElasticSurvey:
         most = self._pool.ceiling
         return 0 if most is None else len(self._pool.hosts) + self._pool.ordered + needed - most
 
-    def _holdup(self, survey: ClusterSurvey) -> Holdup | None:
-        is_open = survey.holdup in (None, Holdup.REFUSED)
+    def _holdup(self, survey: ClusterSurvey) -> ClusterHoldup | None:
+        is_open = survey.holdup in (None, ClusterHoldup.REFUSED)
         if is_open and (withheld := _WITHHELD.get(self._crowding(survey).in_the_way)):
             return withheld
         # Two runs that each got some of their nodes would both be withdrawn.
         is_gang, region = survey.binds_one_by_one, survey.cluster.region
         if survey.holdup is None and is_gang and self._inventory.is_binding_a_gang(region):
-            return Holdup.ANOTHER_GANG
+            return ClusterHoldup.ANOTHER_GANG
         return survey.holdup
 
 
@@ -188,19 +203,9 @@ def _without_host(spots: Sequence[Spot | None]) -> list[int]:
     return [job for job, spot in enumerate(spots) if spot is None]
 
 
-def _promise_of(finding: CloudFinding) -> int:
+def _hope_in_cloud(finding: CloudFinding) -> int:
     return len(Verdict) if finding.holdup is None else _CLOUD_VERDICTS[finding.holdup]
 
 
-def _promise_on(finding: Finding) -> tuple[Verdict, bool]:
-    return (_verdict_of(finding), finding.holdup in _OF_OUR_MAKING)
-
-
-def _verdict_of(finding: Finding) -> Verdict:
-    match finding.holdup:
-        case None | Holdup.NOT_YET_SEEN | Holdup.ANOTHER_GANG | Holdup.OUR_JOBS_STOPPING:
-            return Verdict.RELEASING
-        case Holdup.REFUSED | Holdup.UNREACHABLE | Holdup.NODES_AWAY | Holdup.OUR_JOBS:
-            return Verdict.BUSY
-        case _:
-            return Verdict.NEVER
+def _hope_on_cluster(finding: ClusterFinding) -> tuple[Verdict, bool]:
+    return (_CLUSTER_VERDICTS[finding.holdup], finding.holdup in _OF_OUR_MAKING)

@@ -9,12 +9,11 @@ from moorage.model.fleet import Fleet
 from moorage.model.units import counted
 from moorage.placement.advice import next_step
 from moorage.placement.explain_clouds import cloud_cause, cloud_lines
-from moorage.placement.explain_clusters import cluster_cause, finding_lines
+from moorage.placement.explain_clusters import cluster_cause, cluster_lines
 from moorage.placement.fit import Claim
 from moorage.placement.inventory import Condition, Horizon, Host
 from moorage.placement.outcomes import Bar, Blocked, FleetReport, Obstacle, Source, Verdict
 from moorage.placement.request import Request
-from moorage.placement.survey import NOT_SELECTED
 
 NO_FLEETS = "there is no fleet to run it in"
 
@@ -86,11 +85,10 @@ def _fleet_lines(
         yield bar_in_words(report.bar, report.fleet, blocked.request)
         return
     if excess := report.excess:
+        awaited = f" and is about to get {excess.awaited}" if excess.awaited else ""
         yield (
             f"{fleet} allows each user {counted(excess.most, 'GPU')}. The run takes {excess.gpus},"
-            f" and its user holds {excess.held}"
-            + f" and is about to get {excess.awaited}"
-            * bool(excess.awaited)
+            f" and its user holds {excess.held}{awaited}"
         )
         return
     if report.disk:
@@ -108,8 +106,7 @@ def _fleet_lines(
             f" {report.jobs_with_room_if_empty} of the {blocked.jobs} {blocked.request.unit}s"
         )
     for misfits, count in report.misfits:
-        cause = "not among its `instances`" if misfits == NOT_SELECTED else misfits.in_words()
-        yield f"{fleet}, {counted(count, 'instance')}: {cause}"
+        yield f"{fleet}, {counted(count, 'instance')}: {misfits.in_words()}"
     shown = [o for o in report.obstacles if report.verdict is not Verdict.NEVER or not o.fits]
     for obstacle in shown:
         yield f"{obstacle.host.instance.name}  {obstacle_in_words(obstacle, report.port)}"
@@ -141,12 +138,12 @@ def _elastic_lines(
         yield f"{fleet} may have {most} (`nodes`), and has {report.instances}"
     if not blocked.request.may_launch:
         yield f"{fleet} has {counted(report.hosts, 'instance')}, and the run may launch none"
-    elif not (report.findings or report.clouds or report.hosts):
+    elif not (report.clusters or report.clouds or report.hosts):
         yield f"{fleet} has no backend: the server's settings give this project none"
     for cloud in report.clouds:
         yield from cloud_lines(cloud, fleet)
-    for finding in report.findings:
-        yield from finding_lines(finding, f"{fleet}, {finding.cluster.name}", run_names)
+    for finding in report.clusters:
+        yield from cluster_lines(finding, f"{fleet}, {finding.cluster.name}", run_names)
 
 
 def obstacle_in_words(obstacle: Obstacle, port: int | None) -> str:

@@ -92,44 +92,12 @@ class Misfits:
     mismatches: tuple[Mismatch, ...]
 
     def in_words(self) -> str:
+        if self == NOT_SELECTED:
+            return "not among its `instances`"
         return "; ".join(f"asks for {m.field} {m.wanted}, has {m.found}" for m in self.mismatches)
 
 
-@lru_cache(maxsize=4096)
-def fit(shape: Shape, resources: Resources, runtime: Runtime, *, whole: bool) -> Fits | Misfits:
-    """The fewest blocks that satisfy the job, or with `whole`, all of them."""
-    by_size = (
-        _fit_per_device(shape, resources)
-        if shape.per_device
-        else _fit_equal(shape, resources, whole)
-    )
-    mismatches = tuple(_runtime_mismatches(shape, resources, runtime))
-    if isinstance(by_size, Misfits):
-        mismatches += by_size.mismatches
-    return Misfits(mismatches) if mismatches else by_size
-
-
-def _runtime_mismatches(shape: Shape, resources: Resources, runtime: Runtime) -> Iterator[Mismatch]:
-    if shape.engine_fault and runtime is Runtime.OWN_IMAGE_AMONG_PROCESSES:
-        yield Mismatch("a container", "engine", f"none ({shape.engine_fault.rstrip('.')})")
-    if runtime is Runtime.DEFAULT_IMAGE:
-        vendors = {gpu.vendor for kind in shape.kinds for gpu in kind.gpus} - {"nvidia"}
-        if shape.arch != "x86" or (vendors and resources.wants_gpus):
-            found = shape.arch if shape.arch != "x86" else min(vendors)
-            yield Mismatch("the default image,", "which is for x86 and nvidia", found)
-
-
-def _fit_equal(shape: Shape, resources: Resources, whole: bool) -> Fits | Misfits:
-    total = len(shape.blocks)
-    nearest: tuple[Mismatch, ...] | None = None
-    for count in range(total if whole else 1, total + 1):
-        mismatches = tuple(_share_mismatches(shape, shape.share(range(count)), resources))
-        if not mismatches:
-            return Fits((Claim((0,), count, "block"),))
-        if nearest is None or len(mismatches) <= len(nearest):
-            nearest = mismatches
-    assert nearest is not None
-    return Misfits(nearest)
+NOT_SELECTED = Misfits((Mismatch("instances", "", ""),))
 
 
 def filtered_out(listing: Listing, filters: Filters) -> Misfits | None:
@@ -167,6 +135,43 @@ def out_of_reach(listing: Listing, site: Site | None) -> Misfits | None:
 
 def _backend_names(backend: str) -> list[str]:
     return [backend, "remote"] if backend == "local" else [backend]
+
+
+@lru_cache(maxsize=4096)
+def fit(shape: Shape, resources: Resources, runtime: Runtime, *, whole: bool) -> Fits | Misfits:
+    """The fewest blocks that satisfy the job, or with `whole`, all of them."""
+    by_size = (
+        _fit_per_device(shape, resources)
+        if shape.per_device
+        else _fit_equal(shape, resources, whole)
+    )
+    mismatches = tuple(_runtime_mismatches(shape, resources, runtime))
+    if isinstance(by_size, Misfits):
+        mismatches += by_size.mismatches
+    return Misfits(mismatches) if mismatches else by_size
+
+
+def _runtime_mismatches(shape: Shape, resources: Resources, runtime: Runtime) -> Iterator[Mismatch]:
+    if shape.engine_fault and runtime is Runtime.OWN_IMAGE_AMONG_PROCESSES:
+        yield Mismatch("a container", "engine", f"none ({shape.engine_fault.rstrip('.')})")
+    if runtime is Runtime.DEFAULT_IMAGE:
+        vendors = {gpu.vendor for kind in shape.kinds for gpu in kind.gpus} - {"nvidia"}
+        if shape.arch != "x86" or (vendors and resources.wants_gpus):
+            found = shape.arch if shape.arch != "x86" else min(vendors)
+            yield Mismatch("the default image,", "which is for x86 and nvidia", found)
+
+
+def _fit_equal(shape: Shape, resources: Resources, whole: bool) -> Fits | Misfits:
+    total = len(shape.blocks)
+    nearest: tuple[Mismatch, ...] | None = None
+    for count in range(total if whole else 1, total + 1):
+        mismatches = tuple(_share_mismatches(shape, shape.share(range(count)), resources))
+        if not mismatches:
+            return Fits((Claim((0,), count, "block"),))
+        if nearest is None or len(mismatches) <= len(nearest):
+            nearest = mismatches
+    assert nearest is not None
+    return Misfits(nearest)
 
 
 def _share_mismatches(shape: Shape, share: Share, resources: Resources) -> Iterator[Mismatch]:

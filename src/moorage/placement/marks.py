@@ -12,7 +12,7 @@ from moorage.placement.inventory import Horizon, Inventory
 from moorage.placement.outcomes import Obstacle
 from moorage.placement.place import candidates
 from moorage.placement.request import Request
-from moorage.placement.survey import NOT_SELECTED, Survey
+from moorage.placement.survey import Survey
 
 
 class Mark(Enum):
@@ -38,11 +38,7 @@ def mark_hosts(inventory: Inventory, request: Request) -> Iterator[Marked]:
                 if barred:
                     mark = (Mark.NEVER, barred)
                 elif misfits and group.suitability.is_ruled_out:
-                    is_left_out = misfits == NOT_SELECTED
-                    mark = (
-                        Mark.NEVER,
-                        "not among its `instances`" if is_left_out else misfits.in_words(),
-                    )
+                    mark = (Mark.NEVER, misfits.in_words())
                 elif min(group.soonest) == Horizon.NOW:
                     mark = _HAS_ROOM
                 else:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from datetime import UTC, datetime
 from functools import cache
 from itertools import chain, islice
 
@@ -12,6 +11,7 @@ from moorage.placement.cloud_offers import CloudOffers
 from moorage.placement.cloud_survey import CloudSurvey
 from moorage.placement.cluster_offers import node_offers, nodes_on_offer
 from moorage.placement.cluster_survey import ClusterSurvey
+from moorage.placement.draft import NOT_YET
 from moorage.placement.fit import Fits
 from moorage.placement.inventory import Condition, Horizon, Host, Inventory, Pool
 from moorage.placement.listing import Offer, Offers, View
@@ -23,13 +23,7 @@ from moorage.spec.fleet import Fleet as FleetConfiguration
 _MOST_FOR_LATER_JOBS = 50_000
 
 # A listing shows all that the backends have, whatever fleets there are.
-_UNBOUNDED = Fleet(
-    "",
-    "",
-    "",
-    FleetConfiguration.model_construct(spot_policy="auto"),
-    datetime.min.replace(tzinfo=UTC),
-)
+_UNBOUNDED = Fleet("", "", "", FleetConfiguration.model_construct(spot_policy="auto"), NOT_YET)
 
 
 def list_offers(
@@ -90,9 +84,7 @@ def _offers(
     for through_each_fleet in clusters:
         listed: set[str] = set()
         for cluster in through_each_fleet:
-            nodes = [
-                node for node in nodes_on_offer(cluster, kind, view) if node.name not in listed
-            ]
+            nodes = [n for n in nodes_on_offer(cluster, kind, view) if n.name not in listed]
             listed.update(node.name for node in nodes)
             of_nodes.append(node_offers(cluster, kind, nodes, view))
         total += len(listed)

@@ -142,7 +142,7 @@ class Outlook:
 
 
 def _awaits_blocks(blocked: Blocked) -> bool:
-    return blocked.fleets[0].source not in (Source.QUOTA, Source.DISK) if blocked.fleet else False
+    return bool(blocked.fleet) and blocked.fleets[0].source not in (Source.QUOTA, Source.DISK)
 
 
 def _key(fleet: Fleet | None) -> str | None:

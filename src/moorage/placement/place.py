@@ -63,7 +63,7 @@ def place(inventory: Inventory, request: Request) -> Placed | Blocked:
         purchases = filter(None, (fleet.with_new_instances() for fleet in elastic.values()))
         if cheapest := min(purchases, key=_expense, default=None):
             return cheapest
-    return Blocked(request, tuple(sorted(reports, key=_promise, reverse=True)))
+    return Blocked(request, tuple(sorted(reports, key=_hope, reverse=True)))
 
 
 def _over_quota(fleet: Fleet, excess: Excess) -> FleetReport:
@@ -99,7 +99,7 @@ def _groups(assigned: Iterable[Spot | None]) -> set[Group]:
     return {spot.group for spot in assigned if spot}
 
 
-def _promise(report: FleetReport) -> tuple[int, ...]:
+def _hope(report: FleetReport) -> tuple[int, ...]:
     is_open = not report.bar
     return (
         report.verdict,

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import closing
+from functools import partial
 from typing import NamedTuple
 
 from moorage.placement.draft import Draft
@@ -110,17 +111,15 @@ def _clear_hosts(pool: Pool, ticket: Ticket, candidates: Candidates) -> set[str]
                 if not (used and survey.ports[kind]):
                     yield from _clear(host, group.fits_of(kind), used, victims, candidates)
 
+    def cost(clearing: _Clearing, jobs_left: int) -> tuple[object, ...]:
+        # A victim of several nodes makes room for as many jobs.
+        hosts = min((len(candidates.jobs[name]) for name in clearing.victims), default=1)
+        each = len(clearing.victims) / min(hosts, jobs_left)
+        return (each, candidates.loss(clearing.victims), clearing.num)
+
     for done, job in enumerate(survey.hardest_first):
-
-        def cost(
-            clearing: _Clearing, jobs_left: int = len(request.jobs) - done
-        ) -> tuple[object, ...]:
-            # A victim of several nodes makes room for as many jobs.
-            hosts = min((len(candidates.jobs[name]) for name in clearing.victims), default=1)
-            each = len(clearing.victims) / min(hosts, jobs_left)
-            return (each, candidates.loss(clearing.victims), clearing.num)
-
-        if (best := min(clearings(request.jobs[job]), key=cost, default=None)) is None:
+        cost_now = partial(cost, jobs_left=len(request.jobs) - done)
+        if (best := min(clearings(request.jobs[job]), key=cost_now, default=None)) is None:
             return None
         victims |= best.victims
         taken[best.num].update(best.blocks)

@@ -177,14 +177,13 @@ def _shared(need: Need) -> Need:
 
 
 def filters_of(configuration: OfferFields) -> Filters:
+    policy = configuration.spot_policy
     return Filters(
         backends=configuration.backends,
         regions=configuration.regions,
         availability_zones=configuration.availability_zones,
         instance_types=configuration.instance_types,
-        is_spot=None
-        if configuration.spot_policy == "auto"
-        else configuration.spot_policy == "spot",
+        is_spot=None if policy == "auto" else policy == "spot",
         reservation=configuration.reservation,
         max_price=configuration.max_price,
     )

@@ -10,9 +10,9 @@ from typing import NamedTuple
 from moorage.model.fleet import Fleet, Instance, Listing
 from moorage.model.shape import Shape
 from moorage.placement.fit import (
+    NOT_SELECTED,
     Fits,
     Misfits,
-    Mismatch,
     Room,
     Runtime,
     filtered_out,
@@ -24,8 +24,6 @@ from moorage.placement.match import match
 from moorage.placement.request import Need, Request
 
 Rank = tuple[float, ...]
-
-NOT_SELECTED = Misfits((Mismatch("instances", "", ""),))
 
 # These are read for every group of hosts, and plain names are faster than an enum's members.
 _NOW, _SOON, _EMPTY, _NEVER = range(len(Horizon) + 1)

@@ -30,7 +30,7 @@ def surplus(
     pool: Pool, kept: Container[str], now: datetime
 ) -> Iterator[tuple[Instance, EndReason]]:
     """Idle instances to terminate. Those that are `kept` for a waiting run don't expire."""
-    hosts, nodes = staying(pool), pool.fleet.configuration.nodes
+    hosts = staying(pool)
     left, spare = len(hosts), []
     for host in (host for host in hosts if not host.holders):
         if host.defect or not suits_fleet(host.instance, pool.fleet):
@@ -40,7 +40,7 @@ def surplus(
             spare.append(host.instance)
     for instance in sorted(spare, key=lambda each: (-each.listing.price_microdollars, -each.num)):
         expires_at = instance.rental.expires_at if instance.rental else None
-        is_over = nodes is not None and nodes.max is not None and left > nodes.max
+        is_over = pool.ceiling is not None and left > pool.ceiling
         has_expired = expires_at is not None and expires_at <= now and instance.id not in kept
         if is_over or (has_expired and left > floor_of(pool.fleet)):
             left -= 1
