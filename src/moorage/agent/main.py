@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import functools
 import os
 import signal
 import sys
@@ -113,11 +112,16 @@ async def _sweep_regularly(state: StateFolder) -> None:
 async def _clear_containers(state: StateFolder) -> None:
     """Remove those whose supervisor is gone, as when the engine is slow to follow a reboot."""
     while True:
-        with contextlib.suppress(ChildFailed, OSError, ValueError):
+        with contextlib.suppress(OSError):
             for attempt_id in os.listdir(state.containers):
-                if not await _is_supervised(state.find_spool(attempt_id)):
-                    await in_child(functools.partial(remove_leftovers, Note(state, attempt_id)))
+                await _clear_if_abandoned(state, attempt_id)
         await asyncio.sleep(_CLEARING_INTERVAL_SECONDS)
+
+
+async def _clear_if_abandoned(state: StateFolder, attempt_id: str) -> None:
+    with contextlib.suppress(ChildFailed, OSError, ValueError):  # The others must get their turn.
+        if not await _is_supervised(state.find_spool(attempt_id)):
+            await in_child(lambda: remove_leftovers(Note(state, attempt_id)))
 
 
 async def _is_supervised(spool: Spool | None) -> bool:

@@ -12,6 +12,7 @@ import pytest
 
 from moorage.backends.executor import Container, Ending, RegistryLogin
 from tests.backends.launches import PATIENCE_SECONDS, never_ran, run, script, story_of
+from tests.backends.places import until
 
 CONTAINER_ID = "5e" * 32
 PRESENT = {"GET /images/app:1/json": (200, {"Config": {}})}
@@ -101,6 +102,16 @@ async def test_a_stop_during_a_create_waits_to_remove_the_container(engine, exec
     assert await story_of(executor) == never_ran(Ending.STOPPED)
     assert engine.requests[-1] == f"DELETE /containers/{CONTAINER_ID}"
     assert list((state_folder / "containers").iterdir()) == []
+
+
+async def test_a_leftover_that_cannot_be_cleared_keeps_no_other(engine, local, state_folder):
+    notes = state_folder / "containers"
+    notes.mkdir(parents=True)
+    strays = {notes / f".stray-{number}" for number in range(8)}
+    for path in (*strays, *(notes / f"job-{number}" for number in range(4))):
+        path.write_text(CONTAINER_ID)
+    async with local():
+        await until(lambda: set(notes.iterdir()) == strays)
 
 
 async def test_a_host_that_cannot_make_a_spool_refuses(executor, state_folder):
