@@ -9,7 +9,6 @@ import contextlib
 import errno
 import json
 import os
-import signal
 import socket
 from typing import NoReturn, TypedDict
 
@@ -144,8 +143,7 @@ def send_report(line: socket.socket, report: Report) -> None:
 def execute_program(command: list[str], environment: dict[str, str], sink: int) -> NoReturn:
     os.dup2(sink, 1)
     os.dup2(sink, 2)
-    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(ignored_by_python, signal.SIG_DFL)
+    processes.restore_signals()
     if not command:
         raise SetupFailed("commands: there is nothing to run.")
     try:

@@ -86,9 +86,8 @@ class Doorbell:
             if order:
                 orders.append(json.loads(order))
                 for _, _, descriptor in enclosed:
-                    orders[-1]["enclosure"] = socket.socket(
-                        fileno=_DESCRIPTOR.unpack(descriptor)[0]
-                    )
+                    (number,) = _DESCRIPTOR.unpack(descriptor)
+                    orders[-1]["enclosure"] = socket.socket(fileno=number)
             self._callers.remove(caller)
             caller.close()
         return orders

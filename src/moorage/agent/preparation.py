@@ -10,7 +10,7 @@ from .archives import unpack
 from .checkout import check_out
 from .environment import gpu_visibility, inherited, job_variables, mpi_hostfile
 from .failures import blaming
-from .protocol import Launch
+from .protocol import Checkout, Launch
 from .spool import Spool
 from .venvs import create_venv
 
@@ -32,11 +32,15 @@ class Job(NamedTuple):
     def descriptors(self) -> list[int]:
         return [upload.fileno() for upload in self.uploads.values()]
 
+    def check_out(self, checkout: Checkout, destination: Path) -> None:
+        patch = self.uploads[checkout["patch_upload"]] if checkout["patch_upload"] else None
+        env = inherited(self.host_environment)
+        check_out(checkout, destination, patch, key_file=self.spool.key, env=env)
+
 
 def prepare(job: Job) -> tuple[Path, dict[str, str]]:
     """Set the job up, enter its working directory, and return that with its environment."""
     launch = job.launch
-    host_environment = inherited(job.host_environment)
     scratch = job.folder / "work"
     hostfile = job.folder / "hostfile"
     with blaming("working_dir"):
@@ -48,9 +52,8 @@ def prepare(job: Job) -> tuple[Path, dict[str, str]]:
     checkout = launch["checkout"]
     if checkout:
         repo_dir = _locate(checkout["destination"], start=working_dir)
-        patch = job.uploads[checkout["patch_upload"]] if checkout["patch_upload"] else None
         with blaming("repos"):
-            check_out(checkout, repo_dir, patch, key_file=job.spool.key, env=host_environment)
+            job.check_out(checkout, repo_dir)
     # Only now, because it may lie inside the checkout, which needs an empty folder.
     with blaming("working_dir"):
         working_dir.mkdir(parents=True, exist_ok=True)
@@ -65,7 +68,7 @@ def prepare(job: Job) -> tuple[Path, dict[str, str]]:
 
     visibility = gpu_visibility(launch["gpu_ids_by_vendor"])
     environment = {
-        **host_environment,
+        **inherited(job.host_environment),
         **job_variables(str(working_dir), str(repo_dir), str(hostfile)),
         **(visibility if job.allotment is None else job.allotment),
         **launch["env"],

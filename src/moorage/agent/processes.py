@@ -77,6 +77,12 @@ def growing_pauses() -> Iterator[float]:
         pause = min(pause * 2, 5.0)
 
 
+def restore_signals() -> None:
+    """Before an `exec`, since a program would inherit what Python ignores."""
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
+
+
 def as_shell_status(status: int) -> int:
     return 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
 

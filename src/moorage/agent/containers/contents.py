@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import contextlib
-import posixpath
 from pathlib import Path
 from typing import Iterator
 
 from ..archives import unpack
-from ..checkout import check_out, refuse_occupied
-from ..environment import inherited
+from ..checkout import refuse_occupied
 from ..failures import SetupFailed, blaming, is_about_a_full_disk
 from ..preparation import Job
 from .accounts import find_account, is_root
 from .engine import EngineError
-from .filesystem import ROOT, Filesystem
+from .filesystem import ROOT, Filesystem, locate
 from .images import Image
 
 
@@ -60,10 +58,8 @@ class Contents:
         """Each gets a folder of its own, so that a link in one can't lead another onto the host."""
         job, checkout = self._job, self._job.launch["checkout"]
         if checkout and self._checks_out:
-            patch = job.uploads[checkout["patch_upload"]] if checkout["patch_upload"] else None
-            env = inherited(job.host_environment)
             with blaming("repos"):
-                check_out(checkout, folder / "repo", patch, key_file=job.spool.key, env=env)
+                job.check_out(checkout, folder / "repo")
             self._staged.append(("repos", folder / "repo", self.repo_dir))
         for number, archive in enumerate(job.launch["archives"]):
             field, staged = "repos" if archive["loose"] else "files", folder / str(number)
@@ -85,9 +81,7 @@ class Contents:
                 filesystem.copy_in(staged, destination, self.account)
 
     def _locate(self, path: str, start: str) -> str:
-        if path == "~" or path.startswith("~/"):
-            path = self._home + path[1:]
-        return "/" + posixpath.normpath(posixpath.join("/", start, path)).lstrip("/")
+        return locate(path, start, self._home)
 
 
 @contextlib.contextmanager

@@ -32,6 +32,13 @@ class Account(NamedTuple):
 ROOT = Account(0, 0, "root", "/root")
 
 
+def locate(path: str, start: str, home: str) -> str:
+    """What a path of the run's means in its container."""
+    if path == "~" or path.startswith("~/"):
+        path = home + path[1:]
+    return "/" + posixpath.normpath(posixpath.join("/", start, path)).lstrip("/")
+
+
 class Filesystem:
     def __init__(self, engine: Engine, container_id: str, scratch: Path) -> None:
         self._engine = engine

@@ -6,12 +6,12 @@ import base64
 import json
 import re
 import time
-from typing import Any, Callable, Iterable, Mapping, NamedTuple
+from typing import Any, Callable, Iterable, NamedTuple
 
 from ..failures import SetupFailed, is_about_a_full_disk
 from ..protocol import Container, Progress
 from .engine import Engine, EngineError
-from .logins import find_saved_login, name_registry
+from .logins import find_saved_login, hide_login, name_registry
 
 _PROGRESS_INTERVAL_SECONDS = 0.5
 # Not the full grammar, which is the engine's to check, but what keeps a name whole in a URL.
@@ -132,15 +132,3 @@ def _pull(engine: Engine, container: Container, report: Callable[[Progress], Non
         raise EngineError(hide_login(str(error), login)) from None
     if progress:
         report(progress)
-
-
-def hide_login(reason: str, login: Mapping[str, str]) -> str:
-    """A registry may quote what it was sent."""
-    pair = f"{login.get('username')}:{login.get('password')}"
-    secrets = [base64.b64encode(pair.encode()).decode()]
-    secrets += [" ".join(login.get(key, "").split()) for key in ("password", "identitytoken")]
-    for secret in filter(None, secrets):
-        reason = reason.replace(secret, "***")
-    if login.get("username"):  # Only as a word: names such as "ci" are part of many others.
-        reason = re.sub(rf"(?<!\w){re.escape(login['username'])}(?!\w)", "***", reason)
-    return reason

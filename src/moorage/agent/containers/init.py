@@ -18,8 +18,8 @@ MEMORY_FOLDER = "/.moorage/run"
 HOSTFILE = f"{MEMORY_FOLDER}/hostfile"
 SSH_FOLDER = "/.moorage/ssh"
 DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+SHELLS_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
-_SHELLS_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _SHELLS_OWN = frozenset(("IFS", "OPTIND", "PPID", "PS1", "PS2", "PS4", "OLDPWD", "SHLVL"))
 
 # The command runs in the foreground because a shell makes background jobs ignore SIGINT.
@@ -58,7 +58,7 @@ exit $moorage_status
 
 def is_lost_in_a_shell(variable: str) -> bool:
     """A shell drops a variable like `discovery.type`, and resets its own."""
-    return variable in _SHELLS_OWN or not _SHELLS_NAME.fullmatch(variable)
+    return variable in _SHELLS_OWN or not SHELLS_NAME.fullmatch(variable)
 
 
 def wrap(

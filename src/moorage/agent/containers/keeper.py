@@ -19,6 +19,7 @@ from ..command import KILLED, Command, Report, send_report
 from ..disks.mounting import unmount_disks
 from ..failures import SetupFailed
 from ..preparation import Job
+from ..sessions.packets import KILLED_STATUS
 from . import interruption
 from .attachment import Attachment
 from .cgroups import count_memory_kills
@@ -31,7 +32,6 @@ from .setup import Setup
 _TERMINATE = b"t"
 _POLL_SECONDS = 0.02
 _LONGEST_EXIT_SECONDS = 60
-_KILLED_STATUS = 137
 _LOST = "The job's container was stopped by something else on the host."
 
 
@@ -68,7 +68,7 @@ class ContainerCommand(Command):
         while self.is_reporting:
             self.take_reports(0)
         if "exit_status" not in self.report:
-            self.report["exit_status"] = _KILLED_STATUS
+            self.report["exit_status"] = KILLED_STATUS
             self.report.setdefault("verdict", ("lost", _LOST))
 
     def clean_up(self) -> None:
@@ -192,15 +192,13 @@ class _Keeper:
         pauses = processes.growing_pauses()
         while time.monotonic() < deadline:
             try:
-                state: dict[str, Any] = self._setup.engine.call("GET", f"{self._route}/json")[
-                    "State"
-                ]
+                found = self._setup.engine.call("GET", f"{self._route}/json")
             except EngineError as error:
                 if error.status != 404:
                     raise
-                return {"ExitCode": _KILLED_STATUS, "OOMKilled": False}
-            if not state["Running"]:
-                return state
+                return {"ExitCode": KILLED_STATUS, "OOMKilled": False}
+            if not found["State"]["Running"]:
+                return dict(found["State"])
             time.sleep(next(pauses))
         raise EngineError(f"{self._setup.engine.name} broke off its output")
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import json
-import os
 import signal
 import time
 
@@ -63,27 +62,25 @@ def remove_leftovers(note: Note, access: Access | None = None) -> None:
         members = list_members([container_id] if container_id else []).get(container_id)
         if not members:
             return
-        for pid in members:
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.kill(pid, signal.SIGKILL)
+        processes.send_signal(members, signal.SIGKILL)
         time.sleep(pause)
 
 
 def remove_container(engine: Engine, container_id: str) -> None:
     """Kill and remove it with its anonymous volumes, or wait for whoever is doing so."""
     deadline = time.monotonic() + _BUSY_SECONDS
+    # Podman's forced removal would first grant ten seconds of grace.
+    path = f"{'/libpod' if engine.is_podman else ''}/containers/{container_id}"
     for pause in processes.growing_pauses():
         try:
-            # Podman's forced removal would first grant ten seconds of grace.
-            path = f"{'/libpod' if engine.is_podman else ''}/containers/{container_id}"
             engine.call("DELETE", path, force="true", v="true", timeout="0")
+            return
         except EngineError as error:
-            if error.status != 404 and time.monotonic() > deadline:
+            if error.status == 404:
+                return
+            if time.monotonic() > deadline:
                 raise
-            if error.status != 404:
-                time.sleep(pause)
-                continue
-        return
+        time.sleep(pause)
 
 
 def _remove_labelled(engine: Engine, note: Note) -> None:

@@ -1,4 +1,4 @@
-"""Finds the login that `docker login` saved for a registry: Docker's engine doesn't know it."""
+"""Logins for registries. Docker's engine doesn't know those that `docker login` has saved."""
 
 from __future__ import annotations
 
@@ -6,8 +6,10 @@ import base64
 import contextlib
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
+from typing import Mapping
 
 _HUB = "https://index.docker.io/v1/"
 _HELPER_TIMEOUT_SECONDS = 10
@@ -36,6 +38,18 @@ def find_saved_login(registry: str) -> dict[str, str]:
                 username, password = base64.b64decode(entry["auth"]).decode().split(":", 1)
                 return {"username": username, "password": password}
     return {}
+
+
+def hide_login(reason: str, login: Mapping[str, str]) -> str:
+    """A registry may quote what it was sent."""
+    pair = f"{login.get('username')}:{login.get('password')}"
+    secrets = [base64.b64encode(pair.encode()).decode()]
+    secrets += [" ".join(login.get(key, "").split()) for key in ("password", "identitytoken")]
+    for secret in filter(None, secrets):
+        reason = reason.replace(secret, "***")
+    if login.get("username"):  # Only as a word: names such as "ci" are part of many others.
+        reason = re.sub(rf"(?<!\w){re.escape(login['username'])}(?!\w)", "***", reason)
+    return reason
 
 
 def _ask_helper(helper: str, registry: str) -> dict[str, str]:

@@ -13,7 +13,7 @@ import threading
 import time
 from typing import Iterator, Mapping, NoReturn
 
-from ..processes import as_shell_status
+from ..processes import as_shell_status, restore_signals
 from ..protocol import CHUNK_BYTES
 from .guest import Guest, Refusal
 from .packets import ERROR_OUTPUT, OUTPUT, Invocation
@@ -124,8 +124,7 @@ def _become(
             os.dup2(descriptor, number)
         if has_terminal:
             fcntl.ioctl(0, termios.TIOCSCTTY, 0)
-        for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
-            signal.signal(ignored_by_python, signal.SIG_DFL)
+        restore_signals()
         os.execvpe(command[0], command, env)
     except OSError as error:
         status = 127 if isinstance(error, (FileNotFoundError, NotADirectoryError)) else 126

@@ -19,10 +19,16 @@ def nothing_listens(port: int) -> Refusal:
 
 
 def dial(addresses: Iterable[str], port: int) -> Guest:
+    if stream := connect_to_any(addresses, port):
+        return _Connection(stream)
+    raise nothing_listens(port)
+
+
+def connect_to_any(addresses: Iterable[str], port: int) -> socket.socket | None:
     for address in addresses:
         with contextlib.suppress(OSError):
-            return _Connection(socket.create_connection((address, port), _CONNECT_SECONDS))
-    raise nothing_listens(port)
+            return socket.create_connection((address, port), _CONNECT_SECONDS)
+    return None
 
 
 class _Connection:

@@ -9,7 +9,6 @@ from __future__ import annotations
 import contextlib
 import os
 import posixpath
-import re
 import shutil
 import signal
 import socket
@@ -18,9 +17,9 @@ from pathlib import Path
 from typing import Mapping
 
 from .. import processes
-from ..archives import is_within, unpack
-from ..checkout import check_out
 from ..command import execute_program, send_report
+from ..containers.init import SHELLS_NAME
+from ..containers.logins import hide_login
 from ..environment import inherited, job_variables, mpi_hostfile
 from ..failures import UNPASSABLE, SetupFailed, blaming
 from ..preparation import Job
@@ -28,12 +27,12 @@ from ..spool import remove_tree
 from . import engines
 from .commands import engine_settings
 from .inside import InsideNamespaces
+from .layout import Layout
 from .process import ProcessCommand
 from .protocol import Engine
 
 _OURS = "/dstack"
 _HOSTFILE = f"{_OURS}/hostfile"
-_SHELLS_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 _SURVEY = """\
 case $1 in "~" | "~/"*) folder=$HOME${1#"~"} ;; *) folder=$1 ;; esac
@@ -134,9 +133,8 @@ class ContainerCommand(ProcessCommand):
         login = engines.log_in(self._engine, self._container, self._login_folder)
         host = job.host_environment
         outer = {**inherited(host), **engine_settings(host), **wish.allotment}
-        if (
-            self._engine == "pyxis"
-        ):  # Enroot's hook would give it every card that the image asks for.
+        if self._engine == "pyxis":
+            # Enroot's hook would give it every card that the image asks for.
             outer["NVIDIA_VISIBLE_DEVICES"] = "all" if "CUDA_VISIBLE_DEVICES" in outer else "void"
 
         send_report(line, {"pulling": (0, 0)})
@@ -165,7 +163,7 @@ class ContainerCommand(ProcessCommand):
         words = [*engine, "/bin/sh", "-c", init, "moorage", layout.working_dir, *command]
         execute_program(words, {**carriers, **outer, **login}, sink)
 
-    def _survey(self, job: Job, wish: engines.Wish, environment: Mapping[str, str]) -> _Layout:
+    def _survey(self, job: Job, wish: engines.Wish, environment: Mapping[str, str]) -> Layout:
         wanted, program = job.launch["working_dir"] or ".", (job.launch["command"] or [""])[0]
         if wanted.partition("/")[0] != "~":
             wanted = posixpath.join(f"{_OURS}/run", wanted)
@@ -180,71 +178,14 @@ class ContainerCommand(ProcessCommand):
             raise SetupFailed(UNPASSABLE) from None
         if done.returncode:
             reason = " ".join(done.stderr.decode(errors="replace").split())
-            for secret in (self._container["registry_login"] or ())[1:]:
-                reason = reason.replace(secret, "***") if secret else reason
+            if given := self._container["registry_login"]:
+                reason = hide_login(reason, {"username": given[0], "password": given[1]})
             message = f"image: {self._engine} could not run {self._container['image']}: "
             raise SetupFailed(message + reason[-400:], "pull_failed")
         home, has_folder, has_program = (self._ours / ".survey").read_text().splitlines()
         if not has_program:
             raise SetupFailed(f'shell, entrypoint: the image has no program "{program}".')
-        return _Layout(job.folder, list(wish.mounts), home, wanted, bool(has_folder))
-
-
-class _Layout:
-    """Which folder of the node is behind each path that the run names."""
-
-    def __init__(
-        self, folder: Path, mounts: list[tuple[str, str]], home: str, wanted: str, exists: bool
-    ) -> None:
-        self.mounts = mounts
-        self._folder = folder
-        self._home = home
-        self.working_dir = self._locate(wanted, "/")
-        self._has_working_dir = exists
-
-    def furnish(self, job: Job) -> str:
-        """Build the repo and the files, and return where the repo is."""
-        checkout, repo_dir = job.launch["checkout"], self.working_dir
-        if checkout:
-            repo_dir = self._locate(checkout["destination"], self.working_dir)
-            patch = job.uploads[checkout["patch_upload"]] if checkout["patch_upload"] else None
-            env = inherited(job.host_environment)
-            with blaming("repos"):
-                check_out(checkout, self._back(repo_dir), patch, key_file=job.spool.key, env=env)
-        if not self._has_working_dir:
-            with blaming("working_dir"):
-                self._back(self.working_dir).mkdir(parents=True, exist_ok=True)
-        for archive in job.launch["archives"]:
-            path, loose = self._locate(archive["destination"], self.working_dir), archive["loose"]
-            if loose and not checkout:
-                repo_dir = path
-            with blaming("repos" if loose else "files"):
-                if loose:
-                    self._back(path).mkdir(parents=True, exist_ok=True)
-                tar = job.uploads[archive["upload"]]
-                unpack(tar, self._back(path), loose=loose, scratch=self._folder)
-        self.mounts.sort(key=lambda mount: mount[1])  # A folder comes before what is inside it.
-        return repo_dir
-
-    def _back(self, path: str) -> Path:
-        """Inside the deepest mount that holds it, or else as a mount of its own."""
-        for source, target in sorted(self.mounts, key=lambda mount: -len(mount[1])):
-            if posixpath.commonpath([path, target]) == target:
-                found = Path(source, posixpath.relpath(path, target))
-                # A link that came with the job's files means the container's root, not the node's.
-                is_ours = self._folder in Path(source).parents
-                if is_ours and not is_within(found, self._folder.resolve()):
-                    raise ValueError(f"{path} is behind a link that leads outside the job's files")
-                return found
-        if path == "/":
-            raise ValueError("nothing can be put at / itself on Slurm. Choose a folder")
-        self.mounts.append((str(self._folder / f"mount-{len(self.mounts)}"), path))
-        return Path(self.mounts[-1][0])
-
-    def _locate(self, path: str, start: str) -> str:
-        if path.partition("/")[0] == "~":
-            path = self._home + path[1:]
-        return "/" + posixpath.normpath(posixpath.join(start, path)).lstrip("/")
+        return Layout(job.folder, list(wish.mounts), home, wanted, bool(has_folder))
 
 
 def _wrap(variables: Mapping[str, str], hidden: list[str]) -> tuple[str, dict[str, str]]:
@@ -254,10 +195,9 @@ def _wrap(variables: Mapping[str, str], hidden: list[str]) -> tuple[str, dict[st
     }
     restore = f"unset {' '.join(hidden)};" if hidden else ""
     for carrier, name in zip(carriers, variables):
-        if _SHELLS_NAME.fullmatch(name):
-            restore += f' export "${carrier}";'
-        else:  # No shell would hand it on.
+        if not SHELLS_NAME.fullmatch(name):  # No shell would hand it on.
             raise SetupFailed(f'env: "{name}" can\'t be the name of a variable in this container.')
+        restore += f' export "${carrier}";'
     return _INIT.format(restore=f"{restore} unset {' '.join(carriers)};"), carriers
 
 

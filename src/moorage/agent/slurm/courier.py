@@ -12,7 +12,7 @@ import time
 from typing import Any, Mapping, cast
 
 from ..doorbell import Order
-from ..protocol import Progress
+from ..protocol import Ending, Progress
 from .folders import LENGTH_BYTES, SharedSpool, pause_after
 from .protocol import Fact
 
@@ -31,6 +31,10 @@ class Report:
             os.pwrite(self._file, line, self._end)
             self._end += len(line)
         os.fsync(self._file)
+
+    def add_ending(self, ending: Ending, message: str | None = None) -> None:
+        """One that has no exit status."""
+        self.add({"kind": "ended", "ending": ending, "exit_status": None, "message": message})
 
     def set_length(self, output_bytes: int) -> None:
         os.pwrite(self._file, b"%0*d" % (LENGTH_BYTES, output_bytes), 0)

@@ -16,6 +16,7 @@ import time
 from typing import Callable
 
 from ..protocol import CHUNK_BYTES
+from ..sessions.streams import LOOPBACKS, connect_to_any
 from ..sessions.tunnels import Tunnel
 from .protocol import Door as Location
 
@@ -58,7 +59,7 @@ class Door:
                 _tune(caller)
                 self._admit(caller.dup())
                 return
-            inner = _dial(int(wanted))
+            inner = connect_to_any(LOOPBACKS, int(wanted))
             caller.sendall((OPEN if inner else NOBODY_THERE) + self._countersign)
             if inner:
                 with inner:
@@ -104,13 +105,6 @@ def _keep_alive(line: socket.socket) -> None:
     for name, value in (("TCP_KEEPIDLE", 30), ("TCP_KEEPINTVL", 10), ("TCP_KEEPCNT", 3)):
         if hasattr(socket, name):
             line.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
-
-
-def _dial(port: int) -> socket.socket | None:
-    for address in ("127.0.0.1", "::1"):
-        with contextlib.suppress(OSError):
-            return socket.create_connection((address, port), _PATIENCE_SECONDS)
-    return None
 
 
 def _join(caller: socket.socket, inner: socket.socket) -> None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import base64
 import contextlib
-import functools
 import json
 import os
 import shutil
@@ -202,7 +201,7 @@ class LoginOperations(FolderOperations):
         spool = self._find(attempt_id)
         if spool and spool.verdict.exists():
             allocation = Allocation(self._folder, read_json(spool.seat)["allocation"])
-            await in_child(functools.partial(self._folder.forget, attempt_id))
+            await in_child(lambda: self._folder.forget(attempt_id))
             if not any(each.path.exists() for each in allocation.list_spools()):
                 remove_tree(allocation.path)
         return Reply()
@@ -276,11 +275,8 @@ class LoginOperations(FolderOperations):
         for name in os.listdir(self._folder.path / "allocations"):
             other = Allocation(self._folder, name)
             theirs = read_json(other.request)
-            if (
-                theirs
-                and theirs["fixed_port"] == request["fixed_port"]
-                and other.submitted.exists()
-            ):
+            has_port = theirs and theirs["fixed_port"] == request["fixed_port"]
+            if has_port and other.submitted.exists():
                 is_fellow = theirs["name"].split(".")[0] == request["name"].split(".")[0]
                 for spool in other.list_spools():
                     if spool.path.exists() and not spool.verdict.exists():

@@ -52,7 +52,7 @@ def run_member(state: StateFolder, allocation_id: str) -> None:
     os.waitpid(supervisor, 0)
     if spool.path.exists() and all(fact["kind"] != "ended" for fact in spool.read_report()[1]):
         processes.kill_marked(spool.mark)
-        Report(spool).add({"kind": "ended", "ending": "lost", "exit_status": None, "message": None})
+        Report(spool).add_ending("lost")
 
 
 def _supervise(state: StateFolder, spool: SharedSpool) -> None:
@@ -63,16 +63,13 @@ def _supervise(state: StateFolder, spool: SharedSpool) -> None:
     report.add({"kind": "bound", "node": node, "address": address, "door": door.port})
     stored = read_json(spool.launch)
     if not stored or any(order["order"] == "stop" for order in spool.read_orders()):
-        report.add({"kind": "ended", "ending": "stopped", "exit_status": None, "message": None})
+        report.add_ending("stopped")
         return
     job = _take_job(state, spool, *stored)
     try:
         port_claim = PortClaim(job.launch)
     except SetupFailed as failure:
-        message = str(failure)
-        report.add(
-            {"kind": "ended", "ending": failure.ending, "exit_status": None, "message": message}
-        )
+        report.add_ending(failure.ending, str(failure))
         return
     listening = job.launch["listening"]
     given_port = {}

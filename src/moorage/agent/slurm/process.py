@@ -46,11 +46,7 @@ class ProcessCommand(Command):
         write(spool.revision, b"")
         launch, env = job.launch, {**revision["env"], **self._given_port}
         changed = {name: value for name, value in env.items() if launch["env"].get(name) != value}
-        launch["command"], launch["env"], launch["peers"] = (
-            revision["command"],
-            env,
-            revision["peers"],
-        )
+        launch.update({"command": revision["command"], "env": env, "peers": revision["peers"]})
         return changed
 
 
