@@ -12,7 +12,7 @@ from moorage.control.transaction import Transaction
 from moorage.control.why import why
 from moorage.model.replicas import fixed_port
 from moorage.model.run import RunStatus
-from moorage.placement.cluster_survey import ClusterHoldup
+from moorage.placement.cluster_survey import Holdup
 from moorage.placement.inventory import Condition
 from moorage.placement.listing import View
 from moorage.placement.outcomes import Placed
@@ -205,11 +205,11 @@ class Promises:
         for ticket in (ticket for line in state.queue.lines.values() for ticket in line):
             blocked = self._world.control.writer.cycle.holdup(ticket)
             for report in blocked.fleets if blocked else ():
-                for finding in report.clusters:
+                for finding in report.findings:
                     nodes = self._world.clusters[finding.cluster.region].nodes.values()
                     gpus = ticket.request.kinds[0].resources.gpu.count.min
                     suiting = sum(node.shape.capacity.gpus >= gpus for node in nodes)
-                    is_wrong = finding.holdup is ClusterHoldup.TOO_SMALL and suiting >= blocked.jobs
+                    is_wrong = finding.holdup is Holdup.TOO_SMALL and suiting >= blocked.jobs
                     require(not is_wrong, "nothing is withheld", f"{ticket.run_name} is not sent")
         first = min((line[0] for line in state.queue.lines.values()), key=_turn, default=None)
         cycle = self._world.control.writer.cycle

@@ -14,7 +14,7 @@ from moorage.model.run import Run, RunStatus
 from moorage.model.units import duration
 from moorage.placement.cluster_survey import ClusterSurvey
 from moorage.placement.explain import Explanation
-from moorage.placement.explain_clusters import cluster_lines
+from moorage.placement.explain_clusters import finding_lines
 from moorage.placement.outcomes import Verdict
 from moorage.placement.outlook import Prospect
 from moorage.placement.request import request_for
@@ -147,7 +147,7 @@ def _full_nodes(run: Run, seat: Seat, state: State) -> list[str]:
         return []
     request = request_for(run.spec, run.project_id, by_admin=True)
     finding = ClusterSurvey(cluster, fleet, request).finding(None)
-    return list(cluster_lines(finding, cluster.name, state.run_names_on_clusters(run.project_id)))
+    return list(finding_lines(finding, cluster.name, state.run_names_on_clusters(run.project_id)))
 
 
 def _pull(progress: Pulling | None) -> str:

@@ -16,7 +16,7 @@ from moorage.model.attempt import Attempt, AttemptReason
 from moorage.model.hardware import GIB
 from moorage.model.units import sentence_case
 from moorage.model.volume import Site, Volume, VolumeStatus
-from moorage.placement.cluster_survey import ClusterHoldup, ClusterSurvey
+from moorage.placement.cluster_survey import ClusterSurvey, Holdup
 from moorage.placement.clusters import ClusterView
 from moorage.placement.queue import Ticket
 from moorage.spec.volume import KubernetesVolume
@@ -96,10 +96,9 @@ class ClusterLink:
                 await asyncio.sleep(_LOOK_SECONDS)
                 tickets = (line[0] for line in self._state.queue.lines.values())
                 holdups = filter(None, map(self._control.writer.cycle.holdup, tickets))
-                findings = (f for each in holdups for fleet in each.fleets for f in fleet.clusters)
+                findings = (f for each in holdups for fleet in each.fleets for f in fleet.findings)
                 if any(
-                    f.cluster is self._view and f.holdup is not ClusterHoldup.EXCLUDED
-                    for f in findings
+                    f.cluster is self._view and f.holdup is not Holdup.EXCLUDED for f in findings
                 ):
                     await look()
         finally:

@@ -1,7 +1,7 @@
 """What to do about a `Blocked`."""
 
 from moorage.placement.cloud_survey import CloudHoldup
-from moorage.placement.cluster_survey import ClusterHoldup
+from moorage.placement.cluster_survey import Holdup
 from moorage.placement.outcomes import Bar, Blocked, FleetReport, Source, Verdict
 
 _TO_WAIT = "To wait for room, add `retry: {on_events: [no-capacity]}` to the run."
@@ -23,7 +23,7 @@ def next_step(blocked: Blocked, *, waits: bool) -> str:
 def _what_it_awaits(best: FleetReport) -> str:
     if best.source is Source.HOSTS:
         return "It starts as soon as the jobs that are stopping, or the new instances, are done."
-    if _is_held_by(best, None) or _is_held_by(best, ClusterHoldup.OUR_JOBS_STOPPING):
+    if _is_held_by(best, None) or _is_held_by(best, Holdup.OUR_JOBS_STOPPING):
         return "It is submitted as soon as the jobs that are stopping have gone."
     if best.source in (Source.CLUSTER, Source.CLOUD):
         return "It is submitted in a moment."
@@ -56,9 +56,9 @@ def _remedy(blocked: Blocked, *, waits: bool) -> str:
     return _TO_WAIT
 
 
-def _is_held_by(report: FleetReport, holdup: ClusterHoldup | None) -> bool:
+def _is_held_by(report: FleetReport, holdup: Holdup | None) -> bool:
     """Where nothing about its cluster holds a run up, `nodes.max` does."""
-    return report.source is Source.CLUSTER and report.clusters[0].holdup is holdup
+    return report.source is Source.CLUSTER and report.findings[0].holdup is holdup
 
 
 def _is_backend_broken(report: FleetReport) -> bool:
@@ -66,7 +66,7 @@ def _is_backend_broken(report: FleetReport) -> bool:
         finding = report.clouds[0]
         refuses_all = any(each.place == finding.cloud.backend for each in finding.refusals)
         return refuses_all or finding.holdup is CloudHoldup.UNUSABLE
-    return report.source is Source.CLUSTER and report.clusters[0].cluster.fault is not None
+    return report.source is Source.CLUSTER and report.findings[0].cluster.fault is not None
 
 
 def _lacks_only_port(report: FleetReport) -> bool:
@@ -80,7 +80,7 @@ def _way_to_fit(blocked: Blocked) -> str:
     for report in blocked.fleets:
         if report.source is Source.CEILING:
             return f'Ask for fewer, or raise the `nodes` of fleet "{report.fleet.name}".'
-        if report.fleet.is_elastic and not blocked.request.may_launch and not report.clusters:
+        if report.fleet.is_elastic and not blocked.request.may_launch and not report.findings:
             return (
                 "To let it launch instances, leave out --reuse, `creation_policy` and `instances`."
             )

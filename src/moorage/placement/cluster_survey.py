@@ -21,7 +21,7 @@ _AUTOSCALER_PATIENCE_SECONDS = 15 * 60
 _NODES_NAMED = 5
 
 
-class ClusterHoldup(Enum):
+class Holdup(Enum):
     """Why a cluster is not asked now. Other people's load is never a reason."""
 
     EXCLUDED = auto()
@@ -39,10 +39,10 @@ class ClusterHoldup(Enum):
 
 
 @dataclass(frozen=True, slots=True)
-class ClusterFinding:
+class Finding:
     cluster: ClusterView
     request: Request
-    holdup: ClusterHoldup | None
+    holdup: Holdup | None
     nodes_suiting: int = 0
     jobs_with_room_if_empty: int = 0
     misfits: tuple[tuple[Misfits, int], ...] = ()
@@ -114,19 +114,19 @@ class ClusterSurvey:
         return range(len(self._kinds))
 
     @cached_property
-    def holdup(self) -> ClusterHoldup | None:
+    def holdup(self) -> Holdup | None:
         cluster, jobs = self.cluster, len(self.request.jobs)
         if self.exclusion:
-            return ClusterHoldup.EXCLUDED
+            return Holdup.EXCLUDED
         if cluster.fault or not cluster.is_known:
-            return ClusterHoldup.UNREACHABLE if cluster.fault else ClusterHoldup.NOT_YET_SEEN
+            return Holdup.UNREACHABLE if cluster.fault else Holdup.NOT_YET_SEEN
         if self._seats(when_empty=True) < jobs:
             if cluster.sees_nodes:
                 could = self._seats(when_empty=True, despite_obstacles=True) == jobs
-                return ClusterHoldup.NODES_AWAY if could else ClusterHoldup.TOO_SMALL
+                return Holdup.NODES_AWAY if could else Holdup.TOO_SMALL
             if any(is_choosy(kind.gpu) for kind in self._kinds):
-                return ClusterHoldup.MODELS_UNSEEN
-        return None if self._refusal is None else ClusterHoldup.REFUSED
+                return Holdup.MODELS_UNSEEN
+        return None if self._refusal is None else Holdup.REFUSED
 
     @cached_property
     def seems_to_fit(self) -> bool:
@@ -158,11 +158,9 @@ class ClusterSurvey:
         """By kind of job."""
         return [misfits_on(shape, *kind) for kind in zip(self._kinds, self.demands, strict=True)]
 
-    def finding(self, holdup: ClusterHoldup | None) -> ClusterFinding:
+    def finding(self, holdup: Holdup | None) -> Finding:
         if self.exclusion:
-            return ClusterFinding(
-                self.cluster, self.request, holdup, misfits=((self.exclusion, 0),)
-            )
+            return Finding(self.cluster, self.request, holdup, misfits=((self.exclusion, 0),))
         misfits: Counter[Misfits] = Counter()
         obstacles: Counter[str] = Counter()
         suiting: list[Node] = []
@@ -175,7 +173,7 @@ class ClusterSurvey:
             else:
                 suiting += nodes.values()
         full = (node for node in suiting if not all(has_room(node, d.least) for d in self.demands))
-        return ClusterFinding(
+        return Finding(
             cluster=self.cluster,
             request=self.request,
             holdup=holdup,

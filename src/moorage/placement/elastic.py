@@ -7,7 +7,7 @@ from functools import cache, partial
 from moorage.model.fleet import Instance
 from moorage.placement.berths import InTheWay, crowding
 from moorage.placement.cloud_survey import CloudFinding, CloudHoldup, CloudSurvey, Purchase
-from moorage.placement.cluster_survey import ClusterFinding, ClusterHoldup, ClusterSurvey
+from moorage.placement.cluster_survey import ClusterSurvey, Finding, Holdup
 from moorage.placement.inventory import Condition, Horizon, Inventory
 from moorage.placement.outcomes import Bar, FleetReport, Order, Placed, Source, Verdict, Want
 from moorage.placement.request import Request
@@ -23,22 +23,22 @@ _CLOUD_VERDICTS = {
 }
 _CLUSTER_VERDICTS = {
     None: Verdict.RELEASING,
-    ClusterHoldup.NOT_YET_SEEN: Verdict.RELEASING,
-    ClusterHoldup.ANOTHER_GANG: Verdict.RELEASING,
-    ClusterHoldup.OUR_JOBS_STOPPING: Verdict.RELEASING,
-    ClusterHoldup.REFUSED: Verdict.BUSY,
-    ClusterHoldup.UNREACHABLE: Verdict.BUSY,
-    ClusterHoldup.NODES_AWAY: Verdict.BUSY,
-    ClusterHoldup.OUR_JOBS: Verdict.BUSY,
-    ClusterHoldup.EXCLUDED: Verdict.NEVER,
-    ClusterHoldup.MODELS_UNSEEN: Verdict.NEVER,
-    ClusterHoldup.TOO_SMALL: Verdict.NEVER,
+    Holdup.NOT_YET_SEEN: Verdict.RELEASING,
+    Holdup.ANOTHER_GANG: Verdict.RELEASING,
+    Holdup.OUR_JOBS_STOPPING: Verdict.RELEASING,
+    Holdup.REFUSED: Verdict.BUSY,
+    Holdup.UNREACHABLE: Verdict.BUSY,
+    Holdup.NODES_AWAY: Verdict.BUSY,
+    Holdup.OUR_JOBS: Verdict.BUSY,
+    Holdup.EXCLUDED: Verdict.NEVER,
+    Holdup.MODELS_UNSEEN: Verdict.NEVER,
+    Holdup.TOO_SMALL: Verdict.NEVER,
 }
 _WITHHELD = {
-    InTheWay.OUR_JOBS: ClusterHoldup.OUR_JOBS,
-    InTheWay.STOPPING_JOBS: ClusterHoldup.OUR_JOBS_STOPPING,
+    InTheWay.OUR_JOBS: Holdup.OUR_JOBS,
+    InTheWay.STOPPING_JOBS: Holdup.OUR_JOBS_STOPPING,
 }
-_OF_OUR_MAKING = (None, ClusterHoldup.ANOTHER_GANG, *_WITHHELD.values())
+_OF_OUR_MAKING = (None, Holdup.ANOTHER_GANG, *_WITHHELD.values())
 
 
 class ElasticSurvey:
@@ -91,7 +91,7 @@ class ElasticSurvey:
 
         report = replace(
             of_hosts,
-            clusters=tuple(findings[each] for each in clusters),
+            findings=tuple(findings[each] for each in clusters),
             clouds=tuple(clouds),
             instances=len(self._pool.hosts) + self._pool.ordered,
         )
@@ -110,16 +110,16 @@ class ElasticSurvey:
         is_better = self._request.is_gang or not report.awaited
         return (report.verdict, report.verdict is Verdict.BUSY and bool(report.want) and is_better)
 
-    def _finding(self, survey: ClusterSurvey) -> ClusterFinding:
+    def _finding(self, survey: ClusterSurvey) -> Finding:
         finding = survey.finding(self._holdup(survey))
-        if finding.holdup is not ClusterHoldup.OUR_JOBS:
+        if finding.holdup is not Holdup.OUR_JOBS:
             return finding
         suiting = {name for names in survey.names for name in names}
         kept = tuple(name for name in self._crowding(survey).avoided if name in suiting)
         return replace(finding, kept_nodes=kept)
 
     def _on_cluster(self, report: FleetReport, survey: ClusterSurvey) -> FleetReport:
-        finding, jobs = report.clusters[0], len(self._request.jobs)
+        finding, jobs = report.findings[0], len(self._request.jobs)
         under_ceiling = self._under_ceiling(report, jobs, ())
         verdict = min(_CLUSTER_VERDICTS[finding.holdup], under_ceiling.verdict)
         if finding.holdup not in _OF_OUR_MAKING:
@@ -188,14 +188,14 @@ class ElasticSurvey:
         most = self._pool.ceiling
         return 0 if most is None else len(self._pool.hosts) + self._pool.ordered + needed - most
 
-    def _holdup(self, survey: ClusterSurvey) -> ClusterHoldup | None:
-        is_open = survey.holdup in (None, ClusterHoldup.REFUSED)
+    def _holdup(self, survey: ClusterSurvey) -> Holdup | None:
+        is_open = survey.holdup in (None, Holdup.REFUSED)
         if is_open and (withheld := _WITHHELD.get(self._crowding(survey).in_the_way)):
             return withheld
         # Two runs that each got some of their nodes would both be withdrawn.
         is_gang, region = survey.binds_one_by_one, survey.cluster.region
         if survey.holdup is None and is_gang and self._inventory.is_binding_a_gang(region):
-            return ClusterHoldup.ANOTHER_GANG
+            return Holdup.ANOTHER_GANG
         return survey.holdup
 
 
@@ -207,5 +207,5 @@ def _hope_in_cloud(finding: CloudFinding) -> int:
     return len(Verdict) if finding.holdup is None else _CLOUD_VERDICTS[finding.holdup]
 
 
-def _hope_on_cluster(finding: ClusterFinding) -> tuple[Verdict, bool]:
+def _hope_on_cluster(finding: Finding) -> tuple[Verdict, bool]:
     return (_CLUSTER_VERDICTS[finding.holdup], finding.holdup in _OF_OUR_MAKING)

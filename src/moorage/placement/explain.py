@@ -9,7 +9,7 @@ from moorage.model.fleet import Fleet
 from moorage.model.units import counted
 from moorage.placement.advice import next_step
 from moorage.placement.explain_clouds import cloud_cause, cloud_lines
-from moorage.placement.explain_clusters import cluster_cause, cluster_lines
+from moorage.placement.explain_clusters import cluster_cause, finding_lines
 from moorage.placement.fit import Claim
 from moorage.placement.inventory import Condition, Horizon, Host
 from moorage.placement.outcomes import Bar, Blocked, FleetReport, Obstacle, Source, Verdict
@@ -138,12 +138,12 @@ def _elastic_lines(
         yield f"{fleet} may have {most} (`nodes`), and has {report.instances}"
     if not blocked.request.may_launch:
         yield f"{fleet} has {counted(report.hosts, 'instance')}, and the run may launch none"
-    elif not (report.clusters or report.clouds or report.hosts):
+    elif not (report.findings or report.clouds or report.hosts):
         yield f"{fleet} has no backend: the server's settings give this project none"
     for cloud in report.clouds:
         yield from cloud_lines(cloud, fleet)
-    for finding in report.clusters:
-        yield from cluster_lines(finding, f"{fleet}, {finding.cluster.name}", run_names)
+    for finding in report.findings:
+        yield from finding_lines(finding, f"{fleet}, {finding.cluster.name}", run_names)
 
 
 def obstacle_in_words(obstacle: Obstacle, port: int | None) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from moorage.model.cluster import Node
 from moorage.model.units import counted, gigabytes
-from moorage.placement.cluster_survey import ClusterFinding, ClusterHoldup
+from moorage.placement.cluster_survey import Finding, Holdup
 from moorage.placement.clusters import unallocated
 from moorage.placement.outcomes import FleetReport
 
@@ -14,57 +14,53 @@ _NODES_NAMED = 5
 
 def cluster_cause(report: FleetReport, jobs: int) -> str:
     """For a fleet that could hold the run at another time."""
-    finding = report.clusters[0]
+    finding = report.findings[0]
     match finding.holdup:
-        case ClusterHoldup.UNREACHABLE:
+        case Holdup.UNREACHABLE:
             return f"{finding.cluster.name} can't be reached"
-        case ClusterHoldup.NOT_YET_SEEN:
+        case Holdup.NOT_YET_SEEN:
             return f"the server is connecting to {finding.cluster.name}"
-        case ClusterHoldup.REFUSED:
+        case Holdup.REFUSED:
             return f"{finding.cluster.name} found no room for {counted(jobs, 'job')}"
-        case ClusterHoldup.NODES_AWAY:
+        case Holdup.NODES_AWAY:
             return f"the nodes of {finding.cluster.name} that would suit it take no jobs"
-        case ClusterHoldup.ANOTHER_GANG:
+        case Holdup.ANOTHER_GANG:
             return f"{finding.cluster.name} is finding nodes for another run of several"
-        case ClusterHoldup.OUR_JOBS:
+        case Holdup.OUR_JOBS:
             nodes = f"room on {counted(jobs, 'node')}" if finding.request.is_gang else "room"
             return f'it needs {nodes}, which other runs of fleet "{report.fleet.name}" hold'
-        case ClusterHoldup.OUR_JOBS_STOPPING:
+        case Holdup.OUR_JOBS_STOPPING:
             return f"the jobs whose room it takes on {finding.cluster.name} are stopping"
         case _:
             return f'it needs {counted(jobs, "instance")}, and fleet "{report.fleet.name}" is full'
 
 
-def cluster_lines(
-    finding: ClusterFinding, subject: str, run_names: Mapping[str, str]
-) -> Iterator[str]:
+def finding_lines(finding: Finding, subject: str, run_names: Mapping[str, str]) -> Iterator[str]:
     cluster = finding.cluster
     match finding.holdup:
-        case ClusterHoldup.EXCLUDED:
+        case Holdup.EXCLUDED:
             yield f"{subject}: {finding.misfits[0][0].in_words()}"
-        case ClusterHoldup.UNREACHABLE:
+        case Holdup.UNREACHABLE:
             yield f"{subject}: {cluster.fault}"
-        case ClusterHoldup.MODELS_UNSEEN:
+        case Holdup.MODELS_UNSEEN:
             yield f"{subject}: to ask for a GPU model, its nodes must be seen or declared as a pool"
-        case ClusterHoldup.TOO_SMALL | ClusterHoldup.NODES_AWAY:
+        case Holdup.TOO_SMALL | Holdup.NODES_AWAY:
             yield f"{subject}: {_shortfall(finding)}"
             for misfits, count in finding.misfits:
                 yield f"{counted(count, 'node')}: {misfits.in_words()}"
             for obstacle, count in finding.obstacles:
                 yield f"{counted(count, 'node')} would do, but each {obstacle}"
-        case (
-            ClusterHoldup.REFUSED | ClusterHoldup.OUR_JOBS | ClusterHoldup.OUR_JOBS_STOPPING | None
-        ):
+        case Holdup.REFUSED | Holdup.OUR_JOBS | Holdup.OUR_JOBS_STOPPING | None:
             if finding.refusal:
                 yield f"{subject}: {finding.refusal}"
             yield from (f"{node.name}  {load_in_words(node, run_names)}" for node in finding.full)
             for name in finding.kept_nodes[:_NODES_NAMED]:
                 yield f"{name}  a run ahead in the queue keeps room there"
-    if cluster.limitation and finding.holdup is not ClusterHoldup.EXCLUDED:
+    if cluster.limitation and finding.holdup is not Holdup.EXCLUDED:
         yield cluster.limitation
 
 
-def _shortfall(finding: ClusterFinding) -> str:
+def _shortfall(finding: Finding) -> str:
     request, suiting = finding.request, finding.nodes_suiting
     needed = counted(len(request.jobs), request.unit)
     if request.are_replicas and suiting:

@@ -6,7 +6,7 @@ from enum import Enum, IntEnum, auto
 from moorage.model.cluster import Demand
 from moorage.model.fleet import Fleet, Instance
 from moorage.placement.cloud_survey import CloudFinding
-from moorage.placement.cluster_survey import ClusterFinding, ClusterSurvey
+from moorage.placement.cluster_survey import ClusterSurvey, Finding
 from moorage.placement.fit import Claim, Fits, Misfits
 from moorage.placement.inventory import Berth, Holder, Horizon, Host
 from moorage.placement.request import Excess, Request
@@ -131,7 +131,7 @@ class FleetReport:
     disk: tuple[str, Holder] | None = None
     """A volume that it needs, and who has that."""
     excess: Excess | None = None
-    clusters: tuple[ClusterFinding, ...] = ()
+    findings: tuple[Finding, ...] = ()
     """This and the rest are for an elastic fleet. Its clusters, the most promising first."""
     clouds: tuple[CloudFinding, ...] = ()
     instances: int = 0

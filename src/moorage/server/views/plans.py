@@ -15,7 +15,7 @@ from moorage.model.serving import ROOM_PATIENCE
 from moorage.model.sweep import size_of, width_of
 from moorage.model.units import counted, dollars, duration, moment, span
 from moorage.placement.explain import explain
-from moorage.placement.explain_clusters import cluster_lines
+from moorage.placement.explain_clusters import finding_lines
 from moorage.placement.explain_queue import standing
 from moorage.placement.listing import Offers
 from moorage.placement.outcomes import Blocked, Placed, Verdict
@@ -182,7 +182,7 @@ def _start_in_words(placed: Placed, run_names: Mapping[str, str]) -> tuple[str, 
     else:
         patience = duration(demands[0].patience_seconds)
         summary += f" That looks full: with no node after {patience}, it is withdrawn."
-    return summary, list(cluster_lines(finding, survey.cluster.name, run_names))
+    return summary, list(finding_lines(finding, survey.cluster.name, run_names))
 
 
 def _on_hosts_in_words(placed: Placed, fleet: str) -> tuple[str, list[str]]:
