@@ -42,7 +42,7 @@ class CloudFinding:
 @dataclass(frozen=True, slots=True)
 class Purchase:
     instances: tuple[Instance, ...]
-    """Stand-ins."""
+    """Not rows yet: their ids and times are stand-ins."""
     picks: Mapping[int, Pick]
     """By the job's place in the request."""
 

@@ -34,10 +34,7 @@ _CLUSTER_VERDICTS = {
     Holdup.MODELS_UNSEEN: Verdict.NEVER,
     Holdup.TOO_SMALL: Verdict.NEVER,
 }
-_WITHHELD = {
-    InTheWay.OUR_JOBS: Holdup.OUR_JOBS,
-    InTheWay.STOPPING_JOBS: Holdup.OUR_JOBS_STOPPING,
-}
+_WITHHELD = {InTheWay.OUR_JOBS: Holdup.OUR_JOBS, InTheWay.STOPPING_JOBS: Holdup.OUR_JOBS_STOPPING}
 _OF_OUR_MAKING = (None, Holdup.ANOTHER_GANG, *_WITHHELD.values())
 
 
