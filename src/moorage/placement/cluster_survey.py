@@ -115,16 +115,14 @@ class ClusterSurvey:
 
     @cached_property
     def holdup(self) -> Holdup | None:
-        cluster = self.cluster
+        cluster, jobs = self.cluster, len(self.request.jobs)
         if self.exclusion:
             return Holdup.EXCLUDED
         if cluster.fault or not cluster.is_known:
             return Holdup.UNREACHABLE if cluster.fault else Holdup.NOT_YET_SEEN
-        if self._seats(when_empty=True) < len(self.request.jobs):
+        if self._seats(when_empty=True) < jobs:
             if cluster.sees_nodes:
-                could = self._seats(when_empty=True, despite_obstacles=True) == len(
-                    self.request.jobs
-                )
+                could = self._seats(when_empty=True, despite_obstacles=True) == jobs
                 return Holdup.NODES_AWAY if could else Holdup.TOO_SMALL
             if any(is_choosy(kind.gpu) for kind in self._kinds):
                 return Holdup.MODELS_UNSEEN

@@ -21,6 +21,19 @@ _CLOUD_VERDICTS = {
     CloudHoldup.REFUSED: Verdict.BUSY,
     CloudHoldup.NO_OFFERS: Verdict.NEVER,
 }
+_CLUSTER_VERDICTS = {
+    None: Verdict.RELEASING,
+    Holdup.NOT_YET_SEEN: Verdict.RELEASING,
+    Holdup.ANOTHER_GANG: Verdict.RELEASING,
+    Holdup.OUR_JOBS_STOPPING: Verdict.RELEASING,
+    Holdup.REFUSED: Verdict.BUSY,
+    Holdup.UNREACHABLE: Verdict.BUSY,
+    Holdup.NODES_AWAY: Verdict.BUSY,
+    Holdup.OUR_JOBS: Verdict.BUSY,
+    Holdup.EXCLUDED: Verdict.NEVER,
+    Holdup.MODELS_UNSEEN: Verdict.NEVER,
+    Holdup.TOO_SMALL: Verdict.NEVER,
+}
 _WITHHELD = {InTheWay.OUR_JOBS: Holdup.OUR_JOBS, InTheWay.STOPPING_JOBS: Holdup.OUR_JOBS_STOPPING}
 _OF_OUR_MAKING = (None, Holdup.ANOTHER_GANG, *_WITHHELD.values())
 
@@ -69,25 +82,27 @@ class ElasticSurvey:
         spots = self._hosts.assign(Horizon.SOON)
         jobs = _without_host(spots)
         clouds = [cloud.finding(jobs) for cloud in self._clouds if jobs]
-        clouds.sort(key=_promise_of, reverse=True)
+        clouds.sort(key=_hope_in_cloud, reverse=True)
         findings = {survey: self._finding(survey) for survey in self._clusters}
-        clusters = sorted(findings, key=lambda each: _promise_on(findings[each]), reverse=True)
+        clusters = sorted(findings, key=lambda each: _hope_on_cluster(findings[each]), reverse=True)
 
-        report = replace(of_hosts, findings=tuple(map(findings.__getitem__, clusters)))
-        report = replace(report, clouds=tuple(clouds))
-        report = replace(report, instances=len(self._pool.hosts) + self._pool.ordered)
+        report = replace(
+            of_hosts,
+            findings=tuple(findings[each] for each in clusters),
+            clouds=tuple(clouds),
+            instances=len(self._pool.hosts) + self._pool.ordered,
+        )
         prospects = [report]
         if clouds and clouds[0].holdup:
-            prospects.insert(
-                0, replace(report, verdict=_CLOUD_VERDICTS[clouds[0].holdup], source=Source.CLOUD)
-            )
+            verdict = _CLOUD_VERDICTS[clouds[0].holdup]
+            prospects.insert(0, replace(report, verdict=verdict, source=Source.CLOUD))
         elif clouds:
             prospects.append(self._with_launches(report, spots))
         if clusters:
             prospects.append(self._on_cluster(report, clusters[0]))
-        return max(prospects, key=self._promise)
+        return max(prospects, key=self._hope)
 
-    def _promise(self, report: FleetReport) -> tuple[Verdict, bool]:
+    def _hope(self, report: FleetReport) -> tuple[Verdict, bool]:
         """A gang takes whole instances, so any place will do, and not only a host that suits."""
         is_better = self._request.is_gang or not report.awaited
         return (report.verdict, report.verdict is Verdict.BUSY and bool(report.want) and is_better)
@@ -103,7 +118,7 @@ class ElasticSurvey:
     def _on_cluster(self, report: FleetReport, survey: ClusterSurvey) -> FleetReport:
         finding, jobs = report.findings[0], len(self._request.jobs)
         under_ceiling = self._under_ceiling(report, jobs, ())
-        verdict = min(_verdict_of(finding), under_ceiling.verdict)
+        verdict = min(_CLUSTER_VERDICTS[finding.holdup], under_ceiling.verdict)
         if finding.holdup not in _OF_OUR_MAKING:
             return replace(report, verdict=verdict, source=Source.CLUSTER)
         found = self._crowding(survey)
@@ -143,11 +158,8 @@ class ElasticSurvey:
         leaving, emptying = 0, 0
         idle: list[Instance] = []
         for num, host in self._pool.hosts.items() if excess > 0 else ():
-            if (
-                num in used
-                or host.promised
-                or not all(h.is_stopping for h in host.holders.values())
-            ):
+            is_busy = not all(holder.is_stopping for holder in host.holders.values())
+            if is_busy or host.promised or num in used:
                 continue
             if host.condition is Condition.LEAVING:
                 leaving += 1
@@ -188,19 +200,9 @@ def _without_host(spots: Sequence[Spot | None]) -> list[int]:
     return [job for job, spot in enumerate(spots) if spot is None]
 
 
-def _promise_of(finding: CloudFinding) -> int:
+def _hope_in_cloud(finding: CloudFinding) -> int:
     return len(Verdict) if finding.holdup is None else _CLOUD_VERDICTS[finding.holdup]
 
 
-def _promise_on(finding: Finding) -> tuple[Verdict, bool]:
-    return (_verdict_of(finding), finding.holdup in _OF_OUR_MAKING)
-
-
-def _verdict_of(finding: Finding) -> Verdict:
-    match finding.holdup:
-        case None | Holdup.NOT_YET_SEEN | Holdup.ANOTHER_GANG | Holdup.OUR_JOBS_STOPPING:
-            return Verdict.RELEASING
-        case Holdup.REFUSED | Holdup.UNREACHABLE | Holdup.NODES_AWAY | Holdup.OUR_JOBS:
-            return Verdict.BUSY
-        case _:
-            return Verdict.NEVER
+def _hope_on_cluster(finding: Finding) -> tuple[Verdict, bool]:
+    return (_CLUSTER_VERDICTS[finding.holdup], finding.holdup in _OF_OUR_MAKING)

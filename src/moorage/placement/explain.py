@@ -14,7 +14,6 @@ from moorage.placement.fit import Claim
 from moorage.placement.inventory import Condition, Horizon, Host
 from moorage.placement.outcomes import Bar, Blocked, FleetReport, Obstacle, Source, Verdict
 from moorage.placement.request import Request
-from moorage.placement.survey import NOT_SELECTED
 
 NO_FLEETS = "there is no fleet to run it in"
 
@@ -68,9 +67,10 @@ def _cause(blocked: Blocked) -> str:
         host, claims = best.obstacles[0].host, best.obstacles[0].short_claims
         if not claims and (holder := host.holder_of(best.port)):
             return f'it needs port {best.port} in {fleet}, and run "{holder.run_name}" has that'
-        needed = " and ".join(counted(claim.count, claim.unit) for claim in claims)
-        free = " and ".join(_free_of_all(host, claim) for claim in claims)
-        return f"it needs {needed}, and {fleet} has {free} free"
+        if claims:
+            needed = " and ".join(counted(claim.count, claim.unit) for claim in claims)
+            free = " and ".join(_free_of_all(host, claim) for claim in claims)
+            return f"it needs {needed}, and {fleet} has {free} free"
     if blocked.jobs > 1 and blocked.request.are_replicas:
         return f"it needs {blocked.jobs} replicas, and {fleet} has room for {best.jobs_with_room}"
     needed = counted(blocked.jobs, "idle instance") if blocked.jobs > 1 else "1 instance with room"
@@ -85,11 +85,10 @@ def _fleet_lines(
         yield bar_in_words(report.bar, report.fleet, blocked.request)
         return
     if excess := report.excess:
+        awaited = f" and is about to get {excess.awaited}" if excess.awaited else ""
         yield (
             f"{fleet} allows each user {counted(excess.most, 'GPU')}. The run takes {excess.gpus},"
-            f" and its user holds {excess.held}"
-            + f" and is about to get {excess.awaited}"
-            * bool(excess.awaited)
+            f" and its user holds {excess.held}{awaited}"
         )
         return
     if report.disk:
@@ -107,8 +106,7 @@ def _fleet_lines(
             f" {report.jobs_with_room_if_empty} of the {blocked.jobs} {blocked.request.unit}s"
         )
     for misfits, count in report.misfits:
-        cause = "not among its `instances`" if misfits == NOT_SELECTED else misfits.in_words()
-        yield f"{fleet}, {counted(count, 'instance')}: {cause}"
+        yield f"{fleet}, {counted(count, 'instance')}: {misfits.in_words()}"
     shown = [o for o in report.obstacles if report.verdict is not Verdict.NEVER or not o.fits]
     for obstacle in shown:
         yield f"{obstacle.host.instance.name}  {obstacle_in_words(obstacle, report.port)}"
@@ -164,7 +162,7 @@ def obstacle_in_words(obstacle: Obstacle, port: int | None) -> str:
     ]
     if holder := host.holder_of(port):
         lacks.append(f'run "{holder.run_name}" has port {port}')
-    return "; ".join(lacks)
+    return "; ".join(lacks) or "its launch is still out, to a place that has just refused another"
 
 
 def _free_of_all(host: Host, claim: Claim) -> str:

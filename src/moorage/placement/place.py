@@ -63,7 +63,7 @@ def place(inventory: Inventory, request: Request) -> Placed | Blocked:
         purchases = filter(None, (fleet.with_new_instances() for fleet in elastic.values()))
         if cheapest := min(purchases, key=_expense, default=None):
             return cheapest
-    return Blocked(request, tuple(sorted(reports, key=_promise, reverse=True)))
+    return Blocked(request, tuple(sorted(reports, key=_hope, reverse=True)))
 
 
 def _over_quota(fleet: Fleet, excess: Excess) -> FleetReport:
@@ -99,7 +99,7 @@ def _groups(assigned: Iterable[Spot | None]) -> set[Group]:
     return {spot.group for spot in assigned if spot}
 
 
-def _promise(report: FleetReport) -> tuple[int, ...]:
+def _hope(report: FleetReport) -> tuple[int, ...]:
     is_open = not report.bar
     return (
         report.verdict,
@@ -181,6 +181,7 @@ def _report(survey: Survey, bar: Bar | None) -> FleetReport:
         misfits=tuple(misfits.most_common()),
         obstacles=tuple(islice(obstacles, _HOSTS_NAMED)),
         obstacle_count=sum(len(group.nums) for group in in_the_way),
+        has_full_hosts=any(group.is_in_service for group in in_the_way),
         awaited=awaited,
         port=next(filter(None, survey.ports), None),
     )
