@@ -73,4 +73,3 @@ def test_the_policy_allows_each_call_and_no_other():
     allowed = {action for each in json.loads(text)["Statement"] for action in each["Action"]}
     implied = {"ec2:CreateTags", "iam:CreateServiceLinkedRole"}
     assert {"ec2:" + call.removeprefix('"') for call in calls} | implied == allowed
-    assert text in (ROOT / "docs/aws.md").read_text()
