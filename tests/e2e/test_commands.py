@@ -93,6 +93,18 @@ def test_events_tell_a_runs_story(moorage):
     assert len(moorage.ok("logs", "-d", "storied").out.splitlines()) == 3
 
 
+def test_a_plan_does_not_advise_stopping_the_run_that_it_comes_after(moorage):
+    fill_the_machine(moorage)
+    plan = moorage.ok("apply", "-yd", "-f", moorage.task("next", "true", after="hog")).out
+    assert 'The run would wait for "hog", holding nothing.' in plan
+    assert "moorage stop" not in plan
+
+
+def test_offers_summed_up_by_gpu_say_so_when_there_are_none(moorage):
+    listing = moorage.ok("offer", "--gpu", "H100:512", "--group-by", "gpu").out
+    assert listing == "No instance has such a GPU. To see what there is: moorage fleet -v\n"
+
+
 def test_each_job_sees_only_its_own_gpus(tmp_path):
     tool = tmp_path / "bin" / "nvidia-smi"
     tool.parent.mkdir()

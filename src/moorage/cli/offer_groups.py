@@ -35,6 +35,9 @@ def show_groups(api: Api, spec: RunSpec, flags: Flags, *, as_json: bool) -> None
         *((text.gpu_model(gpu["name"], gpu["memory_mib"]), gpu) for gpu in found["gpus"]),
         *((f"cpu={','.join(cpu['cpu_arch'])}", cpu) for cpu in found["cpus"] or ()),
     ]
+    if not groups:
+        click.echo("No instance has such a GPU. To see what there is: moorage fleet -v")
+        return
     rows = ([str(number), *_row(*group)] for number, group in enumerate(groups, start=1))
     click.echo(text.table(["#", "GPU", "SPOT", "$/GPU", "BACKENDS", "REGIONS", ""], rows))
 

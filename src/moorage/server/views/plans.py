@@ -95,6 +95,8 @@ def _with_predecessors(if_due: wire.Decision, after: Sequence[Run]) -> wire.Deci
         "outcome": "waits",
         "summary": f"The run would wait for {names}, holding nothing.",
         "details": [f"If it were due now: {if_due['summary']}", *if_due["details"]],
+        # Making room now would not start it, and may stop the very runs that it waits for.
+        "next_step": if_due["next_step"] if if_due["verdict"] == "never" else None,
     }
 
 
