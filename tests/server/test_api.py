@@ -144,7 +144,7 @@ def test_an_update_needs_the_run_as_it_was_planned(post):
     ]
 
 
-def test_runs_are_listed_by_filter_and_cursor(post):
+def test_runs_are_listed_by_filter_and_cursor(post, moorage):
     def names(**query):
         return [run["run_spec"]["run_name"] for run in post("/api/runs/list", query)[1]]
 
@@ -157,6 +157,12 @@ def test_runs_are_listed_by_filter_and_cursor(post):
     assert names(repo_id="listed", **cursor) == ["listed-0"]
     assert names(repo_id="listed", ascending=True, username="admin", **cursor) == ["listed-2"]
     assert names(username="nobody") == []
+    assert names(name_pattern="ISTED-1", run_type="task") == ["listed-1"]
+    for run in runs:
+        moorage.finished(run["run_spec"]["run_name"])
+    assert names(repo_id="listed", statuses=["done"], fleet_name="local", limit=1) == ["listed-2"]
+    misses = {"name_pattern": "%", "run_type": "service", "fleet_name": "a", "statuses": ["failed"]}
+    assert [names(repo_id="listed", **{name: value}) for name, value in misses.items()] == [[]] * 4
 
 
 def test_a_repos_credentials_are_encrypted_at_rest(post, moorage):

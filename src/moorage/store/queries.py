@@ -105,6 +105,10 @@ def list_runs(
     user_name: str | None = None,
     repo_id: str | None = None,
     only_active: bool = False,
+    name_part: str | None = None,
+    statuses: Collection[RunStatus] | None = None,
+    run_type: str | None = None,
+    fleet_name: str | None = None,
     sweep_id: str | None = None,
     with_members: bool = False,
     tries: int | None = None,
@@ -118,6 +122,16 @@ def list_runs(
         query = query.where(runs.c.user_id.in_(user_ids))
     if repo_id is not None:
         query = query.where(text_in(runs.c.spec, "repo_id", connection.dialect) == repo_id)
+    if name_part:
+        query = query.where(runs.c.name.icontains(name_part, autoescape=True))
+    if statuses is not None:
+        query = query.where(runs.c.status.in_(statuses))
+    if run_type is not None:
+        type_of_run = text_in(runs.c.spec, ("configuration", "type"), connection.dialect)
+        query = query.where(type_of_run == run_type)
+    if fleet_name is not None:
+        named = select(fleets.c.id).where(fleets.c.name == fleet_name)
+        query = query.where(runs.c.fleet_id.in_(named))
 
     # These are shaped so that no database goes through a whole history for one page of it.
     if only_active:

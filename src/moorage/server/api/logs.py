@@ -65,6 +65,7 @@ class PollLogs(OutputOf):
 
 class StreamLogs(OutputOf):
     offset: Offset = 0
+    tail_bytes: Offset | None = None
     follow: bool = False
 
 
@@ -110,6 +111,8 @@ async def stream_logs(
     if body.start_time:
         timeline = await asyncio.to_thread(control.store.logs.timeline, attempt_id)
         offset = max(offset, timeline.offset_at(body.start_time))
+    if body.tail_bytes is not None:
+        offset = max(offset, control.store.logs.size(attempt_id) - body.tail_bytes)
     output = (
         follow_output(control, activity, attempt_id, offset)
         if body.follow

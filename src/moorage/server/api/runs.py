@@ -2,7 +2,7 @@
 
 import asyncio
 from contextlib import suppress
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 from uuid import UUID
 
 from fastapi import APIRouter, Response
@@ -16,6 +16,7 @@ from moorage.control.plan import Plan, plan_offers, plan_run
 from moorage.control.predecessors import History, predecessors
 from moorage.control.runs import Caller
 from moorage.control.why_tied import explain_run
+from moorage.model.run import RunStatus
 from moorage.model.run_spec import Envelope, RunSpec
 from moorage.placement.listing import View
 from moorage.server.api.context import (
@@ -47,6 +48,10 @@ class ListRuns(Body):
     repo_id: str | None = None
     username: str | None = None
     only_active: bool = False
+    name_pattern: Annotated[str, Field(max_length=100)] | None = None
+    statuses: Annotated[list[RunStatus], Field(max_length=len(RunStatus))] | None = None
+    run_type: Literal["task", "service", "dev-environment"] | None = None
+    fleet_name: str | None = None
     sweep_id: UUID | None = None
     include_members: bool = False
     include_jobs: bool = True
@@ -135,6 +140,10 @@ async def list_runs(
         user_name=body.username,
         repo_id=body.repo_id,
         only_active=body.only_active,
+        name_part=body.name_pattern,
+        statuses=body.statuses,
+        run_type=body.run_type,
+        fleet_name=body.fleet_name,
         sweep_id=str(body.sweep_id) if body.sweep_id else None,
         with_members=body.include_members,
         tries=body.job_submissions_limit,
