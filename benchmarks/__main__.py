@@ -16,6 +16,7 @@ GROUPS = (
     "clouds",
     "queue",
     "console",
+    "console_log",
     "database",
     "failover",
     "hosts",

@@ -77,7 +77,9 @@ def _adapter(shape: Any) -> TypeAdapter[Any]:
     return TypeAdapter(shape)
 
 
-def text_in(column: ColumnElement[Any], key: str | tuple[str, ...], dialect: Dialect) -> ColumnElement[str]:
+def text_in(
+    column: ColumnElement[Any], key: str | tuple[str, ...], dialect: Dialect
+) -> ColumnElement[str]:
     """A field of a `Json` column. SQLite would take a cast to JSON for one to a number."""
     document = (type_coerce if dialect.name == "sqlite" else cast)(column, JSON)
     field: ColumnElement[str] = document[key].as_string()

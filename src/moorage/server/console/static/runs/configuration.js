@@ -45,7 +45,7 @@ function linesOf(value, key = "") {
 }
 
 const after = (head, lines) => lines.map((line, num) => (num ? "  " : head) + line);
-const isRange = (value) => Object.keys(value).join() === "min,max";
+const isRange = (value) => Object.keys(value).join() === "min,max" && [value.min, value.max].some(Number.isFinite);
 const isScalar = (value) => typeof value !== "object" || isRange(value);
 
 function scalarOf(value, key) {

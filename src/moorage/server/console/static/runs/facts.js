@@ -33,7 +33,8 @@ export function hardwareOf(attempt) {
 
 /** What it was given, or until then the GPUs that it asks for. */
 export function resourcesOf(run) {
-  const { nodes, resources } = run.run_spec.configuration;
+  const { nodes, groups, resources } = run.run_spec.configuration;
+  if (groups?.length > 1) return counted(groups.length, "group");
   const { count, name } = resources.gpu ?? {};
   const asked = count?.min ? `${count.min} × ${name?.join(" or ") ?? "GPU"}` : null;
   const each = hardwareOf(run.latest_job_submission) ?? asked;

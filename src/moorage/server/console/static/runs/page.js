@@ -49,8 +49,8 @@ function Details({ project, run, why, query }) {
       <span class="muted">submitted <${Ago} time=${run.submitted_at} /></span>
       ${run.member && html`<${Variables} member=${run.member} />`}
     </p>
-    <${Why} ...${{ project, run, why }} />
     <${Figures} ...${{ run, why }} />
+    <${Why} ...${{ project, run, why }} />
     <div class="run-columns">
       <div class="stack">
         ${run.service && !isFinished(run) && html`<${Service} run=${run} />`}
@@ -92,9 +92,9 @@ function Figures({ run, why: { position, estimated_start: start } }) {
         ? html`<${Stat} label="Place in line" value=${position} /><${Stat} label="Starts" value=${estimate} />`
         : html`
             <${Stat} label="Duration" value=${html`<${Duration} run=${run} />`} note=${limit && `of ${span(limit)}`} />
-            <${Stat} label="Fleet" value=${run.fleet?.name ?? "–"} />
+            <${Stat} label=${run.sweep ? "Members" : "Fleet"} value=${run.sweep?.total ?? run.fleet?.name ?? "–"} />
           `}
-      <${Stat} label="Resources" value=${resourcesOf(run)} />
+      <${Stat} label=${run.sweep ? "Resources of each" : "Resources"} value=${resourcesOf(run)} />
       <${Stat} label="Cost" value=${dollars(run.cost)} note=${hourly > 0 && `${dollars(hourly)} an hour`} />
     </dl>
   `;

@@ -13,6 +13,8 @@ export function Output({ project, job, attempt, children }) {
   const source = useMemo(() => new Source(project, attempt.id), [attempt.id]);
   /** The source whose end the reader has turned away from. */
   const [paused, setPaused] = useState(null);
+  /** Asking again searches what has come since. */
+  const [searches, setSearches] = useState(0);
   const at = /^\d+$/.test(place) ? Number(place) : null;
   const isFollowing = at === null && paused !== source;
 
@@ -23,6 +25,7 @@ export function Output({ project, job, attempt, children }) {
 
   function search(event) {
     event.preventDefault();
+    setSearches(searches + 1);
     setQuery({ find: event.target.elements.words.value });
   }
 
@@ -43,13 +46,10 @@ export function Output({ project, job, attempt, children }) {
             </label>`}
         <${Download} source=${source} fileName="${job.job_spec.job_name}.log" />
       </header>
-      <${Body} key=${attempt.id} ...${{ source, attempt, at, words, isFollowing }} onFollow=${follow} />
+      ${words && html`<${Matches} key=${attempt.id + searches} ...${{ source, words, at }} />`}
+      <${Screen} key=${attempt.id} ...${{ source, attempt, at, words, isFollowing }} onFollow=${follow} />
     </section>
   `;
-}
-
-function Body(props) {
-  return html`${props.words && html`<${Matches} ...${props} />`}<${Screen} ...${props} />`;
 }
 
 function Download({ source, fileName }) {

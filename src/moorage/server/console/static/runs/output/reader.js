@@ -53,7 +53,9 @@ export class Reader {
     this.#run(async (signal) => {
       this.#excerpt = emptyAt(offset);
       await this.#readLater(signal);
-      await this.#readEarlier(signal);
+      if (this.#excerpt.end > offset) return this.#readEarlier(signal);
+      this.#excerpt = null; // It is past the end.
+      await this.#catchUp(signal);
     });
   }
 
@@ -68,7 +70,8 @@ export class Reader {
   /** One task at a time, which is tried again for as long as the server is away. */
   async #run(task) {
     this.stop();
-    this.#drawing = void clearTimeout(this.#drawing);
+    clearTimeout(this.#drawing);
+    this.#drawing = null;
     const { signal } = (this.#task = new AbortController());
     while (!signal.aborted) {
       try {
