@@ -144,19 +144,24 @@ def test_members_errors_and_names_stay_text(page, moorage):
 def test_each_attempt_and_each_run_of_a_name_has_its_own_output(page, moorage):
     mark = moorage.folder / "tried"
     once = f"[ -e {mark} ] || {{ touch {mark}; echo first; exit 3; }}; echo second"
-    moorage.submit("again", once, retry={"on_events": ["error"]})
-    page.goto("/p/main/runs/again")
+    # A sweep's member can be tried again at once.
+    moorage.submit("again", once, matrix={"N": ["1"]})
+    page.goto("/p/main/runs/again_0")
     screen = page.get_by_role("log")
+    expect(screen).to_have_text("first")
+    moorage.finished("again")
+    moorage.post("runs/retry", run_name="again")
     expect(screen).to_have_text("second")
     page.get_by_label("Attempt").select_option("1")
     expect(screen).to_have_text("first")
     expect(region(page, "Jobs")).to_contain_text(re.compile(r"attempt 2.*attempt 1.*exited \(3\)"))
 
     moorage.finished("again")
-    moorage.submit("again", "echo third")
+    moorage.submit("again", "echo third", matrix={"N": ["1"]})
     expect(screen).to_have_text("third")
     page.goto("/p/main/runs?q=again")
     names(region(page, "Runs")).nth(1).click()
+    page.get_by_role("link", name="again_0").click()
     expect(screen).to_have_text("second")
 
 

@@ -4,7 +4,7 @@ import { store } from "../../lib/store.js";
 import { blocksOf, charactersIn, emptyAt, extended, fromLineStart, preceded } from "./excerpt.js";
 import { piecesOf } from "./source.js";
 
-const STEP_BYTES = 128 * 1024;
+const [TAIL_BYTES, STEP_BYTES] = [32 * 1024, 128 * 1024];
 /** Megabytes of a progress bar may come to one line, so a step goes on until it has some text. */
 const [ENOUGH_CHARACTERS, MOST_READS] = [4096, 64];
 const [DRAW_MS, RETRY_MS] = [100, 1000];
@@ -88,7 +88,8 @@ export class Reader {
 
   async #catchUp(signal) {
     const offset = this.#excerpt?.end;
-    const tail = await this.#source.read({ offset, tail_bytes: STEP_BYTES }, STEP_BYTES, signal);
+    const most = this.#excerpt ? STEP_BYTES : TAIL_BYTES;
+    const tail = await this.#source.read({ offset, tail_bytes: most }, most, signal);
     const { start, bytes } = tail.start === offset ? tail : fromLineStart(tail);
     this.#excerpt = extended(start === offset ? this.#excerpt : emptyAt(start), bytes);
     this.#hasLater = false;

@@ -6,6 +6,7 @@ import { Reader } from "./reader.js";
 import { Block } from "./text.js";
 
 const NEAR_END_PIXELS = 8;
+const CONTEXT_PIXELS = 100;
 
 /** `at` is the offset of a line to show, or null. */
 export function Screen({ source, attempt, at, words, isFollowing, onFollow }) {
@@ -25,11 +26,12 @@ export function Screen({ source, attempt, at, words, isFollowing, onFollow }) {
 
   useLayoutEffect(() => {
     if (at === null) return;
-    anchor.current = { start: at, top: screen.current.clientHeight / 3 };
+    anchor.current = { start: at, top: CONTEXT_PIXELS };
     reader.goTo(at);
   }, [at]);
 
   useLayoutEffect(() => {
+    if (!blocks) return;
     const { current: element } = screen;
     const block = element.querySelector(`[data-start="${anchor.current?.start}"]`);
     if (isFollowing) element.scrollTop = element.scrollHeight;
