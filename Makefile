@@ -9,7 +9,7 @@ MAKEFLAGS += --jobs=4
 # uv compiles nothing, so each module is compiled when it is first imported, and must be kept.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: hello test check bench docs labs lab-packages lab-downloads
+.PHONY: hello test check bench chaos docs labs lab-packages lab-downloads
 
 hello: .venv/installed
 	@$(BIN)/moorage apply -y -f examples/hello.dstack.yml
@@ -26,6 +26,9 @@ check: .venv/installed-dev
 
 bench: .venv/installed-bench labs .peer/server .peer/nginx
 	@$(BIN)/python -m benchmarks $(ARGS)
+
+chaos: .venv/installed-dev labs
+	@$(BIN)/python -m tests.chaos $(ARGS)
 
 docs: .venv/installed-dev
 	@$(BIN)/python scripts/configuration_reference.py
