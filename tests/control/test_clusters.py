@@ -217,6 +217,16 @@ async def test_an_eviction_is_retried_as_an_interruption(world):
 
 
 @simulated
+async def test_a_job_that_its_node_refuses_after_the_start_is_not_run_again_unasked(world):
+    cluster = await world.add_cluster(node("a"))
+    await world.submit("run", "sleep 900", **WAITS)
+    await world.pass_time(1)
+    cluster.live_jobs[0].end(Ending.REFUSED, "Node a refused the pod: UnexpectedAdmissionError")
+    await world.pass_time(60)
+    assert (world.commands_run(), world.state.runs) == (["run"], {})
+
+
+@simulated
 async def test_an_unreachable_cluster_loses_no_job_and_leaves_hosts_working(world):
     cluster = await world.add_cluster(node("a"))
     await world.submit("old", "sleep 2000")

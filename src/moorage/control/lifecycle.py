@@ -169,6 +169,9 @@ def attempt_refused(tx: Transaction, attempt_id: str, at: datetime, message: str
         gang = tx.state.gang_of(attempt)
         is_harmless = len(gang) == 1 or is_behind_gate(gang)
         reason = AttemptReason.NO_CAPACITY if is_harmless else AttemptReason.CONTAINER_ERROR
+        if attempt.started_at:
+            # A node that restarts may refuse what it was running. Only `retry` may run that again.
+            reason = AttemptReason.INTERRUPTED
         attempt_ended(tx, attempt_id, reason, at, message)
 
 

@@ -118,6 +118,14 @@ ENDINGS = {
         pod(phase="Failed", reason="UnexpectedAdmissionError", message="no device"),
         unstarted(Ending.REFUSED, "Node a refused the pod: UnexpectedAdmissionError: no device"),
     ),
+    "was running when its node restarted": (
+        pod(exited(255, "Unknown"), phase="Failed"),
+        unstarted(Ending.INTERRUPTED, "Node a lost the container. It may have restarted."),
+    ),
+    "was at the gate when its node restarted": (
+        pod(HELD, exited(255, "Unknown"), phase="Failed"),
+        unstarted(Ending.REFUSED, "Node a lost the container. It may have restarted."),
+    ),
     "has no such image": (
         pod(waiting("ErrImagePull", "not found")),
         unstarted(Ending.PULL_FAILED, "Could not pull app: ErrImagePull: not found"),

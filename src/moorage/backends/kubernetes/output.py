@@ -32,19 +32,25 @@ class OutputReader:
         """Why the end of the output could not be read, though the pod was still there."""
 
     async def read(self) -> AsyncGenerator[bytes]:
-        """Only a reading that began after the end is sure to be whole."""
+        """A reading that the kubelet breaks off ends just as a whole one does.
+
+        So it is whole only when another, begun after the job's end, adds nothing.
+        """
         tracked = self._tracked
-        give_up_at = None
+        give_up_at, seems_whole = None, False
         while not (tracked.is_gone or tracked.is_dropped):
             is_last = tracked.ended is not None
             try:
                 async with aclosing(self._read_once(follow=not is_last)) as chunks:
                     async for data in chunks:
+                        seems_whole = False
                         yield data
-                if is_last:
+                if is_last and seems_whole:
                     self.trouble = self._cursor.complaint.decode(errors="replace").strip() or None
                     return
+                seems_whole = True
             except (ApiError, Unreachable, TimeoutError) as error:
+                seems_whole = False
                 if is_last:
                     give_up_at = give_up_at or time.monotonic() + _LAST_READING_SECONDS
                     if time.monotonic() >= give_up_at:

@@ -13,6 +13,8 @@ _PULL_ERRORS = frozenset(
     )
 )
 _NEVER_RAN = frozenset(("StartError", "ContainerCannotRun", "ContainerStatusUnknown"))
+# A runtime that finds a container dead, as after a reboot, makes up the exit status 255.
+_FOUND_DEAD = "Unknown"
 _EVICTIONS = frozenset(("Evicted", "Preempting", "Terminated", "NodeShutdown", "NodeLost"))
 
 
@@ -55,7 +57,7 @@ def ending_of(pod: Manifest, now: datetime, *, is_gone: bool = False) -> Ended |
     if not (is_gone or status.get("phase") in ("Succeeded", "Failed") or (job and has_sidecar)):
         return None if is_leaving(pod) else _failure_to_start(pod, now)
 
-    has_exited = bool(job) and job.get("reason") not in _NEVER_RAN
+    has_exited = bool(job) and job.get("reason") not in (*_NEVER_RAN, _FOUND_DEAD)
     exit_status = job["exitCode"] if has_exited else None
     at = _time(job.get("finishedAt")) if has_exited else None
     ending, message = _cause(pod, job, has_exited, is_gone)
@@ -84,9 +86,12 @@ def _cause(
         return Ending.EXITED, None
     if job.get("reason") in ("StartError", "ContainerCannotRun"):
         return Ending.SETUP_FAILED, f"The container could not start: {_words(job)}"
+    helper = _state(pod, names.HELPER).get("terminated", {})
+    if _FOUND_DEAD in (job.get("reason"), helper.get("reason")):
+        ending = Ending.INTERRUPTED if started_at(pod) else Ending.REFUSED
+        return ending, f"Node {node} lost the container. It may have restarted."
     if reason:
         return Ending.REFUSED, f"Node {node} refused the pod: {_words(status)}"
-    helper = _state(pod, names.HELPER).get("terminated", {})
     if helper.get("exitCode"):
         return Ending.REFUSED, f"The container of helper_image failed: {_words(helper)}"
     return Ending.INTERRUPTED, f"Node {node} lost the container: {_words(job)}"
