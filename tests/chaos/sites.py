@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from tests.lab.hosts import HOSTS, HOSTS_WITH_DOCKER
 from tests.lab.kube import REAL_NODES
 
+LONG_CUT = "long host cut"
+
 _QUEUE = {"queue": {"preemption": True}, "placement": "cluster"}
 _GPUS_A_HOST = 4
 _HOSTS_OWN_PROGRAMS = {"tini", "sshd", "dockerd", "containerd", "ps"}
@@ -15,7 +17,7 @@ class Hosts:
     name = "hosts"
     most_runs = 14
     gpu_counts = (1, 1, 1, 2)
-    seconds_between_faults = 15
+    seconds_between_faults = 12
 
     def __init__(self, lab):
         self._lab = lab
@@ -33,9 +35,10 @@ class Hosts:
 
     def break_something(self, random, record):
         lab, n = self._lab, random.choice(HOSTS)
-        if random.random() < 0.5:
-            with record("host cut", lab.address(n)), _undone(lab.cut, lab.heal, n):
-                time.sleep(random.choice((3, 10, 45)))
+        if random.random() < 0.6:
+            kind, seconds = random.choice((("host cut", 3), ("host cut", 12), (LONG_CUT, 45)))
+            with record(kind, lab.address(n)), _undone(lab.cut, lab.heal, n):
+                time.sleep(seconds)
         else:
             with record("host reboot", lab.address(n)), _undone(lab.power_off, lab.power_on, n):
                 time.sleep(random.choice((0, 5, 30)))

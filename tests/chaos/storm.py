@@ -8,10 +8,12 @@ from random import Random
 
 from tests.chaos.checks import Finding
 from tests.chaos.evidence import Fault
+from tests.chaos.sites import LONG_CUT
 from tests.chaos.users import Users
 
-_MEAN_SERVER_LIFE_SECONDS = 8
-_LONGEST_SERVER_LIFE_SECONDS = 45
+_MEAN_SERVER_LIFE_SECONDS = 5
+# Two connections must time out before a server declares a host's jobs lost.
+_LONGEST_SERVER_LIFE_SECONDS = 25
 # A replica that has been lost five times waits 5 minutes for its retry.
 _RECOVERY_SECONDS = 360
 _CLEANUP_SECONDS = 90
@@ -26,6 +28,7 @@ class Storm:
             Users(site, server, shared, self._random(site.name, "users")) for site in sites
         ]
         self.faults = []
+        self._under_way = set()
 
     def rage(self, kills):
         self._server.wait_until_up()
@@ -82,12 +85,12 @@ class Storm:
 
     def _kill_server(self, random):
         """Some lives end during the start, and some are long enough to declare a host lost."""
-        if random.random() < 0.9:
-            self._server.wait_until_up()
-            life = random.expovariate(1 / _MEAN_SERVER_LIFE_SECONDS)
-            time.sleep(min(life, _LONGEST_SERVER_LIFE_SECONDS))
-        else:
+        life = min(random.expovariate(1 / _MEAN_SERVER_LIFE_SECONDS), _LONGEST_SERVER_LIFE_SECONDS)
+        if random.random() < 0.1:
             time.sleep(random.uniform(0, 2))
+        else:
+            self._server.wait_until_up()
+            time.sleep(_LONGEST_SERVER_LIFE_SECONDS if LONG_CUT in self._under_way else life)
         with self._record("server kill", "server"):
             self._server.kill()
             time.sleep(random.choice((0, 0, 0, 3)))
@@ -102,7 +105,9 @@ class Storm:
     def _record(self, kind, place):
         began = time.time()
         print(f"{time.strftime('%X')} {kind}: {place}", flush=True)
+        self._under_way.add(kind)
         yield
+        self._under_way.remove(kind)
         self.faults.append(Fault(kind, place, began, time.time()))
 
     def _random(self, *purpose):
