@@ -188,6 +188,17 @@ async def test_a_crash_in_a_group_that_did_not_change_is_only_retried(world):
     assert serving(world) == [1, 1]
 
 
+@simulated
+async def test_a_reboot_under_a_new_replica_is_only_retried(world):
+    await world.add_fleet("lab", 2)
+    await deploy(world, retry=True)
+    await deploy(world, "sleep 100", *SERVE, retry=True)
+    for machine in ("lab0", "lab1"):
+        world.machines[machine].reboot()
+    await world.pass_time(200)
+    assert serving(world) == [1]
+
+
 @pytest.mark.parametrize(
     ("old", "new", "kept"), [(False, True, True), (True, False, True), (False, False, False)]
 )

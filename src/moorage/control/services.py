@@ -43,12 +43,18 @@ def after_failure(tx: Transaction, run: Run, replica: Attempt) -> Run:
     if replica.deployment_num != run.service.deployment_num:
         return run
     is_retried = run.retry is not None and replica.reason.retry_event in run.retry.events
-    is_bad_luck = replica.reason in _NOT_THE_VERSIONS_FAULT
     if run.service.is_rolling_out and not (
-        is_retried and (is_bad_luck or _is_proven(run, replica))
+        is_retried and (_is_bad_luck(replica) or _is_proven(run, replica))
     ):
         return deployments.roll_back(tx, run, replica)
     return _backed_off(tx, run, replica) if is_retried else run.stopping(RunReason.JOB_FAILED)
+
+
+def _is_bad_luck(replica: Attempt) -> bool:
+    if replica.reason is AttemptReason.EXECUTOR_ERROR:
+        # Before the start, its setup may have failed. Afterwards its host or engine has restarted.
+        return replica.started_at is not None
+    return replica.reason in _NOT_THE_VERSIONS_FAULT
 
 
 def _is_proven(run: Run, replica: Attempt) -> bool:
