@@ -312,6 +312,16 @@ async def test_a_cluster_in_another_zone_is_busy_until_it_has_emptied(world):
 
 
 @simulated
+async def test_no_run_waits_for_a_cluster_to_move_that_never_empties(world):
+    await world.add_cloud("1..2", placement="cluster", queue=True)
+    await world.pass_time(30)
+    await world.submit("far", regions=["west"])
+    assert await world.statuses("far") == ["failed"]
+    line = 'fleet "cloud", aws: `placement: cluster` keeps it in the zone of its minimum of `nodes`'
+    assert line in (await world.why("far")).details
+
+
+@simulated
 async def test_a_later_replica_that_new_hosts_turn_down_stops_buying_them(world):
     cloud = await world.add_cloud(idle_duration=0)
     await deploy(world, seconds=30)

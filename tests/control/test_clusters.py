@@ -180,6 +180,7 @@ async def test_gangs_bind_one_at_a_time_and_learn_their_pods_addresses(world):
     for name in ("first", "second"):
         await world.submit(name, "sleep 5", nodes=2, **gpu(1))
     assert await world.statuses("first", "second") == ["provisioning", "submitted"]
+    assert "are sent one at a time" in (await world.why("second")).details[0]
     await world.pass_time(12)
     assert await world.statuses("first", "second") == ["done", "done"]
     jobs = sorted(
@@ -231,6 +232,17 @@ async def test_an_unreachable_cluster_loses_no_job_and_leaves_hosts_working(worl
     cluster.heal()
     await world.pass_time(1010)
     assert await world.statuses("old", "new") == ["done", "done"]
+
+
+@simulated
+async def test_a_run_says_that_a_new_server_has_yet_to_see_its_cluster(world):
+    cluster = await world.add_cluster(node("a"))
+    cluster.latency_seconds = lambda: 2
+    await world.crash_server()
+    await world.start_server(local=False)
+    await world.submit("early")
+    details = (await world.why("early")).details
+    assert details[0] == 'fleet "kube", cluster "lab": it has yet to list its nodes'
 
 
 @simulated

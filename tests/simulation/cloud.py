@@ -84,6 +84,11 @@ class SimulatedCloud:
     def alive(self):
         return [each for each in self.rented.values() if each.listed.phase is not Phase.GONE]
 
+    @property
+    def version(self):
+        """It differs whenever anything does that a checker reads here."""
+        return [each.listed for each in self.rented.values()], self.attachments.copy()
+
     @contextlib.asynccontextmanager
     async def _call(self):
         await self._sleep(self.latency_seconds())

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from moorage.control.errors import Refused
 from moorage.store import queries
-from tests.simulation.cluster import node
+from tests.simulation.cluster import SimulatedBatchSystem, SimulatedCluster, node
 from tests.simulation.promises import Promises, require
 from tests.simulation.queue_promises import QueuePromises
 from tests.simulation.world import task
@@ -22,7 +22,7 @@ class Contention:
         self.promises = Promises(world)
         self.queue_promises = QueuePromises(world, "lab", _GPUS)
         self._has_limits = self.chance.random() < 0.5
-        self._is_on_cluster = seed % 3 == 1
+        self._cluster_kind = (None, SimulatedCluster, None, SimulatedBatchSystem)[seed % 4]
         self._submitted = {}
         self._last_cycle = None
 
@@ -36,9 +36,9 @@ class Contention:
         }
         size = {"cpus": 8, "gpus": _GPUS, "blocks": _GPUS, "placement": "cluster"}
         count = chance.randint(2, 3)
-        if self._is_on_cluster:
+        if kind := self._cluster_kind:
             nodes = (node(name, _GPUS) for name in "abc"[:count])
-            await world.add_cluster(*nodes, name="lab", placement="cluster", queue=rules)
+            await world.add_cluster(*nodes, kind=kind, name="lab", placement="cluster", queue=rules)
         else:
             await world.add_fleet("lab", count, queue=rules, **size)
         self._users = await world.add_users("ann", "bob", "cyd")
@@ -55,7 +55,7 @@ class Contention:
         self.promises.a_crash_loses_and_repeats_nothing(self.records, set())
 
     def _look(self):
-        if self.world.is_up:
+        if self.world.is_up and self.promises.has_news():
             self.promises.after_step()
             self.queue_promises.no_quota_is_passed()
             cycle, self._last_cycle = self._last_cycle, self.world.control.writer.cycle

@@ -167,6 +167,11 @@ class Machine:
     def live_jobs(self):
         return [job for job in self.jobs.values() if not job.ended]
 
+    @property
+    def version(self):
+        """It differs whenever anything does that a checker reads here."""
+        return self._change, len(self.jobs), len(self.buried), self.is_cut_off
+
     async def schedule(self, job):
         """A host has no scheduler. Returns the job's address, if only this place knows it."""
 

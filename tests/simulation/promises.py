@@ -50,6 +50,20 @@ class Promises:
         self._serving = set()
         self._checked = set()
         """Jobs whose command we have seen begin."""
+        self._version = None
+
+    def has_news(self):
+        """Most steps only carry a probe or a measurement, and leave nothing new to check."""
+        world = self._world
+        seen, self._version = (
+            self._version,
+            (
+                world.control.writer.cycle,
+                [view.fault for view in world.state.inventory.clusters.values()],
+                [each.version for each in (*world.machines.values(), *world.clouds.values())],
+            ),
+        )
+        return not seen or seen[0] is not self._version[0] or seen[1:] != self._version[1:]
 
     def after_step(self):
         self._attempts |= self._world.state.attempts
@@ -114,12 +128,13 @@ class Promises:
             attached = [((f"/dev/{disk}",), id) for disk, id in cloud.attachments.items()]
             require(mounting in ([], attached), promise, f"{mounting} mount, and {attached} have")
         for name, machine in self._world.machines.items():
-            live = [job.launch for job in machine.live_jobs if not job.launch.demand]
+            if not (live := [job.launch for job in machine.live_jobs if not job.launch.demand]):
+                continue
             gpus = Counter(gpu.id for launch in live for gpu in launch.gpus)
             require(max(gpus.values(), default=1) == 1, promise, f"{name} shares GPUs: {gpus}")
             shares = [self._attempts[launch.attempt_id].seat.share for launch in live]
             used = sum(share.blocks for share in shares)
-            require(not shares or used <= shares[0].total_blocks, promise, f"{name} is overfull")
+            require(used <= shares[0].total_blocks, promise, f"{name} is overfull")
 
     def an_update_leaves_no_gap(self):
         """We take a replica out of service only if the others suffice, or must have its port."""
@@ -150,9 +165,9 @@ class Promises:
 
     def one_fact_one_place(self):
         promise, state = "one fact, one place", self._world.state
+        seats = [a.seat for a in state.attempts.values() if a.seat and not a.is_finished]
         for fleet in state.fleets.values():
             for shown in fleet_view(fleet, state)["instances"]:
-                seats = [a.seat for a in state.attempts.values() if a.seat and not a.is_finished]
                 held = sum(seat.share.blocks for seat in seats if seat.instance_id == shown["id"])
                 what = f"{shown['name']} shows {shown['busy_blocks']} busy, and jobs hold {held}"
                 require(shown["busy_blocks"] == held, promise, what)
@@ -275,7 +290,7 @@ class Promises:
                 # For a whole run, the last line is only its place in the queue.
                 causes = answer.details if run.places_singly else answer.details[1:]
                 is_told = answer.verdict is not None and answer.next_step and causes
-                require(is_told, "no silent waiting", f"{run.name} says only {answer}")
+                require(is_told, "no silent waiting", f"{answer.summary} {answer.details}")
 
 
 def _turn(ticket):

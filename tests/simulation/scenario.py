@@ -55,6 +55,9 @@ class Scenario:
         self.chance = random.Random(f"scenario {seed}")
         self.promises = Promises(world)
         self.accepted = set()
+        # Any six seeds in a row have every mix of backends.
+        self._cluster_kind = (SimulatedCluster, SimulatedBatchSystem, None)[seed % 3]
+        self._has_cloud = seed % 2 == 0
         self._fleets = {}
         self._requests = set()
         self._is_calm = False
@@ -67,10 +70,11 @@ class Scenario:
         await world.start_server(local=False)
         for name in "abc"[: chance.randint(1, 3)]:
             await self._add_fleet(f"fleet{name}")
-        if chance.random() < 0.5:
-            await self._add_cluster()
-        if chance.random() < 0.5:
+        if self._cluster_kind:
+            await self._add_cluster(self._cluster_kind)
+        if self._has_cloud:
             await self._add_cloud()
+        self._service_fleets = {name: self._some_fleets() for name in _SERVICES}
         asyncio.get_running_loop().after_each_step(self._look)
         actions = {
             self._submit: 35,
@@ -94,7 +98,7 @@ class Scenario:
         await self._calm_down()
 
     def _look(self):
-        if self.world.is_up:
+        if self.world.is_up and self.promises.has_news():
             self.promises.after_step()
             cycle, self._last_cycle = self._last_cycle, self.world.control.writer.cycle
             # A cluster's view may have changed since, and the commit that answers it be under way.
@@ -123,14 +127,13 @@ class Scenario:
         self._fleets[name] = (machines, fields)
         await self.world.apply_fleet(name, machines, **fields)
 
-    async def _add_cluster(self):
+    async def _add_cluster(self, kind):
         chance = self.chance
         nodes = [
             node(f"node-{n}", gpus=chance.choice([0, 1, 2])) for n in range(chance.randint(1, 4))
         ]
         fields = {"nodes": chance.choice(["0..", "0..3"])}
         fields["queue"] = chance.random() < 0.5 and {"preemption": True}
-        kind = SimulatedBatchSystem if len(nodes) % 2 else SimulatedCluster
         cluster = await self.world.add_cluster(*nodes, kind=kind, placement="cluster", **fields)
         cluster.latency_seconds = lambda: chance.choice([0.001, 0.3]) * chance.random()
         cluster.setup_fault = self._setup_fault
@@ -145,7 +148,7 @@ class Scenario:
             "idle_duration": chance.choice([0, 10, 300]),
             "spot_policy": "auto",
             "backends": ["aws"],
-            "queue": len(self._fleets) == 2 and {"preemption": True},
+            "queue": chance.random() < 0.4 and {"preemption": True},
         }
         cloud = await self.world.add_cloud(**self._cloud_fleet)
         cloud.latency_seconds = lambda: chance.choice([0.01, 1]) * chance.random()
@@ -211,6 +214,11 @@ class Scenario:
         name = self.chance.choice(list(self._fleets))
         return name, *self._fleets[name]
 
+    def _some_fleets(self):
+        """Left to choose, a run would seldom go anywhere but to the hosts."""
+        named = [["kube"]] * len(self.world.clusters) + [["cloud"]] * len(self.world.clouds)
+        return self.chance.choice([None, *named])
+
     async def _submit(self):
         chance = self.chance
         commands = [
@@ -229,9 +237,10 @@ class Scenario:
             "stop_criteria": chance.choice([None, None, "master-done"]),
             "max_duration": chance.choice([None, None, 20]),
             "stop_duration": chance.choice([0, 5, 60]),
+            "fleets": self._some_fleets(),
         }
-        if self.world.clouds and chance.random() < 0.5:
-            fields |= {"fleets": ["cloud"], "spot_policy": chance.choice(["auto", "on-demand"])}
+        if fields["fleets"] == ["cloud"]:
+            fields |= {"spot_policy": chance.choice(["auto", "on-demand"])}
             if fields["nodes"] == 1 and chance.random() < 0.3:
                 fields |= {"volumes": ["data:/data"]}
         name = f"run-{chance.randrange(60)}"
@@ -260,7 +269,7 @@ class Scenario:
             "resources": {"cpu": "1..", "gpu": chance.choice(["0..", "0..", "0..", "1.."])},
             "retry": {"duration": 40} if name == _SERVICES[0] else None,
             "stop_duration": 20,
-            "fleets": ["cloud"] if self.world.clouds and name == _SERVICES[0] else None,
+            "fleets": self._service_fleets[name],
         }
         if not isinstance(replicas, str):
             self.promises.the_plan_is_the_decision(task(name, *commands, **fields))
@@ -365,7 +374,8 @@ class Scenario:
                 break
             await world.pass_time(30)
         else:
-            stuck = {run.name: await world.why(run.name) for run in list(world.state.runs.values())}
+            answers = [await world.why(run.name) for run in list(world.state.runs.values())]
+            stuck = [(answer.summary, *answer.details) for answer in answers]
             raise Broken(f"no silent waiting: these never ended: {stuck}")
         await world.stop(*(run.name for run in world.state.runs.values()))
         await world.pass_time(20)

@@ -54,7 +54,7 @@ class Succession:
             require(all(done_at.values()), "never before what it comes after", f"{name}: {done_at}")
 
     def _look(self):
-        if self.world.is_up:
+        if self.world.is_up and self.promises.has_news():
             self.promises.after_step()
             self._never_more_than_max_parallel()
             self._members_take_their_seats_in_order()

@@ -27,6 +27,8 @@ class CloudHoldup(Enum):
     NOT_YET_SEEN = auto()
     ZONE_IN_DOUBT = auto()
     TIED_TO_ZONE = auto()
+    KEPT_IN_ZONE = auto()
+    """Tied to it for good, since the fleet's `nodes` never lets it empty."""
     UNUSABLE = auto()
     NO_OFFERS = auto()
     REFUSED = auto()
@@ -116,6 +118,8 @@ class CloudSurvey:
         if self._pool.hosts and fleet.placement == "cluster":
             when_empty = CloudSurvey(cloud, Pool(self._pool.fleet), self._request)
             if when_empty.purchase(jobs, despite_refusals=True):
+                if fleet.nodes and fleet.nodes.min:
+                    return CloudFinding(cloud, CloudHoldup.KEPT_IN_ZONE)
                 return CloudFinding(cloud, CloudHoldup.TIED_TO_ZONE)
         causes = (self.found(self._request.jobs[job]).misfits for job in jobs)
         return CloudFinding(cloud, CloudHoldup.NO_OFFERS, next(filter(None, causes), None))

@@ -19,6 +19,7 @@ _CLOUD_VERDICTS = {
     CloudHoldup.TIED_TO_ZONE: Verdict.BUSY,
     CloudHoldup.UNUSABLE: Verdict.BUSY,
     CloudHoldup.REFUSED: Verdict.BUSY,
+    CloudHoldup.KEPT_IN_ZONE: Verdict.NEVER,
     CloudHoldup.NO_OFFERS: Verdict.NEVER,
 }
 _WITHHELD = {InTheWay.OUR_JOBS: Holdup.OUR_JOBS, InTheWay.STOPPING_JOBS: Holdup.OUR_JOBS_STOPPING}

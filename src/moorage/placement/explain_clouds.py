@@ -38,6 +38,8 @@ def cloud_lines(finding: CloudFinding, subject: str) -> Iterator[str]:
         yield f"{subject}: one launch was refused, and others are still out"
     if finding.holdup is CloudHoldup.TIED_TO_ZONE:
         yield f"{subject}: with `placement: cluster`, it moves to another zone only once empty"
+    if finding.holdup is CloudHoldup.KEPT_IN_ZONE:
+        yield f"{subject}: `placement: cluster` keeps it in the zone of its minimum of `nodes`"
     if finding.misfits:
         yield f"{subject}: {finding.misfits.in_words()}"
     latest = list({refusal.place: refusal for refusal in finding.refusals}.values())

@@ -42,6 +42,10 @@ def finding_lines(finding: Finding, subject: str, run_names: Mapping[str, str]) 
             yield f"{subject}: {finding.misfits[0][0].in_words()}"
         case Holdup.UNREACHABLE:
             yield f"{subject}: {cluster.fault}"
+        case Holdup.NOT_YET_SEEN:
+            yield f"{subject}: it has yet to list its nodes"
+        case Holdup.ANOTHER_GANG:
+            yield f"{subject}: runs of several jobs are sent one at a time, so none blocks another"
         case Holdup.MODELS_UNSEEN:
             yield f"{subject}: to ask for a GPU model, its nodes must be seen or declared as a pool"
         case Holdup.TOO_SMALL | Holdup.NODES_AWAY:
