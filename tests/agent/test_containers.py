@@ -83,7 +83,7 @@ USERS = {
 
 @pytest.mark.parametrize(("user", "expected"), USERS.items(), ids=list(USERS))
 def test_account(user, expected):
-    passwd = b"# comment\nada:x:1000:100::/home/ada:/bin/sh\n"
+    passwd = b"# comment\nada:x:1:damaged::/:\nada:x:1000:100::/home/ada:/bin/sh\n"
     assert find_account(user, passwd, b"staff:x:50:\n") == expected
 
 

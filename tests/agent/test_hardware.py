@@ -82,6 +82,11 @@ TOOLS = {
         [],
         f"nvidia-smi {UNKNOWN_FORM} amd-smi {UNKNOWN_FORM}",
     ),
+    "a size that no card has": (
+        {"nvidia-smi": f"echo 'GPU-a, NVIDIA L4, {2**63}, 570.1'"},
+        [],
+        f"nvidia-smi {UNKNOWN_FORM}",
+    ),
     "ROCm 6": ({"amd-smi": prints([amd()])}, [MI300X], None),
     "ROCm 7": ({"amd-smi": prints({"gpu_data": [amd()]})}, [MI300X], None),
     "an AMD driver that reads N/A": (

@@ -5,6 +5,7 @@ import pytest
 
 from moorage.agent.protocol import (
     MAX_FRAME_BYTES,
+    BadFrame,
     Frame,
     FrameTooLarge,
     check_attempt_id,
@@ -22,8 +23,8 @@ async def decode(stream):
 
 FRAMES = {
     "no body": Frame({"id": 1}),
-    "any text and any bytes": Frame({"text": "é\0\udcff"}, bytes(range(256))),
-    "the largest": Frame({}, bytes(MAX_FRAME_BYTES - len("{}"))),
+    "any text and any bytes": Frame({"id": 1, "text": "é\0\udcff"}, bytes(range(256))),
+    "the largest": Frame({"id": 1}, bytes(MAX_FRAME_BYTES - len('{"id": 1}'))),
 }
 
 
@@ -40,9 +41,11 @@ def test_one_byte_over_the_limit_is_not_sent():
 BAD_STREAMS = {
     "nothing": (b"", EOFError),
     "half the lengths": (b"\0\0\0", EOFError),
-    "half the body": (struct.pack("!II", 2, 2) + b"{}x", EOFError),
+    "half the body": (struct.pack("!II", 8, 2) + b'{"id":1}x', EOFError),
     "over the limit, unread": (struct.pack("!II", 2, MAX_FRAME_BYTES - 1), FrameTooLarge),
-    "a header that is not JSON": (struct.pack("!II", 1, 0) + b"{", ValueError),
+    "a header that is not JSON": (struct.pack("!II", 1, 0) + b"{", BadFrame),
+    "a header nested too deeply": (struct.pack("!II", 5000, 0) + b"[" * 5000, BadFrame),
+    "a header without an id": (struct.pack("!II", 2, 0) + b"{}", BadFrame),
 }
 
 

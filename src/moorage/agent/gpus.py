@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import re
 import signal
 import subprocess
 from pathlib import Path
@@ -27,6 +28,7 @@ _AMD_USAGE_QUERY = ("amd-smi", "metric", "--json", "--usage", "--mem-usage")
 _TIMEOUT_SECONDS = 20
 _USAGE_TIMEOUT_SECONDS = 5
 _MIB = 1024**2
+_AMOUNT = re.compile(r"[0-9]{1,12}")
 _UNKNOWN_FORM = (ValueError, LookupError, TypeError, AttributeError)
 
 
@@ -86,9 +88,15 @@ def locate_amd_cards(root: Path) -> dict[str, str]:
 
 def _card_usage(busy_percent: str, memory_mib: str) -> CardUsage:
     return {
-        "busy_percent": int(busy_percent) if busy_percent.isdigit() else None,
-        "memory_bytes": int(memory_mib) * _MIB if memory_mib.isdigit() else None,
+        "busy_percent": int(busy_percent) if _AMOUNT.fullmatch(busy_percent) else None,
+        "memory_bytes": int(memory_mib) * _MIB if _AMOUNT.fullmatch(memory_mib) else None,
     }
+
+
+def _amount(written: object) -> int:
+    if not _AMOUNT.fullmatch(whole := str(written).partition(".")[0]):
+        raise ValueError(f"{written} is no amount")
+    return int(whole)
 
 
 def _ask(query: tuple[str, ...], timeout_seconds: float) -> str | None:
@@ -124,7 +132,7 @@ def _parse_nvidia(answer: str) -> list[Card]:
             id=uuid,
             vendor="nvidia",
             product=product,
-            memory_mib=None if "N/A" in memory else int(memory),
+            memory_mib=None if "N/A" in memory else _amount(memory),
             driver=None if "N/A" in driver else driver,
         )
         cards.append(card)
@@ -139,9 +147,9 @@ def _parse_amd(answer: str, root: Path) -> list[Card]:
         card = Card(
             id=card_id,
             vendor="amd",
-            product=entry["asic"]["market_name"],
-            memory_mib=int(entry["vram"]["size"]["value"]),
-            driver=None if version == "N/A" else version,
+            product=str(entry["asic"]["market_name"]),
+            memory_mib=_amount(entry["vram"]["size"]["value"]),
+            driver=None if version in (None, "N/A") else str(version),
         )
         cards.append(card)
     return cards

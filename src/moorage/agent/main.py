@@ -18,7 +18,7 @@ from .epochs import admit
 from .forking import ChildFailed, in_child
 from .identity import fingerprint
 from .operations import FolderOperations, Operations
-from .protocol import GREETING, MAX_FRAME_BYTES, Frame, encode_frame, read_frame
+from .protocol import GREETING, MAX_FRAME_BYTES, BadFrame, Frame, encode_frame, read_frame
 from .slurm.login import LoginOperations
 from .slurm.member import run_member
 from .spool import Spool, StateFolder
@@ -48,7 +48,10 @@ def main(folder: str, *options: str) -> None:
     state.create()
     _reset_signals()
     operations = LoginOperations(state) if "--slurm" in settings else Operations(state, uv)
-    asyncio.run(_serve(state, operations))
+    try:
+        asyncio.run(_serve(state, operations))
+    except BadFrame as error:
+        sys.exit(f"The server can't be understood: {error}.")
 
 
 def _reset_signals() -> None:
@@ -82,7 +85,7 @@ async def _serve(state: StateFolder, operations: FolderOperations) -> None:
             request = await read_frame(requests)
             note_request()
             request_id = request.header["id"]
-            if request.header["op"] != "cancel":
+            if request.header.get("op") != "cancel":
                 begin(request_id, request)
             elif request_id in in_progress:
                 in_progress[request_id].cancel()

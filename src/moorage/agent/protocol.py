@@ -175,7 +175,11 @@ class Frame(NamedTuple):
     body: bytes = b""
 
 
-class FrameTooLarge(ValueError):
+class BadFrame(ValueError):
+    pass
+
+
+class FrameTooLarge(BadFrame):
     def __init__(self, size_bytes: int) -> None:
         super().__init__(f"a message of {size_bytes} bytes is over the limit of {MAX_FRAME_BYTES}")
 
@@ -192,12 +196,22 @@ def encode_frame(frame: Frame) -> bytes:
 
 
 async def read_frame(source: FrameSource) -> Frame:
-    """Raises `EOFError` once the stream has ended."""
+    """Raises `BadFrame`, or `EOFError` once the stream has ended."""
     header_bytes, body_bytes = _LENGTHS.unpack(await source.readexactly(_LENGTHS.size))
     if header_bytes + body_bytes > MAX_FRAME_BYTES:
         raise FrameTooLarge(header_bytes + body_bytes)
-    header = json.loads(await source.readexactly(header_bytes))
+    header = _read_header(await source.readexactly(header_bytes))
     return Frame(header, await source.readexactly(body_bytes))
+
+
+def _read_header(written: bytes) -> dict[str, Any]:
+    try:
+        header = json.loads(written)
+    except (ValueError, RecursionError):
+        raise BadFrame("a message's header is not JSON") from None
+    if not isinstance(header, dict) or type(header.get("id")) is not int:
+        raise BadFrame("a message has no id")
+    return header
 
 
 def check_attempt_id(attempt_id: str) -> str:

@@ -8,6 +8,8 @@ from moorage.model.shape import Share
 NOT_READY = "is not ready"
 DOWN = "is down"
 NOT_RESPONDING = "is not responding"
+MOST_GPUS = 10_000
+"""Of a node or a pod, turns on a card included. Listings spend memory on each."""
 
 
 @dataclass(frozen=True, slots=True)

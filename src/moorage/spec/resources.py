@@ -53,7 +53,7 @@ def _vendor(value: object) -> object:
 
 
 def _gpu_name(name: str) -> str:
-    name = re.sub(r"^(?:tpu-)+(?=.)", "", name)
+    name = re.sub(r"^(?:tpu-)+(?=[A-Za-z])", "", name)
     if meant := gpus.look_alike(name):
         raise ValueError(f'unknown model {show(name)}. Did you mean "{meant}"?')
     return name

@@ -31,6 +31,10 @@ STREAMS = {
         "The agent on box can't be understood:"
         " a message of 5242880 bytes is over the limit of 4194304.",
     ),
+    "a result of the wrong type": (
+        GREETING + encode_frame(Frame({"id": 0, "result": [7]})) + ANSWER,
+        'The agent on box gave no valid "result" when asked to list_attempts.',
+    ),
     "an error": (
         GREETING + encode_frame(Frame({"id": 0, "error": "no disk"})) + ANSWER,
         "The agent on box failed: no disk.",

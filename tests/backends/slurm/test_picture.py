@@ -34,6 +34,10 @@ def test_whole_nodes():
     ]
 
 
+def test_a_node_that_keeps_more_memory_than_it_reports_has_none():
+    assert shown(node(rest="MemSpecLimit=64000"))[0].shape.capacity.memory_bytes == 0
+
+
 GRES = {
     "gpu:8": {"": 8},
     "gpu:(null):2(IDX:0,3)": {"": 2},
@@ -55,6 +59,7 @@ MODELS = {
     "gpu:A100_SXM4_80GB:4": ("nvidia", "A100", 80, 4),
     "gpu:v100-32:4": ("nvidia", "V100", 32, 4),
     "gpu:nvidia_h100_80gb_hbm3:8": ("nvidia", "H100", 80, 8),
+    "gpu:t4:99999999999": ("nvidia", "T4", 16, 10_000),
     "gpu:rtx_3090:2": ("nvidia", "RTX3090", 24, 2),
     "gpu:mi250x:8": ("amd", "MI250X", 128, 8),
     "gpu:volta:2": ("nvidia", "VOLTA", 0, 2),

@@ -6,6 +6,8 @@ import socket
 from contextlib import asynccontextmanager, contextmanager, suppress
 from datetime import UTC, datetime
 
+from starlette.responses import Response
+
 from moorage.control.meters import Meters
 from moorage.control.state import State
 from moorage.control.traffic import NoReplica
@@ -136,7 +138,9 @@ async def front(*scripts, **fields):
     run = Run("r", "p", "u", "app", RunSpec.model_validate({"configuration": service}), now, now)
     state, replicas = State([Project("p", "main", "u", now), run]), Replicas(scripts)
     pool, closing = Pool(replicas.connect), asyncio.Event()
-    server = HttpServer(Proxy(None, state, Relay(replicas, pool, Meters()), None), closing)
+    server = HttpServer(
+        Proxy(Response(status_code=404), state, Relay(replicas, pool, Meters()), None), closing
+    )
     with listen("127.0.0.1", 0) as listener:
         opened = Front(listener.getsockname()[1], replicas, closing)
         serving = asyncio.create_task(server.serve([listener]))

@@ -53,7 +53,7 @@ class Connection:
             raise Unreachable(self._cause)
         if "error" in reply.header:
             raise Refused(reply.header["error"])
-        return reply.header["result"], reply.body
+        return reply.header.get("result"), reply.body
 
     def notify(self, op: str, **args: Any) -> None:
         """Make a request whose outcome does not matter."""

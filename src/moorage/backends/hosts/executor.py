@@ -30,10 +30,19 @@ from moorage.backends.executor import (
 )
 from moorage.backends.hosts.connection import Connection, Refused
 from moorage.backends.hosts.dialing import Dial, Route
+from moorage.backends.hosts.replies import misfit
 from moorage.backends.hosts.sessions import connect_inside, run_inside
 from moorage.backends.relay import Relays
 from moorage.model.hardware import MIB, Gpu, GpuModel, Hardware
 from moorage.spec.gpus import identify
+
+_RESULTS = {
+    "describe": protocol.Machine,
+    "measure": protocol.Measurement,
+    "list_attempts": list[str],
+    "read": protocol.News | None,
+    "locate": protocol.Whereabouts | None,
+}
 
 
 class HostExecutor:
@@ -110,7 +119,7 @@ class HostExecutor:
             ended = None
             for fact in news["facts"]:
                 # Only a fact's age is taken from the host, whose clock may be wrong.
-                age = timedelta(seconds=max(news["now"] - fact["at"], 0))
+                age = timedelta(seconds=min(max(news["now"] - fact["at"], 0), received.timestamp()))
                 latest = max(latest, received - age)
                 if fact["kind"] == "ready":
                     yield Ready()
@@ -156,9 +165,12 @@ class HostExecutor:
 
     async def _call(self, op: str, **args: Any) -> tuple[Any, bytes]:
         try:
-            return await self._connection.call(op, **args)
+            result, body = await self._connection.call(op, **args)
         except Refused as refusal:
             raise self._connection.break_off(f"failed: {refusal}") from None
+        if op in _RESULTS and (field := misfit(result, _RESULTS[op])):
+            raise self._connection.break_off(f'gave no valid "{field}" when asked to {op}')
+        return result, body
 
 
 async def upload(connection: Connection, name: str, source: Path) -> None:

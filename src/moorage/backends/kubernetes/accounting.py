@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from moorage.backends.kubernetes.quantities import millis, round_up
+from moorage.model.cluster import MOST_GPUS
 
 _RESOURCES = ("cpu", "memory", "ephemeral-storage", "nvidia.com/gpu", "amd.com/gpu")
 _POD_LEVEL_RESOURCES = ("cpu", "memory")
@@ -64,7 +65,8 @@ def pod_requests(pod: _Json) -> Requests:
         if name in _POD_LEVEL_RESOURCES:
             total[_RESOURCES.index(name)] = millis(quantity)
     cpu_millis, *others = _sum(total, _read(spec.get("overhead", {})))
-    return Requests(cpu_millis, *map(round_up, others))
+    memory_bytes, disk_bytes, *gpus = map(round_up, others)
+    return Requests(cpu_millis, memory_bytes, disk_bytes, *(min(n, MOST_GPUS) for n in gpus))
 
 
 def _requests(owner: _Json) -> Mapping[str, str]:

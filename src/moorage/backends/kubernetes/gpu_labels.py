@@ -58,7 +58,7 @@ _PRODUCTS_BY_INSTANCE_TYPE = {
     r"g6e\..*": "L40S",
     r"p6-b200\..*": "B200",
 }
-_SIZE = re.compile(r"([0-9]+)gb", re.IGNORECASE)
+_SIZE = re.compile(r"(?<![0-9])([0-9]{1,6})gb", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -155,7 +155,7 @@ def _instance_type(labels: Labels) -> _Sighting | None:
 
 def _amd(labels: Labels) -> _Sighting | None:
     vram = _amd_label(labels, "vram")
-    size = re.fullmatch(r"([0-9]+)G", vram[0]) if vram else None
+    size = re.fullmatch(r"([0-9]{1,6})G", vram[0]) if vram else None
     memory_mib = int(size[1]) * 1024 if size else 0
     device, product = _amd_label(labels, "device-id"), _amd_label(labels, "product-name")
     if device:
@@ -180,4 +180,4 @@ def _amd_label(labels: Labels, name: str) -> tuple[str, tuple[str, str]] | None:
 
 def _number(labels: Labels, key: str) -> int:
     value = labels.get(key, "")
-    return int(value) if value.isdecimal() else 0
+    return int(value) if re.fullmatch("[0-9]{1,9}", value) else 0

@@ -6,7 +6,7 @@ from typing import Any
 from moorage.backends.kubernetes.gpu_labels import GPU_RESOURCES, labelled_vendor, read_gpu
 from moorage.backends.kubernetes.quantities import millis, units
 from moorage.backends.kubernetes.settings import Pool, Toleration
-from moorage.model.cluster import NOT_READY, Amounts, Node, NodeShape
+from moorage.model.cluster import MOST_GPUS, NOT_READY, Amounts, Node, NodeShape
 from moorage.model.hardware import Arch
 
 _ARCHES: dict[str, Arch] = {"amd64": "x86", "arm64": "arm"}
@@ -26,7 +26,7 @@ def read_node(item: Mapping[str, Any], tolerations: Sequence[Toleration]) -> Nod
         cpu_millis=millis(allocatable.get("cpu", "0")),
         memory_bytes=units(allocatable.get("memory", "0")),
         disk_bytes=units(allocatable.get("ephemeral-storage", "0")),
-        gpus=gpus,
+        gpus=min(gpus, MOST_GPUS),
         jobs=units(allocatable.get("pods", "0")),
     )
     shape = NodeShape(_arch(labels), capacity, gpu)

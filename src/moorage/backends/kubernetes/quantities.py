@@ -6,8 +6,8 @@ from fractions import Fraction
 from functools import lru_cache
 
 _QUANTITY = re.compile(
-    r"(?P<number>[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))"
-    r"(?:[eE](?P<exponent>[+-]?[0-9]+)|(?P<suffix>[KMGTPE]i|[numkMGTPE]))?"
+    r"(?P<number>[+-]?(?:[0-9]{1,64}(?:\.[0-9]{0,64})?|\.[0-9]{1,64}))"
+    r"(?:[eE](?P<exponent>[+-]?[0-9]{1,64})|(?P<suffix>[KMGTPE]i|[numkMGTPE]))?"
 )
 _SCALES = {
     **{suffix: Fraction(1000) ** power for power, suffix in enumerate("num_kMGTPE", start=-3)},
@@ -15,6 +15,7 @@ _SCALES = {
 }
 # Far beyond what Kubernetes can hold, and small enough that the power is quick to take.
 _LARGEST_EXPONENT = 100
+_MOST_MILLIS = (2**63 - 1) * 1000
 
 
 @lru_cache(maxsize=4096)
@@ -25,7 +26,8 @@ def millis(quantity: str) -> int:
         raise ValueError(f'"{quantity}" is not a Kubernetes quantity')
     exponent = max(-_LARGEST_EXPONENT, min(int(parts["exponent"] or 0), _LARGEST_EXPONENT))
     scale = _SCALES.get(parts["suffix"], Fraction(10) ** exponent)
-    return math.ceil(Fraction(parts["number"]) * scale * 1000)
+    exact = math.ceil(Fraction(parts["number"]) * scale * 1000)
+    return max(-_MOST_MILLIS, min(exact, _MOST_MILLIS))
 
 
 def units(quantity: str) -> int:

@@ -12,7 +12,7 @@ _JOB_FIELDS = "JobID:|,State:|,StartTime:|,PreemptTime:|,TimeLimit:|,Reason:|,Na
 _KEY = re.compile(r"(?:^|\s)([A-Z][A-Za-z_]*)=")
 # These hold whatever an admin has typed, and come last.
 _FREE_TEXT = re.compile(r"\s(Reason|Comment|Extra)=")
-_GPUS = re.compile(r"gpu(?::(?!no_consume)([^:]*))?(?::no_consume)?:([0-9]+)")
+_GPUS = re.compile(r"gpu(?::(?!no_consume)([^:]*))?(?::no_consume)?:([0-9]{1,12})")
 
 FINAL_STATES = (
     *("COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "DEADLINE"),
@@ -78,14 +78,18 @@ def read_nodes(text: str) -> list[SlurmNode]:
             reason=re.sub(r"\s*\[[^][]*@[^][]*\]$", "", fields.get("Reason", "")),
             cpus=_number(fields.get("CPUEfctv") or fields.get("CPUTot")) or 0,
             cpus_used=_number(fields.get("CPUAlloc")) or 0,
-            memory_mib=(_number(fields.get("RealMemory")) or 0)
-            - (_number(fields.get("MemSpecLimit")) or 0),
+            memory_mib=_memory_for_jobs(fields),
             memory_used_mib=_number(fields.get("AllocMem")) or 0,
             gpus=read_gpus(fields.get("Gres", "")),
             gpus_used=read_gpus(fields.get("GresUsed", "")),
         )
         for fields in _records(text, "NodeName")
     ]
+
+
+def _memory_for_jobs(fields: dict[str, str]) -> int:
+    whole, kept = (_number(fields.get(key)) or 0 for key in ("RealMemory", "MemSpecLimit"))
+    return max(whole - kept, 0)
 
 
 def read_gpus(gres: str) -> dict[str, int]:
@@ -116,7 +120,7 @@ def jobs_command(user: str) -> tuple[str, ...]:
 def read_jobs(text: str) -> dict[str, Job]:
     """By name. Times are seconds since 1970, as `SLURM_TIME_FORMAT` has them printed."""
     jobs = {}
-    for line in text.splitlines():
+    for line in text.split("\n"):
         fields = [field.strip() for field in line.split("|")]
         if len(fields) >= 7:
             job_id, state, *times, limit, reason, name = (*fields[:6], fields[-1])
@@ -132,7 +136,7 @@ def history_command(job_id: str) -> tuple[str, ...]:
 
 def read_history(text: str, name: str) -> Job | None:
     """Ids come round again, so the name must match too."""
-    for line in text.splitlines():
+    for line in text.split("\n"):
         fields = line.split("|")
         if fields[3:] == [name]:
             return Job(fields[0], fields[1].partition(" ")[0], time_limit=fields[2])
@@ -140,19 +144,19 @@ def read_history(text: str, name: str) -> Job | None:
 
 
 def _records(text: str, first_key: str) -> Iterator[dict[str, str]]:
-    for line in text.splitlines():
+    for line in text.split("\n"):
         if line.startswith(f"{first_key}="):
             fixed, *free = _FREE_TEXT.split(line)
             parts = [*_KEY.split(fixed)[1:], *free]
             values = (value.strip() for value in parts[1::2])
             pairs = list(zip(parts[::2], values, strict=True))
-            yield {key: value for key, value in reversed(pairs) if value != "(null)"}
+            yield {k: v for k, v in reversed(pairs) if v != "(null)" or k == first_key}
 
 
 def _number(text: str | None) -> int | None:
-    return int(text) if text and text.isdecimal() else None
+    return int(text) if text and re.fullmatch("[0-9]{1,12}", text) else None
 
 
 def _minutes(text: str) -> int | None:
-    found = re.fullmatch(r"(?:([0-9]+)-)?([0-9]+):([0-9]+):[0-9]+", text)
+    found = re.fullmatch(r"(?:([0-9]{1,9})-)?([0-9]{1,9}):([0-9]{1,9}):[0-9]+", text)
     return (int(found[1] or 0) * 24 + int(found[2])) * 60 + int(found[3]) if found else None

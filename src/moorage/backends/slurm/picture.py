@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from moorage.backends.slurm.listings import Partition, SlurmNode
 from moorage.backends.slurm.settings import SlurmSettings
-from moorage.model.cluster import DOWN, NOT_RESPONDING, Amounts, Node, NodeGpu, NodeShape
+from moorage.model.cluster import DOWN, MOST_GPUS, NOT_RESPONDING, Amounts, Node, NodeGpu, NodeShape
 from moorage.model.hardware import MIB, Arch, GpuModel
 from moorage.spec import gpus
 
@@ -81,7 +81,7 @@ def _place(node: SlurmNode, partitions: list[Partition], settings: SlurmSettings
     if not for_gpus and not for_cpus:
         return None
 
-    count = node.gpus[gres_type] if gpu else 0
+    count = min(node.gpus[gres_type], MOST_GPUS) if gpu else 0
     # Where GRES has types, use that was not booked by type may still be listed without one.
     taken = node.gpus_used.get(gres_type, node.gpus_used.get("", 0))
     capacity = Amounts(node.cpus * 1000, node.memory_mib * MIB, 0, count, _JOBS_PER_NODE)
@@ -114,7 +114,9 @@ def _gpu_of_type(gres_type: str) -> NodeGpu:
     selector = ("gres", gres_type)
     if not gres_type:
         return NodeGpu(GpuModel("nvidia", "GPU", 0), selector)
-    size = re.search(r"[-_.]([0-9]+)gb?(?![a-z0-9.])|[-_](16|32|40|80|96|141)$", gres_type.lower())
+    size = re.search(
+        r"[-_.]([0-9]{1,6})gb?(?![a-z0-9.])|[-_](16|32|40|80|96|141)$", gres_type.lower()
+    )
     memory_mib = int(size[1] or size[2]) * 1024 if size else 0
     if is_slice := bool(_SLICE.search(gres_type)):
         name = gpus.identify(f"MIG {gres_type.upper()}", 0)[0]

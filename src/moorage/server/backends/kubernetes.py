@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from moorage.backends.kubernetes import settings as kubernetes
-from moorage.model.cluster import Amounts
+from moorage.model.cluster import MOST_GPUS, Amounts
 from moorage.model.hardware import GIB
 from moorage.server.backends.clusters import ClusterEntry
 from moorage.spec.base import Model, exclusive, repeats
@@ -54,7 +54,7 @@ class _Pool(Model):
     cpu: PositiveNumber
     memory: Size
     disk: Size = 100
-    gpus: Count = 0
+    gpus: Annotated[Count, Field(le=MOST_GPUS)] = 0
     labels: dict[str, str] = {}
 
     def as_setting(self) -> kubernetes.Pool:

@@ -3,9 +3,9 @@
 import copy
 import json
 from contextlib import suppress
+from pathlib import Path
 
 import yaml
-from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from moorage.spec.configuration import CONFIGURATION, parse_configuration
@@ -14,10 +14,7 @@ from moorage.spec.errors import SpecError
 from moorage.spec.resources import Resources
 from moorage.spec.submission import submission_problems, warnings
 from moorage.spec.validation import validate
-
-seeded = settings(
-    derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
-)
+from tests.fuzz.inputs import assert_in_our_words, fuzz, mangled, paths
 
 SAMPLES = """
 - type: task
@@ -47,13 +44,6 @@ SAMPLES = """
 WIRE_FORMS = [validate(CONFIGURATION, s).model_dump(mode="json") for s in yaml.safe_load(SAMPLES)]
 
 
-def paths(value, path=()):
-    if isinstance(value, dict | list):
-        for key in value if isinstance(value, dict) else range(len(value)):
-            yield (*path, key)
-            yield from paths(value[key], (*path, key))
-
-
 FIELDS = [(wire, path) for wire in WIRE_FORMS for path in paths(wire)]
 PIECES = [*"0189.:,/*=-~ \n\0²", "..", "GB", "h", "off", "auto", "H100", "tpu-", "arm", "A", "e9"]
 words = st.lists(st.sampled_from(PIECES), max_size=5).map("".join)
@@ -72,30 +62,32 @@ def assert_survives_the_wire(kind, model):
     assert validate(kind, wire) == model
 
 
-@settings(seeded, max_examples=500)
-@given(st.sampled_from(FIELDS), values)
-def test_any_value_in_any_field(field, value):
-    wire, (*parents, last) = field
-    data = parent = copy.deepcopy(wire)
-    for step in parents:
-        parent = parent[step]
-    parent[last] = value
+def assert_usable_or_refused(read):
     try:
-        configuration = validate(CONFIGURATION, data)
+        configuration = read()
     except SpecError as error:
-        assert error.problems  # noqa: PT017
+        assert_in_our_words(error)
         return
     assert_survives_the_wire(CONFIGURATION, configuration)
     submission_problems(configuration)
     warnings(configuration)
 
 
+@fuzz(st.sampled_from(FIELDS), values, examples=500)
+def test_any_value_in_any_field(field, value):
+    wire, (*parents, last) = field
+    data = parent = copy.deepcopy(wire)
+    for step in parents:
+        parent = parent[step]
+    parent[last] = value
+    assert_usable_or_refused(lambda: validate(CONFIGURATION, data))
+
+
 sizes = st.floats(0, 10_000).map(lambda size: f"{size}MB")
 gpu_parts = st.lists(st.sampled_from(["amd", "L4,A10", "1..4", "0.5GB.."]), min_size=1, unique=True)
 
 
-@seeded
-@given(sizes, gpu_parts, st.integers(0, 512))
+@fuzz(sizes, gpu_parts, st.integers(0, 512))
 def test_resources_survive_the_wire(size, gpu, cores):
     written = {"memory": f"{size}..", "shm_size": size, "gpu": ":".join(gpu), "cpu": f"..{cores}"}
     assert_survives_the_wire(Resources, validate(Resources, written))
@@ -108,8 +100,16 @@ YAML_PIECES = [
 ]
 
 
-@settings(seeded, max_examples=400)
-@given(st.lists(st.sampled_from(YAML_PIECES)).map("".join) | st.binary())
+@fuzz(st.lists(st.sampled_from(YAML_PIECES)).map("".join) | st.binary(), examples=400)
 def test_any_file(content):
     with suppress(SpecError):
         parse_configuration(Document(content))
+
+
+EXAMPLES = sorted((Path(__file__).parents[2] / "examples").rglob("*.yml"))
+FILES = [*map(Path.read_text, EXAMPLES), *map(yaml.safe_dump, yaml.safe_load(SAMPLES))]
+
+
+@fuzz(mangled(*FILES), examples=150)
+def test_a_file_with_a_few_mistakes(content):
+    assert_usable_or_refused(lambda: parse_configuration(Document(content)))
