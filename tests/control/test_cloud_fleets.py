@@ -144,7 +144,9 @@ async def test_l3_a_run_stopped_during_its_launch_ends_at_once(world, is_deleted
     await world.stop("run")
     assert await world.statuses("run") == ["terminated"]
     if not is_deleted_at_once:
-        await world.pass_time(60)
+        for _ in range(60):
+            assert "busy" not in statuses(world)
+            await world.pass_time(1)
         assert statuses(world) == ["idle"]
     await world.change(fleets.delete, ["cloud"])
     await world.pass_time(60)

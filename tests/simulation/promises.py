@@ -10,6 +10,7 @@ from moorage.control.plan import plan_run
 from moorage.control.state import State
 from moorage.control.transaction import Transaction
 from moorage.control.why import why
+from moorage.model.attempt import Attempt
 from moorage.model.replicas import fixed_port
 from moorage.model.run import RunStatus
 from moorage.placement.cluster_survey import Holdup
@@ -211,7 +212,11 @@ class Promises:
             decided = [attempt.seat.instance_name for attempt in world.state.attempts_of(run)]
             fleet = world.state.fleets[run.fleet_id]
             decided = fleet.name if world.state.attempts_of(run)[0].seat.demand else decided
+        victims = _preempted_by(spec.run_name, tx)
         tx.take_back()
+        if plan.victims or victims:
+            # Victims that have no machine yet are gone at once, and then it need not wait.
+            planned, decided = set(plan.victims), victims
         require(planned == decided, "the plan is the decision", f"{planned} became {decided}")
 
     def nothing_is_withheld(self):
@@ -291,6 +296,12 @@ class Promises:
                 causes = answer.details if run.places_singly else answer.details[1:]
                 is_told = answer.verdict is not None and answer.next_step and causes
                 require(is_told, "no silent waiting", f"{answer.summary} {answer.details}")
+
+
+def _preempted_by(name, tx):
+    attempts = (step.after for step in tx.journal if isinstance(step.after, Attempt))
+    victims = (a for a in attempts if a.reason == "preempted" and f'"{name}"' in a.message)
+    return {tx.state.runs[attempt.run_id].name for attempt in victims}
 
 
 def _turn(ticket):
