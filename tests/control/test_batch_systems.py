@@ -67,17 +67,6 @@ async def test_the_first_replicas_hold_no_node_for_long_while_one_has_none(world
 
 
 @simulated
-async def test_a_wait_for_our_own_jobs_is_explained_though_the_view_lacks_them(world):
-    await add_slurm(world, node("a"), queue={"preemption": True})
-    await world.submit("low", "trap '' TERM", "sleep 900", **GPU)
-    await world.pass_time(1)
-    await world.submit("high", priority=5, **GPU)
-    assert (await world.why("high")).details[0] == (
-        'fleet "kube", cluster "lab": the fleet\'s own jobs hold the room on its 1 suitable node'
-    )
-
-
-@simulated
 async def test_an_update_that_stays_pending_is_undone(world):
     slurm = await add_slurm(world, node("a"))
     await deploy(world, **GPU)

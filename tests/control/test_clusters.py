@@ -246,6 +246,17 @@ async def test_a_run_says_that_a_new_server_has_yet_to_see_its_cluster(world):
 
 
 @simulated
+async def test_a_wait_for_our_own_jobs_is_explained_though_the_view_lacks_them(world):
+    cluster = await world.add_cluster(node("a"), queue=True)
+    cluster.is_view_frozen = True
+    for name in ("first", "second"):
+        await world.submit(name, "sleep 900", **gpu(1))
+    assert (await world.why("second")).details[0] == (
+        'fleet "kube", cluster "lab": the fleet\'s own jobs hold the room on its 1 suitable node'
+    )
+
+
+@simulated
 async def test_volumes_are_created_adopted_mounted_and_deleted(world):
     cluster = await world.add_cluster(node("a"))
     await world.add_fleet("hosts", 1)

@@ -71,6 +71,18 @@ async def test_the_first_run_keeps_what_comes_free(world, add_fleet):
     assert running(world) == ["large"]
 
 
+@simulated
+async def test_a_reservation_does_not_overtake_a_run_that_is_about_to_start(world):
+    await world.add_cluster(node("a", 4), node("b", 4), nodes="0..2", placement="cluster", queue={})
+    await world.submit("leaving", "trap '' TERM", "sleep 900", stop_duration=60, **gpus(1))
+    await world.pass_time(SETTLE)
+    await world.stop("leaving")
+    await world.submit("large", "sleep 900", **gpus(1, nodes=2))
+    await world.submit("small", "sleep 900", **gpus(1))
+    await world.pass_time(60 + SETTLE)
+    assert (running(world), in_line(world)) == (["large"], ["small"])
+
+
 @TIMED
 @simulated
 async def test_backfill_and_estimates_go_by_max_duration(world, add_fleet):

@@ -73,9 +73,11 @@ def decide(state: State, now: datetime) -> Cycle:
 
 
 def _note_reservations(tx: Transaction, cycle: Cycle) -> None:
-    for ticket in (each.ticket for each in cycle.reservations.values() if each.keeps_idle_room):
-        run = tx.state.runs[ticket.run_id]
-        tx.replace(run, replace(run, has_reserved=True))
+    """That moves a run up the queue, so it waits until those that are about to start have."""
+    for each in cycle.reservations.values():
+        run = tx.state.runs[each.ticket.run_id]
+        if each.keeps_idle_room and not (run.has_reserved or cycle.is_behind_a_release(each)):
+            tx.replace(run, replace(run, has_reserved=True))
 
 
 def _preempt(tx: Transaction, cycle: Cycle) -> bool:

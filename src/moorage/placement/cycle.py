@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from itertools import takewhile
 
 from moorage.model.fleet import Fleet
 from moorage.model.refusal import Refusal
@@ -44,6 +45,14 @@ class Cycle:
         if ticket.id in self.placed or ticket.id in self.refused:
             return None
         return self.waiting.get(ticket.id) or self.lines.get(ticket.line)
+
+    def is_behind_a_release(self, reservation: Reservation) -> bool:
+        """Whether a run before it waits only for room that is coming free in its fleet."""
+        ahead = takewhile(lambda each: each[0] != reservation.ticket.id, self.waiting.items())
+        return any(
+            blocked.verdict is Verdict.RELEASING and blocked.fleet == reservation.fleet
+            for _, blocked in ahead
+        )
 
 
 def schedule(inventory: Inventory, queue: Queue, now: datetime) -> Cycle:

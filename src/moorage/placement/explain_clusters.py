@@ -61,7 +61,7 @@ def finding_lines(finding: Finding, subject: str, run_names: Mapping[str, str]) 
             for name in finding.kept_nodes[:_NODES_NAMED]:
                 yield f"{name}  a run ahead in the queue keeps room there"
             if finding.holdup and not (finding.refusal or finding.full or finding.kept_nodes):
-                # A batch system's view may not show our jobs yet.
+                # The view may not show our jobs yet.
                 nodes = counted(finding.nodes_suiting, "suitable node")
                 yield f"{subject}: the fleet's own jobs hold the room on its {nodes}"
     if cluster.limitation and finding.holdup is not Holdup.EXCLUDED:
