@@ -1,5 +1,6 @@
 """A checker for each rule of the queue, on one fleet of like hosts, or a cluster's like nodes."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass
 
@@ -83,7 +84,10 @@ class QueuePromises:
             else:
                 what = f"{name} still waits when all that were running have had their time"
                 require(now <= first.all_gone_by + _SLACK_SECONDS, "no run is starved", what)
-                later = prospect.starts_at.timestamp() - first.estimate
+                # One that a cluster refused has no estimate until the view shows its room free.
+                unknown = math.inf if lacking else now
+                starts_at = prospect.starts_at.timestamp() if prospect.starts_at else unknown
+                later = starts_at - first.estimate
                 what = f"{name} is now to start {later:.0f}s later"
                 require(later <= _SLACK_SECONDS, "backfill delays nothing", what)
             first.gpus_lacking = lacking
