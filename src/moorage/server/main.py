@@ -20,10 +20,10 @@ import uvloop
 from moorage.control.bootstrap import bootstrap
 from moorage.control.clock import Clock
 from moorage.control.control import Control
-from moorage.control.driver import first_error
 from moorage.control.policy import Policy
 from moorage.control.projects import create_missing
 from moorage.control.retention import keep_storage
+from moorage.control.tasks import first_error
 from moorage.control.users import ADMIN
 from moorage.control.writer import BACKENDS
 from moorage.server.api.context import CLOSING, Activity
@@ -144,7 +144,8 @@ async def _run(
     on_ready: Announce,
 ) -> None:
     home, activity = settings.home, Activity()
-    control = await Control.load(store, Clock(), policy)
+    with _lasting():
+        control = await Control.load(store, Clock(), policy)
     pool = Pool(control.traffic.connect)
 
     async with asyncio.TaskGroup() as tasks:
@@ -177,6 +178,17 @@ async def _run(
         activity.is_closing = True
         control.writer.bell.ring(CLOSING)
     pool.close()
+
+
+@contextmanager
+def _lasting() -> Iterator[None]:
+    """The rows that are loaded hold no cycles, so collections would go through them for nothing."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _kept_token(home: Home) -> str:
