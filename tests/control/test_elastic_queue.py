@@ -83,6 +83,36 @@ async def test_a_reservation_does_not_overtake_a_run_that_is_about_to_start(worl
     assert (running(world), in_line(world)) == (["large"], ["small"])
 
 
+@simulated
+async def test_a_preemptor_takes_the_node_that_it_cleared_and_not_reserved_room(world):
+    await two_nodes(world, 2, preemption=True)
+    for name, priority in {"a1": 9, "a2": 9, "b1": 9, "low": 0}.items():
+        await world.submit(name, "sleep 900", priority=priority, **gpus(1))
+        await world.pass_time(1)
+    await world.stop("a2")
+    await world.submit("large", priority=9, **gpus(2))
+    await world.pass_time(1)
+    await world.submit("small", "sleep 900", priority=9, **gpus(1))
+    await world.pass_time(5)
+    assert (await world.record("small")).current[0].seat.location == "b"
+
+
+@simulated
+async def test_a_run_that_was_refused_keeps_its_room_until_the_view_shows_it_free(world):
+    cluster = await two_nodes(world, 2)
+    await world.submit("brief", "sleep 13", **gpus(1))
+    await world.pass_time(1)
+    cluster.is_view_frozen = True
+    cluster.hold("b", 2)
+    await world.submit("large", **gpus(2))
+    cluster.is_view_frozen = False
+    cluster.changed()
+    await world.pass_time(11)
+    await world.submit("small", "sleep 900", **gpus(1))
+    await world.pass_time(5)
+    assert await world.statuses("large") == ["done"]
+
+
 @TIMED
 @simulated
 async def test_backfill_and_estimates_go_by_max_duration(world, add_fleet):

@@ -26,6 +26,8 @@ class QueuePromises:
     def __init__(self, world, fleet_name, gpus_per_host):
         self._world, self._fleet_name, self._gpus_per_host = world, fleet_name, gpus_per_host
         self._first = None
+        self._first_keeps_its_place = False
+        """Until room that it has reserved stands idle, another user's run may come first."""
         self._victims = set()
         self._seated = set()
         self._may_overtake = set()
@@ -57,14 +59,15 @@ class QueuePromises:
         self._the_first_comes_nearer(waiting[0] if waiting else None, now.timestamp())
 
     def _excuse_those_who_come_before(self):
-        """A higher priority does, and so does an older run that its quota held back."""
+        """A higher priority does, and so does an older run that its quota held back, or fair share."""
         state = self._world.state
         first = self._first and state.runs.get(self._first.run_id)
         for run in (state.runs[a.run_id] for a in self._holding() if a.id not in self._seated):
             is_older = (
                 first and run.id in self._may_overtake and run.submitted_at < first.submitted_at
             )
-            if is_older or (first and run.priority > first.priority):
+            is_fairer = first and run.user_id != first.user_id and not self._first_keeps_its_place
+            if is_older or is_fairer or (first and run.priority > first.priority):
                 self._first = None
         self._seated.update(attempt.id for attempt in self._holding())
         self._may_overtake |= {
@@ -77,6 +80,7 @@ class QueuePromises:
             return
         name, run = prospect.ticket.run_name, self._world.state.runs[prospect.ticket.run_id]
         lacking = self._lacking(run, self._holding())
+        self._first_keeps_its_place = prospect.ticket.keeps_its_place
         if (first := self._first) and first.run_id == run.id:
             if first.all_gone_by is None:
                 what = f"{name} lacked {first.gpus_lacking} GPUs, and now lacks {lacking}"
@@ -84,9 +88,7 @@ class QueuePromises:
             else:
                 what = f"{name} still waits when all that were running have had their time"
                 require(now <= first.all_gone_by + _SLACK_SECONDS, "no run is starved", what)
-                # One that a cluster refused has no estimate until the view shows its room free.
-                unknown = math.inf if lacking else now
-                starts_at = prospect.starts_at.timestamp() if prospect.starts_at else unknown
+                starts_at = prospect.starts_at.timestamp() if prospect.starts_at else math.inf
                 later = starts_at - first.estimate
                 what = f"{name} is now to start {later:.0f}s later"
                 require(later <= _SLACK_SECONDS, "backfill delays nothing", what)
@@ -111,14 +113,19 @@ class QueuePromises:
         ]
         self._victims.update(attempt.id for attempt in new)
         takers = [each for each in waiting if each.blocked.verdict is Verdict.RELEASING]
-        # With several, the room that looks spare is another's.
+        # With several, or one that has reserved before it, the room that looks spare is another's.
         if len(takers) == 1 and all(takers[0].ticket.run_name in each.message for each in new):
             taker = state.runs[takers[0].ticket.run_id]
+            keepers = (each.ticket for each in waiting if each.is_reserved)
+            is_kept = any(
+                each.keeps_its_place and each.priority >= taker.priority for each in keepers
+            )
             for victim in {state.runs[a.run_id].name: state.runs[a.run_id] for a in new}.values():
                 what = f"{taker.name} preempted {victim.name}"
                 require(victim.priority < taker.priority, promise, f"{what}, which is no lower")
                 spared = [*self._holding(), *state.unfinished_of(victim)]
-                require(self._lacking(taker, spared), promise, f"{what}, and fits beside it")
+                is_needed = is_kept or self._lacking(taker, spared)
+                require(is_needed, promise, f"{what}, and fits beside it")
 
     def _holding(self):
         attempts = self._world.state.attempts.values()

@@ -84,7 +84,9 @@ def _preempt(tx: Transaction, cycle: Cycle) -> bool:
     for ticket, run_names in cycle.victims.items():
         run, report = tx.state.runs[ticket.run_id], cycle.waiting[ticket.id].fleets[0]
         victims = list(filter(None, (tx.state.run_named(run.project_id, n) for n in run_names)))
-        if report.want:
+        if report.berths:
+            hosts = tuple(berth.node for berth in report.berths)
+        elif report.want:
             seats = (job.seat for victim in victims for job in tx.state.unfinished_of(victim))
             hosts = tuple(seat.instance_name for seat in seats if seat)
         else:

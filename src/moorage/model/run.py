@@ -97,7 +97,7 @@ class Run:
     """Room has stood idle for it, so it stays first among those of its priority."""
     was_preempted: bool = False
     cleared_hosts: tuple[str, ...] = ()
-    """The names of the instances on which it has preempted others, and goes first."""
+    """The names of the instances, or a cluster's nodes, that it has cleared and goes first on."""
     has_cleared_places: bool = False
     """It needs those instances gone. It preempts no more, since its backend may yet refuse it."""
     sweep_id: str | None = None

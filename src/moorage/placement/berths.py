@@ -35,6 +35,10 @@ class Chart:
     def give_back(self, berths: Iterable[Berth | None]) -> None:
         self.take(berths, times=-1)
 
+    def close(self, nodes: Iterable[str]) -> None:
+        for node in nodes:
+            del self._free[node]
+
     def has_room(self, node: str, amounts: Amounts) -> bool:
         pairs = zip(_numbers(amounts), self._free[node], strict=True)
         return all(needs <= has for needs, has in pairs if needs)
@@ -94,6 +98,11 @@ def crowding(inventory: Inventory, pool: Pool, survey: ClusterSurvey) -> Crowdin
     kept = {berth.node for berth in pool.kept if berth.region == survey.cluster.region}
     sizes = [demand.least for demand in survey.demands]
     avoided = tuple(n for n in sorted(kept) if not all(chart.has_room(n, each) for each in sizes))
+    if cleared := survey.cluster.nodes.keys() & survey.request.cleared_nodes:
+        # A preemptor is first in the queue only for the room that it has cleared.
+        others = sorted({name for names in survey.names for name in names} - cleared)
+        avoided = tuple(n for n in others if any(chart.has_room(n, each) for each in sizes))
+        chart.close(others)
     if (berths := chart.seat(survey)) or not survey.has_fixed_nodes:
         return Crowding(InTheWay.NOTHING, berths, avoided)
     jobs = [job for host in pool.hosts.values() for job in host.jobs]

@@ -178,6 +178,9 @@ class ElasticSurvey:
         is_open = survey.holdup in (None, Holdup.REFUSED)
         if is_open and (withheld := _WITHHELD.get(self._crowding(survey).in_the_way)):
             return withheld
+        if survey.awaits_room and self._crowding(survey).berths:
+            # Our records are ahead of the view, which still shows the jobs that have left.
+            return Holdup.OUR_JOBS_STOPPING
         # Two runs that each got some of their nodes would both be withdrawn.
         is_gang, region = survey.binds_one_by_one, survey.cluster.region
         if survey.holdup is None and is_gang and self._inventory.is_binding_a_gang(region):

@@ -40,7 +40,7 @@ class Ticket:
     @classmethod
     def of(cls, run: Run, request: Request) -> Self:
         if run.cleared_hosts and run.has_cleared_places:
-            request = replace(request, waits=True)
+            request = replace(request, cleared_nodes=run.cleared_hosts, waits=True)
         elif run.cleared_hosts:
             hosts = tuple(InstanceByName(name=name) for name in run.cleared_hosts)
             request = replace(request, instances=hosts, may_launch=False, waits=True)

@@ -95,6 +95,8 @@ class Request:
     """Those of its containers, with or without an image. A cluster may lack some."""
     host_fields: tuple[str, ...] = ()
     """These rule out clusters."""
+    cleared_nodes: tuple[str, ...] = ()
+    """Of a cluster, on which it has preempted jobs. It takes no others."""
     may_launch: bool = True
     volume_site: Site | None = None
     disks: tuple[str, ...] = ()
