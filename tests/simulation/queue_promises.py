@@ -59,7 +59,7 @@ class QueuePromises:
         self._the_first_comes_nearer(waiting[0] if waiting else None, now.timestamp())
 
     def _excuse_those_who_come_before(self):
-        """A higher priority does, and so does an older run that its quota held back, or fair share."""
+        """By a higher priority or fair share, or as an older run that its quota held back."""
         state = self._world.state
         first = self._first and state.runs.get(self._first.run_id)
         for run in (state.runs[a.run_id] for a in self._holding() if a.id not in self._seated):

@@ -188,12 +188,6 @@ class ClusterSurvey:
         )
 
     @property
-    def awaits_room(self) -> bool:
-        """It was refused, and is sent again once the view shows room."""
-        ours = (each for each in self.request.refusals if each.place == self.cluster.name)
-        return self.holdup is Holdup.REFUSED and any(each.awaits_room for each in ours)
-
-    @property
     def _refusal(self) -> str | None:
         ours = (each for each in self.request.refusals if each.place == self.cluster.name)
         return next((each.message for each in ours), None)

@@ -178,7 +178,8 @@ class ElasticSurvey:
         is_open = survey.holdup in (None, Holdup.REFUSED)
         if is_open and (withheld := _WITHHELD.get(self._crowding(survey).in_the_way)):
             return withheld
-        if survey.awaits_room and self._crowding(survey).berths:
+        looks_full = survey.holdup is Holdup.REFUSED and not survey.seems_to_fit
+        if looks_full and self._crowding(survey).berths:
             # Our records are ahead of the view, which still shows the jobs that have left.
             return Holdup.OUR_JOBS_STOPPING
         # Two runs that each got some of their nodes would both be withdrawn.
