@@ -19,7 +19,7 @@ FAULTS = {
         "    if not all(each.is_ready for each in gang):\n        return False\n",
         "",
     ),
-    "nothing is booked twice": ("model/shape.py", "in by_block[block])", "in by_block[0])"),
+    "nothing is booked twice": ("model/shape.py", "kind.numbers.index(block)", "0"),
     "one fact, one place": (
         "server/views/fleets.py",
         '"busy_blocks": len(host.holders)',
