@@ -73,16 +73,20 @@ def decide(state: State, now: datetime) -> Cycle:
 
 
 def _note_reservations(tx: Transaction, cycle: Cycle) -> None:
-    for ticket in (each.ticket for each in cycle.reservations.values() if each.keeps_idle_room):
-        run = tx.state.runs[ticket.run_id]
-        tx.replace(run, replace(run, has_reserved=True))
+    """That moves a run up the queue, so it waits until those that are about to start have."""
+    for each in cycle.reservations.values():
+        run = tx.state.runs[each.ticket.run_id]
+        if each.keeps_idle_room and not (run.has_reserved or cycle.is_behind_a_release(each)):
+            tx.replace(run, replace(run, has_reserved=True))
 
 
 def _preempt(tx: Transaction, cycle: Cycle) -> bool:
     for ticket, run_names in cycle.victims.items():
         run, report = tx.state.runs[ticket.run_id], cycle.waiting[ticket.id].fleets[0]
         victims = list(filter(None, (tx.state.run_named(run.project_id, n) for n in run_names)))
-        if report.want:
+        if report.berths:
+            hosts = tuple(berth.node for berth in report.berths)
+        elif report.want:
             seats = (job.seat for victim in victims for job in tx.state.unfinished_of(victim))
             hosts = tuple(seat.instance_name for seat in seats if seat)
         else:

@@ -19,6 +19,7 @@ _CLOUD_VERDICTS = {
     CloudHoldup.TIED_TO_ZONE: Verdict.BUSY,
     CloudHoldup.UNUSABLE: Verdict.BUSY,
     CloudHoldup.REFUSED: Verdict.BUSY,
+    CloudHoldup.KEPT_IN_ZONE: Verdict.NEVER,
     CloudHoldup.NO_OFFERS: Verdict.NEVER,
 }
 _CLUSTER_VERDICTS = {
@@ -189,6 +190,10 @@ class ElasticSurvey:
         is_open = survey.holdup in (None, Holdup.REFUSED)
         if is_open and (withheld := _WITHHELD.get(self._crowding(survey).in_the_way)):
             return withheld
+        looks_full = survey.holdup is Holdup.REFUSED and not survey.seems_to_fit
+        if looks_full and self._crowding(survey).berths:
+            # Our records are ahead of the view, which still shows the jobs that have left.
+            return Holdup.OUR_JOBS_STOPPING
         # Two runs that each got some of their nodes would both be withdrawn.
         is_gang, region = survey.binds_one_by_one, survey.cluster.region
         if survey.holdup is None and is_gang and self._inventory.is_binding_a_gang(region):

@@ -42,6 +42,10 @@ def finding_lines(finding: Finding, subject: str, run_names: Mapping[str, str]) 
             yield f"{subject}: {finding.misfits[0][0].in_words()}"
         case Holdup.UNREACHABLE:
             yield f"{subject}: {cluster.fault}"
+        case Holdup.NOT_YET_SEEN:
+            yield f"{subject}: it has yet to list its nodes"
+        case Holdup.ANOTHER_GANG:
+            yield f"{subject}: runs of several jobs are sent one at a time, so none blocks another"
         case Holdup.MODELS_UNSEEN:
             yield f"{subject}: to ask for a GPU model, its nodes must be seen or declared as a pool"
         case Holdup.TOO_SMALL | Holdup.NODES_AWAY:
@@ -56,6 +60,10 @@ def finding_lines(finding: Finding, subject: str, run_names: Mapping[str, str]) 
             yield from (f"{node.name}  {load_in_words(node, run_names)}" for node in finding.full)
             for name in finding.kept_nodes[:_NODES_NAMED]:
                 yield f"{name}  a run ahead in the queue keeps room there"
+            if finding.holdup and not (finding.refusal or finding.full or finding.kept_nodes):
+                # The view may not show our jobs yet.
+                nodes = counted(finding.nodes_suiting, "suitable node")
+                yield f"{subject}: the fleet's own jobs hold the room on its {nodes}"
     if cluster.limitation and finding.holdup is not Holdup.EXCLUDED:
         yield cluster.limitation
 
