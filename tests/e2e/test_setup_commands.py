@@ -1,5 +1,7 @@
 """`project` and `doctor`."""
 
+import json
+
 import yaml
 
 
@@ -27,7 +29,7 @@ def test_a_login_is_saved_only_if_it_works_and_is_then_used(fresh, moorage):
 
     assert 'Did you mean "main"?' in fresh("project", "set-default", "mian").err
     fresh.ok("project", "delete", "-y", "--name", "main")
-    assert fresh.json("project", "list")["projects"] == []
+    assert json.loads(fresh.ok("project", "--json", "list").out) == {"projects": []}
 
 
 def levels(result):

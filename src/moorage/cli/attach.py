@@ -22,7 +22,7 @@ from moorage.wire.runs import FINISHED
 @click.option("--logs", is_flag=True, help="Print the job's output too.")
 @port_options
 @options.replica
-@click.option("--job", type=click.IntRange(min=0), default=0, metavar="N", help="0 if unset.")
+@options.job
 @options.since
 @options.project
 def attach(

@@ -26,7 +26,7 @@ _STDIN, _STDOUT, _STDERR = range(3)
 @click.command()
 @options.run_name
 @click.argument("arguments", nargs=-1, metavar="[-- CMD]")
-@click.option("--job", type=click.IntRange(min=0), default=0, metavar="N", help="0 if unset.")
+@options.job
 @options.replica
 @click.option(
     "-t/-T",

@@ -12,7 +12,6 @@ from moorage.cli.fleet_table import fleets_table, show_setup
 from moorage.client.api import Api
 from moorage.wire.fleets import Fleet, Instance
 
-_list_options = options.together(options.verbose, options.watch, options.as_json, options.project)
 _instances = click.option(
     "-i",
     "--instance",
@@ -25,18 +24,14 @@ _instances = click.option(
 
 
 @click.group(invoke_without_command=True)
-@_list_options
-@click.pass_context
-def fleet(context: click.Context, /, **flags: Any) -> None:
+@options.of_listing
+def fleet(**flags: Any) -> None:
     """List and look after fleets and their instances."""
-    if context.invoked_subcommand is None:
-        context.invoke(list_fleets, **flags)
-    else:
-        options.hand_down(context, flags)
+    options.default_to(list_fleets, flags)
 
 
 @fleet.command("list")
-@_list_options
+@options.of_listing
 def list_fleets(verbose: bool, watch: bool, as_json: bool, project: str | None) -> None:
     """List fleets and their instances."""
     api = Api.from_settings(project)

@@ -25,7 +25,7 @@ from moorage.client.sdk import Client
     help="Only the members of a sweep with this number or value. Repeatable.",
 )
 @options.replica
-@click.option("--job", type=click.IntRange(min=0), default=0, metavar="N", help="0 if unset.")
+@options.job
 @options.since
 @options.project
 def logs(

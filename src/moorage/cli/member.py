@@ -19,13 +19,9 @@ _names = click.argument("names", metavar="USER...", nargs=-1, required=True)
 @click.group(invoke_without_command=True)
 @options.as_json
 @options.project
-@click.pass_context
-def member(context: click.Context, /, **flags: Any) -> None:
+def member(**flags: Any) -> None:
     """Manage who is in a project, and in what role."""
-    if context.invoked_subcommand is None:
-        context.invoke(list_members, **flags)
-    else:
-        options.hand_down(context, flags)
+    options.default_to(list_members, flags)
 
 
 @member.command("list")

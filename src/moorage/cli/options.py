@@ -58,6 +58,8 @@ since = click.option(
 replica = click.option(
     "--replica", type=click.IntRange(min=0), metavar="N", help="Only this replica of a service."
 )
+job = click.option("--job", type=click.IntRange(min=0), default=0, metavar="N", help="0 if unset.")
+of_listing = together(verbose, watch, as_json, project)
 run_name = click.argument("name", metavar="RUN", shell_complete=_complete_run)
 
 
@@ -106,7 +108,11 @@ def show(render: Callable[[], str], *, keep_watching: bool) -> None:
     click.echo(text)
 
 
-def hand_down(group: click.Context, flags: dict[str, Any]) -> None:
-    """Let options that stand before a subcommand's name count as its own."""
-    given = {name: value for name, value in flags.items() if value}
-    group.default_map = {group.invoked_subcommand or "": given}
+def default_to(command: click.Command, flags: dict[str, Any]) -> None:
+    """Run `command` if no subcommand is named. If one is, the group's flags count as its own."""
+    group = click.get_current_context()
+    if group.invoked_subcommand is None:
+        group.invoke(command, **flags)
+    else:
+        given = {name: value for name, value in flags.items() if value}
+        group.default_map = {group.invoked_subcommand: given}

@@ -18,11 +18,9 @@ _name = click.option("--name", required=True, help="The project's name on its se
 
 @click.group(invoke_without_command=True)
 @options.as_json
-@click.pass_context
-def project(context: click.Context, as_json: bool) -> None:
+def project(as_json: bool) -> None:
     """Edit this client's logins, and manage the server's projects."""
-    if context.invoked_subcommand is None:
-        context.invoke(list_projects, as_json=as_json)
+    options.default_to(list_projects, {"as_json": as_json})
 
 
 @project.command("list")

@@ -16,13 +16,9 @@ _LARGEST_READ = 1024**2
 @click.group(invoke_without_command=True)
 @options.as_json
 @options.project
-@click.pass_context
-def secret(context: click.Context, /, **flags: Any) -> None:
+def secret(**flags: Any) -> None:
     """Keep values that files use as ${{ secrets.NAME }}."""
-    if context.invoked_subcommand is None:
-        context.invoke(list_secrets, **flags)
-    else:
-        options.hand_down(context, flags)
+    options.default_to(list_secrets, flags)
 
 
 @secret.command("list")

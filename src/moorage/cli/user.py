@@ -21,13 +21,9 @@ _LOOPBACK = ("127.0.0.1", "::1", "localhost")
 @click.group(invoke_without_command=True)
 @options.as_json
 @options.project
-@click.pass_context
-def user(context: click.Context, /, **flags: Any) -> None:
+def user(**flags: Any) -> None:
     """Manage the server's users and their tokens."""
-    if context.invoked_subcommand is None:
-        context.invoke(list_users, **flags)
-    else:
-        options.hand_down(context, flags)
+    options.default_to(list_users, flags)
 
 
 @user.command("list")

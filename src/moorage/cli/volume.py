@@ -14,22 +14,16 @@ from moorage.wire.volumes import Volume
 
 _POLL_SECONDS = 0.2
 
-_list_options = options.together(options.verbose, options.watch, options.as_json, options.project)
-
 
 @click.group(invoke_without_command=True)
-@_list_options
-@click.pass_context
-def volume(context: click.Context, /, **flags: Any) -> None:
+@options.of_listing
+def volume(**flags: Any) -> None:
     """List and delete volumes."""
-    if context.invoked_subcommand is None:
-        context.invoke(list_volumes, **flags)
-    else:
-        options.hand_down(context, flags)
+    options.default_to(list_volumes, flags)
 
 
 @volume.command("list")
-@_list_options
+@options.of_listing
 def list_volumes(verbose: bool, watch: bool, as_json: bool, project: str | None) -> None:
     """List volumes."""
     api = Api.from_settings(project)

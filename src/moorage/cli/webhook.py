@@ -15,13 +15,9 @@ _LARGEST_READ = 64 * 1024
 @click.group(invoke_without_command=True)
 @options.as_json
 @options.project
-@click.pass_context
-def webhook(context: click.Context, /, **flags: Any) -> None:
+def webhook(**flags: Any) -> None:
     """Hear when runs start, finish, fail or are preempted."""
-    if context.invoked_subcommand is None:
-        context.invoke(get, **flags)
-    else:
-        options.hand_down(context, flags)
+    options.default_to(get, flags)
 
 
 @webhook.command()
