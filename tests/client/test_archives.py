@@ -75,3 +75,9 @@ def test_a_pipe_is_refused(tmp_path):
     os.mkfifo(tmp_path / "top")
     with pytest.raises(ValueError, match="not a file, a folder or a link"):
         pack(tmp_path / "top")
+
+
+def test_a_loop_of_links_is_refused(tmp_path):
+    (tmp_path / "top").symlink_to("top")
+    with pytest.raises(OSError, match="symbolic link"):
+        pack(tmp_path / "top")

@@ -68,6 +68,12 @@ def test_a_folder_inside_a_checkout_is_refused(code):
         snapshot(code / "inner")
 
 
+def test_a_loop_of_links_is_refused(tmp_path):
+    (tmp_path / "code").symlink_to("code")
+    with pytest.raises(OSError, match="symbolic link"):
+        snapshot(tmp_path / "code")
+
+
 def test_an_unknown_branch_is_refused(code):
     with pytest.raises(ValueError, match='has no branch or commit "--all"'):
         snapshot(code, "--all")

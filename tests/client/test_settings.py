@@ -27,6 +27,7 @@ CASES = {
         "MOORAGE_TOKEN must be too.",
     ),
     "an entry without a token": ("projects: [{name: a}]", {}, None, "name, url and token"),
+    "a date that can't be": ("projects: [{name: 2026-13-01}]", {}, None, "name, url and token"),
     "broken YAML": ("a: b\n c: d", {}, None, "config.yml:2: mapping values are not allowed here"),
 }
 

@@ -19,6 +19,7 @@ from moorage.wire.metrics import JobMetrics
 from moorage.wire.queue import Queue
 from moorage.wire.runs import Run, RunPlan, RunSpec, Why
 from moorage.wire.secrets import Secret
+from moorage.wire.sessions import SshAccess
 from moorage.wire.uploads import Archive, Repo
 from moorage.wire.volumes import Volume
 from moorage.wire.webhooks import Trial, Webhook
@@ -172,6 +173,9 @@ class Api:
 
     def invite_to_console(self) -> Invitation:
         return cast(Invitation, self._post("console/invite"))
+
+    def get_ssh_access(self) -> SshAccess:
+        return cast(SshAccess, self.connection.post("/api/users/get_ssh_access", {}))
 
     def check_up(self) -> list[Finding]:
         return cast(list[Finding], self._post("doctor"))

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
+from moorage.client.files import real_path
 from moorage.wire.uploads import MAX_UPLOAD_BYTES
 
 _IGNORE_FILES = (".gitignore", ".dstackignore")
@@ -21,7 +22,7 @@ def pack(path: Path) -> bytes:
 
     Raises `ValueError` or `OSError` with the reason if it can't be sent.
     """
-    top = path.resolve(strict=True)
+    top = real_path(path)
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w") as tar:
         for entry in _walk(top, _inherited_rules(top)):

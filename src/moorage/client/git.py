@@ -8,6 +8,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from moorage.client.files import real_path
 from moorage.wire.uploads import MAX_UPLOAD_BYTES
 
 _LIMIT = f"the limit of {MAX_UPLOAD_BYTES // 1024**2}MB"
@@ -32,7 +33,7 @@ class Snapshot:
 
 def snapshot(folder: Path, revision: str | None = None) -> Snapshot:
     """The work tree as it is, or else `revision`. Raises `ValueError` if it can't be sent."""
-    git = _Git(folder.resolve(strict=True))
+    git = _Git(real_path(folder))
     root = Path(git.ask("rev-parse", "--show-toplevel"))
     if root != git.folder:
         raise ValueError(f"{git.folder} is inside the checkout {root}; name that folder instead")

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from moorage.client.errors import ClientError
+from moorage.client.files import replace_file
 from moorage.wire.home import Home
 
 DEFAULT_PROJECT = "main"
@@ -49,8 +50,6 @@ def read_projects(home: Home) -> tuple[dict[str, Login], str | None]:
 
 def write_projects(home: Home, projects: Mapping[str, Login], default: str | None) -> None:
     """The file's other keys stay, and its comments don't."""
-    import tempfile
-
     import yaml
 
     entries = [
@@ -58,10 +57,8 @@ def write_projects(home: Home, projects: Mapping[str, Login], default: str | Non
         for name, login in projects.items()
     ]
     home.path.mkdir(mode=0o700, parents=True, exist_ok=True)
-    path = home.client_settings.resolve()
-    with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as file:
-        yaml.safe_dump(_read(home) | {"projects": entries}, file, sort_keys=False)
-    os.replace(file.name, path)
+    text = yaml.safe_dump(_read(home) | {"projects": entries}, sort_keys=False)
+    replace_file(home.client_settings, text.encode())
 
 
 def replace_token(home: Home, old: str, new: str) -> list[Path]:
@@ -73,7 +70,7 @@ def replace_token(home: Home, old: str, new: str) -> list[Path]:
         write_projects(home, projects | renewed, default)
         files.append(home.client_settings)
     if home.token.exists() and home.token.read_text().strip() == old:
-        home.token.write_text(new)
+        replace_file(home.token, new.encode())
         files.append(home.token)
     return files
 
@@ -90,7 +87,7 @@ def _read(home: Home) -> Any:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise ClientError(f"{path}:{line}: {error.problem}") from None
-    except yaml.YAMLError:
+    except (yaml.YAMLError, ValueError):
         raise _malformed(home) from None
 
 

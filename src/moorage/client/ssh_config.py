@@ -10,9 +10,10 @@ from pathlib import Path
 
 from moorage.client.api import Api
 from moorage.client.errors import ClientError
+from moorage.client.files import replace_file
 from moorage.wire.home import Home
 from moorage.wire.runs import Run
-from moorage.wire.sessions import SshAccess, ssh_user
+from moorage.wire.sessions import ssh_user
 
 _HEADING = "# Moorage rewrites this file.\n"
 _SECTION = "\n# Project "
@@ -62,7 +63,7 @@ def include(home: Home) -> None:
     path = users_config_file().resolve()
     path.parent.mkdir(mode=0o700, exist_ok=True)
     before, mode = (path.read_bytes(), path.stat().st_mode) if path.exists() else (b"", 0o600)
-    _replace(path, os.fsencode(include_line(home)) + b"\n\n" + before, mode)
+    replace_file(path, os.fsencode(include_line(home)) + b"\n\n" + before, mode)
 
 
 def write_hosts(api: Api, home: Home) -> list[str]:
@@ -70,7 +71,7 @@ def write_hosts(api: Api, home: Home) -> list[str]:
 
     Other projects and servers keep theirs. Where names clash, the one written last wins.
     """
-    access: SshAccess = api.connection.post("/api/users/get_ssh_access", {})
+    access = api.get_ssh_access()
     algorithm, _, key = access["host_key"].partition(" ")
     # The URL of a server may change, and its key does not.
     server = "moorage-" + hashlib.sha256(key.encode()).hexdigest()[:12]
@@ -100,9 +101,9 @@ def write_hosts(api: Api, home: Home) -> list[str]:
         file = config_file(home)
         sections = os.fsdecode(file.read_bytes()).split(_SECTION)[1:] if file.exists() else []
         others = [each for each in sections if not each.startswith(title)]
-        _replace(identity, access["private_key"].encode())
-        _replace(known_hosts, f"{server} {algorithm} {key}\n".encode())
-        _replace(file, os.fsencode(_SECTION.join([_HEADING, section, *others])))
+        replace_file(identity, access["private_key"].encode())
+        replace_file(known_hosts, f"{server} {algorithm} {key}\n".encode())
+        replace_file(file, os.fsencode(_SECTION.join([_HEADING, section, *others])))
     return list(users)
 
 
@@ -122,10 +123,3 @@ def _word(text: str) -> str:
 
 def _quoted(path: Path) -> str:
     return '"' + str(path).replace("\\", "\\\\").replace('"', '\\"') + '"'
-
-
-def _replace(path: Path, data: bytes, mode: int = 0o600) -> None:
-    draft = path.with_name(f"{path.name}.{os.getpid()}")
-    with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-        file.write(data)
-    draft.replace(path)
