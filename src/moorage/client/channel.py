@@ -7,9 +7,9 @@ import threading
 from collections import deque
 from contextlib import suppress
 from typing import NamedTuple
-from urllib.parse import quote, urlencode
+from urllib.parse import urlencode
 
-from moorage.client.api import Api
+from moorage.client.api import Api, in_path
 from moorage.client.duplex import Duplex
 from moorage.client.errors import Refused, ServerUnreachable
 from moorage.wire.sessions import CHUNK_BYTES, Kind
@@ -37,7 +37,7 @@ class Channel:
 
         named = {**job._asdict(), **query, "run_name": os.fsencode(job.run_name)}
         given = urlencode({name: value for name, value in named.items() if value is not None})
-        path = f"/api/project/{quote(os.fsencode(api.project), safe='')}/sessions/{route}?{given}"
+        path = f"/api/project/{in_path(api.project)}/sessions/{route}?{given}"
         handshake = {
             "Upgrade": "websocket",
             "Sec-WebSocket-Version": "13",

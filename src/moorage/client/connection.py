@@ -6,7 +6,7 @@ import os
 import socket
 import ssl
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
 from io import BufferedReader, BytesIO
 from pathlib import Path
@@ -77,10 +77,8 @@ class Connection:
         with self._request(path, form, f"multipart/form-data; boundary={sha256}") as response:
             return _parse(response)
 
-    @contextmanager
-    def open(self, path: str, body: object) -> Iterator[HTTPResponse]:
-        with self._request(path, json.dumps(body).encode(), "application/json") as response:
-            yield response
+    def open(self, path: str, body: object) -> AbstractContextManager[HTTPResponse]:
+        return self._request(path, json.dumps(body).encode(), "application/json")
 
     def upgrade(self, path: str, headers: dict[str, str]) -> tuple[socket.socket, BufferedReader]:
         """A connection that has left HTTP, and its reader, which may have read ahead."""
@@ -171,7 +169,7 @@ def _refusal(response: HTTPResponse, url: str) -> ClientError:
     try:
         body = json.loads(response.read())
         message = "\n".join(_sentence(detail) for detail in body["detail"])
-    except (ValueError, LookupError, TypeError):
+    except (ValueError, LookupError, TypeError, AttributeError):
         kind = ServerUnreachable if response.status in (502, 503, 504) else ClientError
         return kind(f"The server at {url} answered {response.status} {response.reason}.")
     if response.status == 503:
