@@ -203,12 +203,13 @@ REFUSALS = {
     "a finished run": (JobRef("over"), 'Run "over" has ended: done.'),
     "an unknown run": (JobRef("boxx"), 'There is no run "boxx". Did you mean "box"?'),
     "an unknown replica": (JobRef("box", 0, 2), 'Run "box" has no replica 2.'),
+    "an unknown job": (JobRef("box", 3, 0), 'Run "box" has no job 3 in replica 0.'),
 }
 
 
 @pytest.mark.parametrize(("job", "line"), REFUSALS.values(), ids=list(REFUSALS))
 def test_what_cannot_be_entered_gives_one_line(shell, ssh, job, line):
-    result = ssh("-l", f"main.{job.run_name}.0.{job.replica_num or 0}", "box", "true")
+    result = ssh("-l", f"main.{job.run_name}.{job.job_num}.{job.replica_num or 0}", "box", "true")
     assert (result.status, result.err) == (255, f"{line}\n")
     with pytest.raises(ClientError) as refusal:
         run_command(shell.api, job, ["true"])

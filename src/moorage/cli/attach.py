@@ -14,7 +14,7 @@ from moorage.client.api import Api
 from moorage.client.channel import JobRef
 from moorage.client.follow import Follower, changes_of, submissions_of, tirelessly
 from moorage.client.forwarding import Ports
-from moorage.wire.runs import FINISHED
+from moorage.wire.runs import FINISHED, job_in_words
 
 
 @click.command()
@@ -50,8 +50,7 @@ def attach(
     if run["sweep"]:
         raise click.ClickException(f'Run "{name}" is a sweep. Name a member: moorage ps {name}')
     if run["jobs"] and not submissions_of(run, job, replica):
-        what = f"replica {replica}" if replica else f"job {job}"
-        raise click.ClickException(f'Run "{name}" has no {what}.')
+        raise click.ClickException(f'Run "{name}" has no {job_in_words(job, replica)}.')
     set_up_ssh(api, may_ask=True)
     if run["status"] != "running":
         note(text.reasons(api.why(run_id=run["id"])))

@@ -7,7 +7,7 @@ import click
 from moorage.cli import options, text
 from moorage.client.api import Api
 from moorage.wire.metrics import JobMetrics
-from moorage.wire.runs import FINISHED, Job, Run
+from moorage.wire.runs import FINISHED, Job, Run, job_in_words
 
 _MIB = 1024**2
 
@@ -29,8 +29,7 @@ def metrics(
         run = api.get_run(name)
         chosen = [each for each in run["jobs"] if _is_chosen(each, run, replica, job)]
         if not chosen and (replica or job):
-            what = f"replica {replica}" if replica else f"job {job}"
-            raise click.ClickException(f'Run "{name}" has no {what}.')
+            raise click.ClickException(f'Run "{name}" has no {job_in_words(job, replica)}.')
         measured = [(each, api.get_metrics(name, **_numbers(each))) for each in chosen]
         if as_json:
             jobs = [{**_numbers(each), **found} for each, found in measured]

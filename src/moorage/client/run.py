@@ -136,7 +136,7 @@ class Run:
         """The latest try at a job, or of a service, a live replica. None before the first."""
         submissions = submissions_of(self.data, job_num, replica_num)
         if not submissions and (replica_num or (job_num and self.data["jobs"])):
-            what = f"replica {replica_num}" if replica_num else f"job {job_num}"
+            what = wire.job_in_words(job_num, replica_num)
             raise NotFound(f'Run "{self.name}" has no {what}.')
         return most_telling(self.data, submissions)
 

@@ -22,6 +22,7 @@ from moorage.model.run import Run
 from moorage.server.api.context import CLOSING, Activity
 from moorage.store.errors import StoreError
 from moorage.store.queries import RunRecord
+from moorage.wire.runs import job_in_words
 
 logger = logging.getLogger(__name__)
 
@@ -59,7 +60,7 @@ def running_attempt(record: RunRecord, job_num: int, replica_num: int | None) ->
     ]
     if running := [each for each in named if each.started_at and not each.is_finished]:
         return min(running, key=lambda each: (not each.is_serving, each.replica_num))
-    which = f"replica {replica_num}" if replica_num is not None else f"job {job_num}"
+    which = job_in_words(job_num, replica_num)
     if not named and record.current:
         raise NotFound(f'Run "{run.name}" has no {which}.')
     if named and run.status == "running":

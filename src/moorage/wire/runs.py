@@ -10,8 +10,6 @@ from moorage.wire.queue import Place, Verdict
 FINISHED = frozenset({"done", "failed", "terminated", "aborted"})
 """The final statuses of runs and of job submissions."""
 
-NO_CAPACITY = "failed_to_start_due_to_no_capacity"
-
 RunSpec = dict[str, Any]
 
 
@@ -249,3 +247,10 @@ class Why(Place):
     verdict: Verdict | None
     exit_status: int | None
     last_output: list[str]
+
+
+def job_in_words(job_num: int | None, replica_num: int | None) -> str:
+    """For saying that there is none. With both numbers, either may be the wrong one."""
+    if replica_num is None:
+        return f"job {job_num}"
+    return f"job {job_num} in replica {replica_num}" if job_num else f"replica {replica_num}"
