@@ -213,6 +213,20 @@ def test_ctrl_c_asks_whether_to_stop_and_a_second_one_kills(moorage):
     assert child.returncode == 1
 
 
+def test_a_late_answer_to_ctrl_c_spares_the_run_that_has_taken_the_name(moorage):
+    child = moorage.spawn("apply", "-f", moorage.task("reused", "echo ready", IDLE))
+    child.stdin.write(b"y\n")
+    child.stdin.flush()
+    read_until(child.stdout, b"ready\n")
+    child.send_signal(signal.SIGINT)
+    read_until(child.stdout, b"Stop run")
+    moorage.api.stop_run("reused", abort=True)
+    moorage.finished("reused")
+    moorage.submit("reused", IDLE)
+    assert b'Run "reused" was aborted' in child.communicate(b"y\n")[1]
+    assert moorage.api.get_run("reused")["termination_reason"] is None
+
+
 def test_a_stop_ends_every_descendant(moorage):
     moorage.submit("family", "(setsid sh -c 'echo [$$]; exec sleep 300' &)", IDLE)
     daemon = psutil.Process(*json.loads(moorage.printed("family", b"]\n")))

@@ -10,6 +10,7 @@ from moorage.cli.forwarded import Forwarded
 from moorage.cli.logs import write_output
 from moorage.cli.service_status import report
 from moorage.cli.sweeps import counts
+from moorage.client import run as client_run
 from moorage.client.api import Api
 from moorage.client.errors import ClientError
 from moorage.client.follow import Follower, patiently, tirelessly
@@ -33,12 +34,12 @@ def attach(api: Api, run: Run, *, may_ask: bool, forwarded: Forwarded | None = N
         if not may_ask or not options.confirm(f'Stop run "{name}"? Ctrl-C again kills it.'):
             note(f'Run "{name}" goes on. To follow it again: moorage logs -f {name}')
             return False
-        api.stop_run(name)
+        client_run.Run(api, run).stop()
         note("Stopping.")
         return display.show_to_end()
     except KeyboardInterrupt:
         click.echo(err=True)
-        api.stop_run(name, abort=True)
+        client_run.Run(api, run).stop(abort=True)
         return display.show_to_end()
 
 
