@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterable
 from email.utils import formatdate
 from functools import lru_cache
+from urllib.parse import quote
 
 Headers = list[tuple[bytes, bytes]]
 
@@ -58,6 +59,11 @@ def for_client(status: int, headers: Headers) -> Headers:
 
 def head(start_line: bytes, headers: Iterable[tuple[bytes, bytes]]) -> bytes:
     return b"\r\n".join([start_line, *map(b": ".join, headers), b"", b""])
+
+
+def as_target(path: str) -> bytes:
+    """A path from a configuration, as it may stand in a request's first line."""
+    return quote(path, safe="/?&=%:@!$'()*+,;[]").encode()
 
 
 def _with_named_hops(names: frozenset[bytes], headers: Headers) -> frozenset[bytes]:

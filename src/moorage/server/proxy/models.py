@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 
 from moorage.model.account import Project
 from moorage.model.run import Run
+from moorage.server.proxy.headers import as_target
 from moorage.server.proxy.replies import Declined
 from moorage.server.proxy.request import Request
 from moorage.spec.service import Service
@@ -50,7 +51,7 @@ def listing(models: dict[str, Served], owner: str) -> object:
 
 def chat_path(model: OpenAiModel) -> bytes:
     steps = filter(None, (model.prefix.strip("/"), "chat/completions"))
-    return ("/" + "/".join(steps)).encode()
+    return as_target("/" + "/".join(steps))
 
 
 class Bodies:

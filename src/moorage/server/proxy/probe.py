@@ -2,9 +2,8 @@
 
 import asyncio
 from contextlib import suppress
-from urllib.parse import quote
 
-from moorage.server.proxy.headers import head
+from moorage.server.proxy.headers import as_target, head
 from moorage.server.proxy.pool import Pool
 from moorage.spec.serving import Probe
 
@@ -42,5 +41,5 @@ def _request(probe: Probe) -> bytes:
         given.insert(0, (b"host", b"localhost"))
     framing = (b"connection", b"content-length", b"transfer-encoding")
     headers = [header for header in given if header[0] not in framing] + list(ours.items())
-    target = quote(probe.url or "/", safe="/?&=%:@!$'()*+,;[]")
-    return head(f"{method.upper()} {target} HTTP/1.1".encode(), headers) + body
+    start_line = b"%b %b HTTP/1.1" % (method.upper().encode(), as_target(probe.url or "/"))
+    return head(start_line, headers) + body
