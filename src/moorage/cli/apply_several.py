@@ -14,7 +14,6 @@ from moorage.cli.attached import attach, note
 from moorage.cli.overrides import Flags
 from moorage.cli.volume import apply_volume
 from moorage.client.api import Api
-from moorage.client.errors import NotFound
 from moorage.spec.base import repeats
 from moorage.spec.configuration import parse_configuration
 from moorage.spec.errors import Problem
@@ -127,11 +126,8 @@ def _apply_resource(api: Api, file: File, flags: Flags) -> bool:
     with file.blaming(configuration):
         if isinstance(configuration, Fleet):
             return bool(apply_fleet(api, configuration, file.folder, flags | {"detach": False}))
-        apply_volume(api, configuration.model_dump(mode="json"), yes=flags["yes"], detach=False)
-    try:
-        return not configuration.name or api.get_volume(configuration.name)["status"] == "active"
-    except NotFound:
-        return False
+        volume = configuration.model_dump(mode="json")
+        return apply_volume(api, volume, yes=flags["yes"], detach=False)
 
 
 def _is_kept(run: Run, changes: Sequence[str]) -> bool:

@@ -3,6 +3,7 @@
 import sys
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import click
@@ -60,14 +61,13 @@ def delete_volume(name: str, yes: bool, project: str | None) -> None:
         click.echo(f'{"Forgot" if is_adopted else "Deleting"} volume "{name}".')
 
 
-def apply_volume(api: Api, configuration: dict[str, Any], *, yes: bool, detach: bool) -> None:
+def apply_volume(api: Api, configuration: dict[str, Any], *, yes: bool, detach: bool) -> bool:
+    """Whether the volume is ready for runs."""
     name = configuration["name"]
-    try:
-        if name and api.get_volume(name)["configuration"] == configuration:
+    with suppress(NotFound):
+        if name and (current := api.get_volume(name))["configuration"] == configuration:
             click.echo(f'There is nothing to change in volume "{name}".')
-            return
-    except NotFound:
-        pass
+            return current["status"] == "active"
     source = (
         configuration.get("claim_name")
         or configuration.get("volume_id")
@@ -76,7 +76,7 @@ def apply_volume(api: Api, configuration: dict[str, Any], *, yes: bool, detach: 
     where = text.backend(configuration["backend"], configuration.get("region", ""))
     click.echo(text.properties([("Type", "volume"), ("Backend", where), ("Volume", source)]) + "\n")
     if not yes and not options.confirm(f'Create volume "{name}"?' if name else "Create it?"):
-        return
+        return False
     created = api.create_volume(configuration)
     while not detach and created["status"] == "submitted" and not created["status_message"]:
         time.sleep(_POLL_SECONDS)
@@ -84,6 +84,7 @@ def apply_volume(api: Api, configuration: dict[str, Any], *, yes: bool, detach: 
     click.echo(f'Volume "{created["name"]}" is {created["status"]}.')
     if created["status_message"]:
         sys.exit(text.printable(created["status_message"]))
+    return created["status"] == "active"
 
 
 def _table(volumes: Sequence[Volume], *, verbose: bool) -> str:
