@@ -53,6 +53,10 @@ def read_file(path: str) -> File:
     document = read_document(path)
     configuration = parse_configuration(document)
     warn(document, warnings(configuration))
-    if not isinstance(configuration, BaseRun | Fleet | Volume):
-        raise document.error([Problem(("type",), f'"{configuration.type}" is not supported yet')])
-    return File(path, document, configuration)
+    return File(path, document, supported(document, configuration))
+
+
+def supported(document: Document, configuration: Model) -> BaseRun | Fleet | Volume:
+    if isinstance(configuration, BaseRun | Fleet | Volume):
+        return configuration
+    raise document.error([Problem(("type",), f'"{document.data["type"]}" is not supported yet')])

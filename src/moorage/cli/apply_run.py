@@ -132,7 +132,6 @@ def _has_started(run: Run) -> bool:
 def _carry_out(
     api: Api, plan: RunPlan, check_local_ports: Callable[[], None], *, yes: bool, force: bool
 ) -> Run | None:
-    """None if the user declines, or there is nothing to do."""
     active = plan["current_resource"]
     if active and active["status"] in FINISHED:
         active = None
@@ -172,9 +171,8 @@ def _carry_out(
 
 def _ports(configuration: BaseRun, flags: Flags) -> dict[str, tuple[Port, ...]]:
     """Where the configuration has no `ports` to keep them in, the flags last while attached."""
-    if isinstance(configuration, Task | DevEnvironment) and not getattr(
-        configuration, "groups", ()
-    ):
+    has_groups = isinstance(configuration, Task) and configuration.groups
+    if isinstance(configuration, Task | DevEnvironment) and not has_groups:
         kept = (port for port in configuration.ports if port.container_port not in flags["ports"])
         given = (Port(local_port=local, container_port=p) for p, local in flags["ports"].items())
         return {"ports": (*kept, *given)}

@@ -4,6 +4,7 @@ import click
 from click.core import ParameterSource
 
 from moorage.cli import options
+from moorage.cli.apply_file import supported
 from moorage.cli.fleet import delete_fleet
 from moorage.cli.validate import file_option
 from moorage.cli.volume import delete_volume
@@ -13,7 +14,6 @@ from moorage.spec.document import read_document
 from moorage.spec.errors import Problem
 from moorage.spec.fleet import Fleet
 from moorage.spec.runs import BaseRun
-from moorage.spec.volume import Volume
 
 
 @click.command()
@@ -30,11 +30,7 @@ def delete(
         raise click.UsageError("Give either RUN or -f.")
     if name is None:
         document = read_document(path)
-        configuration = parse_configuration(document)
-        if not isinstance(configuration, BaseRun | Fleet | Volume):
-            raise document.error(
-                [Problem(("type",), f'"{configuration.type}" is not supported yet')]
-            )
+        configuration = supported(document, parse_configuration(document))
         if (name := configuration.name) is None:
             raise document.error([Problem(("name",), "is needed to know what to delete")])
         if not isinstance(configuration, BaseRun):

@@ -32,12 +32,17 @@ def doctor(as_json: bool, project: str | None) -> None:
     findings = [*_of_client(Home()), *_of_server(project)]
     if as_json:
         click.echo(text.as_json({"findings": findings}))
-    for each in () if as_json else findings:
-        level = click.style(f"{each['level']:7}", fg=_COLOURS[each["level"]])
-        click.echo(f"{level}  " + text.printable(f"{each['subject']}: {each['message']}"))
-        if each["remedy"]:
-            click.echo(text.printable(f"{'':9}{each['remedy']}"))
+    else:
+        click.echo("\n".join(map(_describe, findings)))
     sys.exit(any(each["level"] == "failure" for each in findings))
+
+
+def _describe(finding: Finding) -> str:
+    level = click.style(f"{finding['level']:7}", fg=_COLOURS[finding["level"]])
+    lines = [f"{level}  " + text.printable(f"{finding['subject']}: {finding['message']}")]
+    if finding["remedy"]:
+        lines.append(" " * 9 + text.printable(finding["remedy"]))
+    return "\n".join(lines)
 
 
 def _finding(subject: str, level: Level, message: str, remedy: str | None = None) -> Finding:

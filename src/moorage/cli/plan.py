@@ -15,11 +15,9 @@ _UNITS = (("w", 604800), ("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
 
 
 def plan_text(plan: RunPlan, *, verbose: bool = False) -> str:
-    parts = [text.properties(_properties(plan, verbose))]
-    if plan["job_plans"][0]["offers"]:
-        parts.append(
-            offers_table(plan["job_plans"][0]["offers"], plan["job_plans"][0]["total_offers"])
-        )
+    parts, job = [text.properties(_properties(plan, verbose))], plan["job_plans"][0]
+    if job["offers"]:
+        parts.append(offers_table(job["offers"], job["total_offers"]))
     parts += map(text.printable, plan["notes"])
     if plan["decision"]:
         parts.append(text.reasons(plan["decision"]))

@@ -113,11 +113,8 @@ def _replicas(run: Run, verbose: bool) -> Iterator[tuple[str, JobSubmission]]:
 
 
 def _probes(job: JobSubmission | None) -> str:
-    return (
-        " ".join("ok" if each["success_streak"] else "failing" for each in job["probes"])
-        if job
-        else ""
-    )
+    probes = job["probes"] if job else ()
+    return " ".join("ok" if each["success_streak"] else "failing" for each in probes)
 
 
 def _placement(job: JobSubmission | None, verbose: bool) -> list[str]:
@@ -134,18 +131,13 @@ def _placement(job: JobSubmission | None, verbose: bool) -> list[str]:
 
 def _footnote(runs: Sequence[Run]) -> Iterator[str]:
     for run in runs:
+        name, service = run["run_spec"]["run_name"], run["service"]
         latest = (job["job_submissions"][-1] for job in run["jobs"])
-        latest = (each for each in latest if each["status"] == "provisioning")
-        for message in dict.fromkeys(
-            filter(None, (each["termination_reason_message"] for each in latest))
-        ):
-            yield text.printable(f"{run['run_spec']['run_name']}: {message}")
-        if (
-            run["service"]
-            and run["service"]["rollout"] == "failed"
-            and run["status"] not in FINISHED
-        ):
-            name = run["run_spec"]["run_name"]
+        starting = (each for each in latest if each["status"] == "provisioning")
+        messages = (each["termination_reason_message"] for each in starting)
+        for message in dict.fromkeys(filter(None, messages)):
+            yield text.printable(f"{name}: {message}")
+        if service and service["rollout"] == "failed" and run["status"] not in FINISHED:
             yield f'\nThe last update of "{name}" failed. To see why: moorage why {name}'
     waiting = [
         run["run_spec"]["run_name"]

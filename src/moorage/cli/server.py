@@ -92,7 +92,6 @@ def server(
         return
     if tls_key and not tls_cert:
         raise click.UsageError("--tls-key needs --tls-cert.")
-    from moorage.server.errors import StartupError
     from moorage.server.log_format import set_up_logging
     from moorage.server.main import serve
     from moorage.server.settings import Settings
@@ -103,7 +102,7 @@ def server(
     logger.setLevel("DEBUG" if debug else log_level.upper())
     say = logger.info if log_format == "json" else click.echo
     home = Home()
-    with _reporting(StartupError, as_json=log_format == "json"), ExitStack() as starting:
+    with _reporting(as_json=log_format == "json"), ExitStack() as starting:
         tls = load_tls(tls_cert, tls_key or tls_cert) if tls_cert else None
         starting.enter_context(turn_to_start(home))
         if (running := home.find_server()) and running.is_embedded:
@@ -135,10 +134,12 @@ def server(
 
 
 @contextmanager
-def _reporting(kind: type[Exception], *, as_json: bool) -> Iterator[None]:
+def _reporting(*, as_json: bool) -> Iterator[None]:
+    from moorage.server.errors import StartupError
+
     try:
         yield
-    except kind as error:
+    except StartupError as error:
         if not as_json:
             raise click.ClickException(str(error)) from None
         logging.getLogger("moorage").error("%s", error)

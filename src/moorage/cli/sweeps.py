@@ -3,6 +3,7 @@
 import shlex
 import sys
 from collections.abc import Mapping, Sequence
+from typing import Final
 
 import click
 
@@ -11,15 +12,11 @@ from moorage.client.run import Run
 from moorage.client.sdk import Client
 from moorage.wire.runs import Sweep
 
+_OTHER_STATES: Final = ("failed", "stopped", "running", "waiting")
+
 
 def counts(sweep: Sweep) -> str:
-    others = {
-        "failed": sweep["failed"],
-        "stopped": sweep["stopped"],
-        "running": sweep["running"],
-        "waiting": sweep["waiting"],
-    }
-    shown = (f"{count} {word}" for word, count in others.items() if count)
+    shown = (f"{sweep[state]} {state}" for state in _OTHER_STATES if sweep[state])
     return ", ".join([f"{sweep['done']}/{sweep['total']} done", *shown])
 
 
