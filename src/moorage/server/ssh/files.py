@@ -3,7 +3,8 @@
 import asyncio
 import os
 import posixpath
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import contextmanager
 from errno import EIO, ENOENT, errorcode
 from importlib.resources import files
 
@@ -36,6 +37,14 @@ def failure(output: bytes) -> OSError:
     return OSError(_ERRNOS.get(words.lower(), EIO), words or "It failed without a word")
 
 
+@contextmanager
+def _as_io_error() -> Iterator[None]:
+    try:
+        yield
+    except (Refused, Unreachable) as error:
+        raise OSError(EIO, str(error)) from None
+
+
 class Pipe:
     """A script in the job. A task of its own holds it, so pipes may end in any order."""
 
@@ -50,33 +59,28 @@ class Pipe:
         return self._task.done()
 
     async def write(self, data: bytes) -> None:
-        try:
+        with _as_io_error():
             await (await self._opened).write(data)
-        except Unreachable as error:
-            raise OSError(EIO, str(error)) from None
 
     async def read(self) -> bytes:
         """Empty once the script has ended well."""
         process = await self._opened
         self._output = self._output or process.output()
-        try:
+        with _as_io_error():
             while chunk := await anext(self._output, None):
                 if not chunk.is_error:
                     return chunk.data
                 self._complaint = (self._complaint + chunk.data)[-1000:]
             if await process.wait():
                 raise failure(self._complaint)
-        except Unreachable as error:
-            raise OSError(EIO, str(error)) from None
         return b""
 
     async def finish(self) -> None:
         """End its input, and raise if it then fails."""
         try:
-            await (await self._opened).close_input()
+            with _as_io_error():
+                await (await self._opened).close_input()
             await self.read()
-        except Unreachable as error:
-            raise OSError(EIO, str(error)) from None
         finally:
             await self.close()
 
@@ -154,10 +158,8 @@ class JobFiles:
         self._pipes = [pipe for pipe in self._pipes if not pipe.is_closed]
         if self.is_closed or len(self._pipes) >= _MOST_PIPES:
             raise failure(b"Too many open files")
-        try:
+        with _as_io_error():
             self._pipes.append(Pipe(self._visit(), script, arguments))
-        except Refused as error:
-            raise OSError(EIO, str(error)) from None
         return self._pipes[-1]
 
 

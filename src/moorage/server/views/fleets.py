@@ -49,15 +49,8 @@ def trouble_of(fleet: Fleet, state: State) -> str | None:
         for each in backends.clouds.values()
         if each.fault and _may_use(fleet.configuration, each.backend)
     )
-    return (
-        " ".join(
-            filter(
-                None,
-                (fleet.supply.trouble, *faults, _cluster_trouble(fleet.configuration, backends)),
-            )
-        )
-        or None
-    )
+    troubles = (fleet.supply.trouble, *faults, _cluster_trouble(fleet.configuration, backends))
+    return " ".join(filter(None, troubles)) or None
 
 
 def _may_use(fleet: FleetConfiguration, backend: str) -> bool:
@@ -66,30 +59,26 @@ def _may_use(fleet: FleetConfiguration, backend: str) -> bool:
 
 def _cluster_trouble(fleet: FleetConfiguration, backends: Backends) -> str | None:
     clusters = (each for each in backends.clusters.values() if _may_use(fleet, each.backend))
-    troubles = ((cluster, cluster.fault or cluster.limitation) for cluster in clusters)
-    return (
-        " ".join(f"{sentence_case(c.name)}: {trouble}" for c, trouble in troubles if trouble)
-        or None
+    troubles = (
+        f"{sentence_case(cluster.name)}: {trouble}"
+        for cluster in clusters
+        if (trouble := cluster.fault or cluster.limitation)
     )
+    return " ".join(troubles) or None
 
 
 def fleet_plan_view(
     plan: FleetPlan, caller: Caller, configuration: FleetConfiguration, control: Control
 ) -> wire.FleetPlan:
-    state, is_elastic = control.state, configuration.ssh_config is None
-    project_id = caller.project.id
-    backends = state.inventory.backends_of(project_id)
-    offers, shortfall = (
-        own_offers(state.inventory, project_id, configuration)
-        if is_elastic
-        else (Offers((), 0, None), None)
-    )
-    notes = (
-        _cluster_trouble(configuration, backends) if is_elastic else None,
-        *(cloud_notes(control, project_id, configuration.backends) if is_elastic else ()),
-        shortfall,
-        _LOCAL_STEPS_BACK if plan.demotes_local else None,
-    )
+    state, project_id = control.state, caller.project.id
+    offers = Offers((), 0, None)
+    notes: list[str | None] = []
+    if configuration.ssh_config is None:
+        offers, shortfall = own_offers(state.inventory, project_id, configuration)
+        notes.append(_cluster_trouble(configuration, state.inventory.backends_of(project_id)))
+        notes += [*cloud_notes(control, project_id, configuration.backends), shortfall]
+    if plan.demotes_local:
+        notes.append(_LOCAL_STEPS_BACK)
     return {
         "project_name": caller.project.name,
         "user": caller.user.name,

@@ -121,10 +121,11 @@ def _decision_view(plan: Plan, outcome: Placed | Blocked, spec: RunSpec) -> wire
     else:
         fleet, instances = outcome.fleet, [pick.instance.name for pick in outcome.picks]
         summary, details = _start_in_words(outcome, plan.run_names)
+        service = spec.configuration
         if plan.rolls_out:
             details.append("Each replica serves until its successor is ready")
-        elif isinstance(spec.configuration, Service) and may_sleep(spec.configuration):
-            details += ["It has no replica until a request comes"] * (not plan.updates)
+        elif isinstance(service, Service) and may_sleep(service) and not plan.updates:
+            details.append("It has no replica until a request comes")
     return {
         **place_view(None),
         "preempts": [],
@@ -186,9 +187,8 @@ def _start_in_words(placed: Placed, run_names: Mapping[str, str]) -> tuple[str, 
 
 
 def _on_hosts_in_words(placed: Placed, fleet: str) -> tuple[str, list[str]]:
-    price = f" The run costs {dollars(placed.price_microdollars)} an hour." * bool(
-        placed.price_microdollars
-    )
+    microdollars = placed.price_microdollars
+    price = f" The run costs {dollars(microdollars)} an hour." if microdollars else ""
     if not placed.launches:
         return f"There is room now in {fleet}.{price}", []
     reused = len({pick.instance.id for pick in placed.picks}) - len(placed.launches)

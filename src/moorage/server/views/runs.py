@@ -170,7 +170,8 @@ def why_view(run: Run, why: Why, logs: Logs) -> wire.Why:
 
 
 def _submission_view(attempt: Attempt, run: Run, control: Control) -> wire.JobSubmission:
-    seat, reason = attempt.seat if attempt.seat and attempt.seat.is_bound else None, attempt.reason
+    seat = attempt.seat if attempt.seat and attempt.seat.is_bound else None
+    reason = attempt.reason
     return {
         "id": attempt.id,
         "submission_num": attempt.try_num,

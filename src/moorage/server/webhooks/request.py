@@ -28,9 +28,9 @@ async def request(url: str, body: str) -> Failure | None:
         return Failure(_fault(error))
     if 200 <= status < 300:
         return None
-    fault = f"answered with status {status}" + ", and redirects are not followed" * (
-        300 <= status < 400
-    )
+    fault = f"answered with status {status}"
+    if 300 <= status < 400:
+        fault += ", and redirects are not followed"
     return Failure(fault, status, _seconds_in(retry_after))
 
 
