@@ -47,3 +47,9 @@ def test_nothing_is_submitted_unless_every_file_will_do(moorage):
         refused = moorage("apply", "-y", *(f"-f{file}" for file in files))
         assert (refused.status, refused.err.startswith(error)) == (1, True), refused.err
     assert "fine" not in {run["run_spec"]["run_name"] for run in moorage.api.list_runs()}
+
+
+def test_a_declined_volume_leaves_the_rest_out(moorage):
+    disk = moorage.write("nameless.yml", "type: volume\nbackend: aws\nregion: r\nsize: 1GB\n")
+    result = moorage("apply", "-f", moorage.task("spared", "true"), "-f", disk, given=b"n\n")
+    assert result.err == "nameless.yml was not applied in full, so the rest is left out.\n"

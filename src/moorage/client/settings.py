@@ -70,7 +70,7 @@ def replace_token(home: Home, old: str, new: str) -> list[Path]:
         write_projects(home, projects | renewed, default)
         files.append(home.client_settings)
     if home.token.exists() and home.token.read_text().strip() == old:
-        replace_file(home.token, new.encode())
+        home.token.write_text(new)  # In place, since it must stay the server's user's.
         files.append(home.token)
     return files
 

@@ -60,7 +60,7 @@ def includes(lines: Iterable[str], file: Path) -> bool:
 
 def include(home: Home) -> None:
     """At the top, since below a `Host` line it would count for that host only."""
-    path = users_config_file().resolve()
+    path = users_config_file()
     path.parent.mkdir(mode=0o700, exist_ok=True)
     before, mode = (path.read_bytes(), path.stat().st_mode) if path.exists() else (b"", 0o600)
     replace_file(path, os.fsencode(include_line(home)) + b"\n\n" + before, mode)
