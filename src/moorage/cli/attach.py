@@ -14,7 +14,7 @@ from moorage.client.api import Api
 from moorage.client.channel import JobRef
 from moorage.client.follow import Follower, changes_of, submissions_of, tirelessly
 from moorage.client.forwarding import Ports
-from moorage.wire.runs import FINISHED
+from moorage.wire.runs import FINISHED, job_in_words
 
 
 @click.command()
@@ -22,7 +22,7 @@ from moorage.wire.runs import FINISHED
 @click.option("--logs", is_flag=True, help="Print the job's output too.")
 @port_options
 @options.replica
-@click.option("--job", type=click.IntRange(min=0), default=0, metavar="N", help="0 if unset.")
+@options.job
 @options.since
 @options.project
 def attach(
@@ -50,8 +50,7 @@ def attach(
     if run["sweep"]:
         raise click.ClickException(f'Run "{name}" is a sweep. Name a member: moorage ps {name}')
     if run["jobs"] and not submissions_of(run, job, replica):
-        what = f"replica {replica}" if replica else f"job {job}"
-        raise click.ClickException(f'Run "{name}" has no {what}.')
+        raise click.ClickException(f'Run "{name}" has no {job_in_words(job, replica)}.')
     set_up_ssh(api, may_ask=True)
     if run["status"] != "running":
         note(text.reasons(api.why(run_id=run["id"])))
