@@ -24,13 +24,13 @@ rules:
     verbs: [create, get]
   - apiGroups: [""]
     resources: [secrets]
-    verbs: [create, get, list, patch, delete]
+    verbs: [create, get, list, delete]
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
     verbs: [create, get, delete]
   - apiGroups: [""]
     resources: [events]
-    verbs: [list, watch]
+    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
