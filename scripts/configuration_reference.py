@@ -8,6 +8,7 @@ from typing import Any, get_args
 
 from pydantic.fields import FieldInfo
 
+from moorage.model.units import duration
 from moorage.spec import gpus, limits
 from moorage.spec.base import BaseConfiguration, Model
 from moorage.spec.dev_environment import DevEnvironment
@@ -30,7 +31,8 @@ INTRODUCTION = """\
 # Configuration reference
 
 A configuration is one YAML mapping in dstack's format, by convention in a file named
-`*.dstack.yml`. This page describes the format. [Tasks](tasks.md) says which fields take effect.
+`*.dstack.yml`. This page describes the format, and marks [what Moorage
+lacks](from-dstack.md#what-we-lack) and so refuses.
 
 ```yaml
 type: task
@@ -79,7 +81,7 @@ stands for the text `${{ ... }}`. Any other `$` is left alone, `$$` included.
 | `run.args` | `commands`: the arguments that end the command line, quoted for the shell |
 | `dstack.node_rank`, `dstack.job_num` | Volume names |
 | `groups[i].nodes[j].IP_ADDRESS` | A task's `commands` |
-| `groups[i].replicas[j].IP_ADDRESS` | A service's `commands` |
+| `groups[i].replicas[j].IP_ADDRESS` | A service's `commands`. Moorage refuses it |
 | `run.project_name` | A gateway's `domain` |
 """
 
@@ -222,12 +224,11 @@ def table(model: type[Model], names: Iterable[str]) -> str:
     definition = DEFINITIONS[model.__name__]
     rows = ["| Field | Type | Default | Meaning |", "|---|---|---|---|"]
     for name in names:
-        field = model.model_fields[name]
-        default = "required" if name in definition.get("required", ()) else default_of(field)
+        field, schema = model.model_fields[name], definition["properties"][name]
+        is_required = name in definition.get("required", ())
+        default = "required" if is_required else default_of(field, schema)
         meaning = " ".join(description(model, name).split())
-        rows.append(
-            f"| `{name}` | {type_of(definition['properties'][name])} | {default} | {meaning} |"
-        )
+        rows.append(f"| `{name}` | {type_of(schema)} | {default} | {meaning} |")
     return "\n".join(rows)
 
 
@@ -237,7 +238,7 @@ def description(model: type[Model], name: str) -> str:
     return str(next(field.description for field in fields if field and field.description))
 
 
-def default_of(field: FieldInfo) -> str:
+def default_of(field: FieldInfo, schema: dict[str, Any]) -> str:
     default = None if field.is_required() else field.get_default(call_default_factory=True)
     # The default of `cpu`, `gpu` and `disk` is a model with one range in it.
     if isinstance(default, Model) and not isinstance(default, Range):
@@ -245,6 +246,8 @@ def default_of(field: FieldInfo) -> str:
         default = ranges[0] if len(ranges) == 1 and type(default).shorthand else None
     if default in (None, "", (), {}):
         return ""
+    if schema.get("title") == "duration":
+        return f"`{duration(default)}`"
     return f"`{default if isinstance(default, str | Range) else json.dumps(default)}`"
 
 

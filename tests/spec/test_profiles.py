@@ -5,7 +5,8 @@ import pytest
 from moorage.spec.configuration import parse_configuration
 from moorage.spec.document import Document
 from moorage.spec.errors import SpecError
-from moorage.spec.profiles import Profile, Schedule, find_profile, with_profile
+from moorage.spec.profiles import Profile, find_profile, with_profile
+from moorage.spec.schedule import Schedule
 
 PROFILE = Profile(name="p", regions=["a", "b"], spot_policy="auto", retry=True, max_duration=60)
 TASK = "type: task\nimage: a\n"

@@ -22,7 +22,7 @@ class DevEnvironment(BaseRun):
     ide: Literal["vscode", "cursor", "windsurf", "zed"] | None = None
     """The editor to print a link for. SSH only if unset."""
     version: str | None = None
-    """The editor's version; `version@commit` for `windsurf`."""
+    """The editor's version; `version@commit` for `windsurf`. Moorage refuses it."""
     init: tuple[str, ...] = ()
     """Shell commands to run at the start."""
     ports: tuple[Port, ...] = ()

@@ -161,7 +161,8 @@ class QueueRules(Model):
     max_gpus_per_user: Count | None = None
     """A run that would take its user past this waits. Unlimited if unset."""
     preemption: bool = False
-    """Let a run stop tasks of a lower `priority`, which then wait again in their old place."""
+    """Let a run stop tasks of a lower `priority`, which then wait again, ahead of the others of
+    their priority."""
 
 
 def _queue(value: object) -> bool | QueueRules:

@@ -55,7 +55,7 @@ Certificate = Annotated[_AnyCertificate, read_with(_certificate, _AnyCertificate
 
 
 class Gateway(BaseConfiguration):
-    """A machine that gives services a domain and TLS."""
+    """A machine that gives services a domain and TLS. Moorage refuses it: its proxy is built in."""
 
     type: Literal["gateway"] = "gateway"
     backend: Backend

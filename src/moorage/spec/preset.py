@@ -75,7 +75,7 @@ def _prompt(value: object) -> str | PromptFile:
 
 
 class Preset(ProfileFields, BaseConfiguration):
-    """An automated search for a good way to serve a model."""
+    """An automated search for a good way to serve a model. Moorage refuses it."""
 
     type: Literal["preset"] = "preset"
     model: Annotated[ExactModel | ModelFamily, read_with(_model, ExactModel | ModelFamily)]

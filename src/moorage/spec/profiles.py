@@ -23,7 +23,7 @@ from moorage.spec.scalars import (
     at_least,
     read_with,
 )
-from moorage.spec.schedule import Schedule as Schedule
+from moorage.spec.schedule import Schedule
 
 Backend = Literal[
     "amddevcloud", "aws", "azure", "cloudrift", "crusoe", "cudo", "datacrunch", "daytona",
@@ -57,7 +57,7 @@ class UtilizationPolicy(Model):
 
 
 class VastAiOptions(Model):
-    """Options for the `vastai` backend."""
+    """Options for the `vastai` backend, which Moorage lacks."""
 
     type: Literal["vastai"] = "vastai"
     """The backend."""
@@ -98,7 +98,7 @@ class OfferFields(Root):
     tags: Tags | None = None
     """Tags for what is created in a backend."""
     backend_options: tuple[VastAiOptions, ...] | None = None
-    """Options for particular backends, one entry each."""
+    """Options for particular backends, one entry each. Moorage refuses it."""
 
     def conflicts(self) -> Iterator[Problem]:
         for index in repeats([options.type for options in self.backend_options or ()]):

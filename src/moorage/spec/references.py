@@ -13,7 +13,7 @@ class Reference(Model):
     written_as = "name or project/name"
 
     project: str | None = None
-    """The project that owns it. The current one if unset."""
+    """The project that owns it. Moorage refuses any but the current one."""
     name: str
     """Its name."""
 

@@ -92,11 +92,11 @@ class BaseRun(ProfileFields, BaseConfiguration):
     after: RunNames | None = Field(default=None, exclude_if=is_unset)
     """Runs or sweeps that must be done first, at most 100. Not with `schedule`. Moorage only."""
     dstack: bool = False
-    """Make the server reachable from inside the job."""
+    """Make the server reachable from inside the job. Moorage refuses `true`."""
     home_dir: str = "/root"
-    """Legacy; has no effect."""
+    """Retired. Moorage refuses any other value."""
     setup: tuple[str, ...] = ()
-    """Legacy; commands that a dev environment runs before `init`."""
+    """Legacy; commands that a dev environment runs before `init`. Refused in other runs."""
 
     @property
     def has_image(self) -> bool:

@@ -71,7 +71,7 @@ _RouterType = Literal["smg", "dynamo"]
 
 
 class Router(Model):
-    """Makes a group the one that takes requests and passes them to the others."""
+    """Makes a group take the requests and pass them to the others. Moorage refuses it."""
 
     type: Annotated[_RouterType, read_with(_router_type, _RouterType | Literal["sglang"])] = "smg"
     """The router that the group runs. `sglang` is the former name of `smg`."""
@@ -104,7 +104,7 @@ class ReplicaGroup(Group):
     reservation: str | None = None
     """A cloud capacity reservation to use."""
     router: Router | None = None
-    """On one group at most, which has exactly one replica."""
+    """On one group at most, which has exactly one replica. Moorage refuses it."""
 
     @classmethod
     def aliases(cls, fields: Mapping[str, Any]) -> Mapping[str, str]:
@@ -152,9 +152,9 @@ class Service(BaseRun):
     auth: bool = True
     """Require the token of a project member."""
     gateway: GatewayChoice | None = None
-    """A gateway to use; `true` for the default one, `false` for the built-in proxy."""
+    """A gateway to use. Moorage refuses all but `false`, which means the built-in proxy."""
     https: Annotated[bool | Literal["auto"], BeforeValidator(_https)] | None = None
-    """Serve over TLS at the gateway. True if unset."""
+    """Serve over TLS at a gateway. Moorage refuses `true`: the server's own TLS applies."""
     strip_prefix: bool = True
     """Have the built-in proxy remove its own prefix from the path."""
     probes: tuple[Probe, ...] | None = None

@@ -155,7 +155,7 @@ class OpenAiModel(Model):
 
 
 class TgiModel(Model):
-    """A model that the service serves with Text Generation Inference's API."""
+    """A model that the service serves with Text Generation Inference's API. Moorage refuses it."""
 
     type: Literal["chat"] = "chat"
     """The kind of model."""

@@ -17,7 +17,7 @@ class Volume(BaseConfiguration):
 
 
 class CloudVolume(Volume):
-    """A network disk in a cloud region."""
+    """A network disk in a cloud region. Moorage refuses every backend but `aws`."""
 
     backend: Literal["aws", "gcp", "runpod"]
     region: str
@@ -49,7 +49,7 @@ class KubernetesVolume(Volume):
 
 
 class ElasticVolume(Volume):
-    """Storage that has neither a size nor a region."""
+    """Storage that has neither a size nor a region. Moorage refuses it."""
 
     backend: Literal["daytona", "lium"]
     volume_id: str | None = None
