@@ -1,12 +1,17 @@
 """The decisions about containers that need no engine."""
 
 import base64
+import io
 import json
+import tarfile
+from contextlib import contextmanager
 
 import pytest
 
 from moorage.agent.containers.accounts import find_account
 from moorage.agent.containers.cgroups import count_memory_kills, list_members, measure_groups
+from moorage.agent.containers.engine import EngineError
+from moorage.agent.containers.filesystem import Filesystem
 from moorage.agent.containers.images import follow_pull, split_reference
 from moorage.agent.containers.logins import find_saved_login, name_registry
 
@@ -106,3 +111,39 @@ def test_control_groups_of_version_2(tmp_path):
     assert list_members(["c0ffee", "decaf"], tmp_path) == {"c0ffee": [2]}
     assert measure_groups(2, "c0ffee", tmp_path) == {"cpu_seconds": 1.5, "memory_bytes": 700}
     assert count_memory_kills("c0ffee", tmp_path) == 1
+
+
+class ImageEngine:
+    """Has files by path: bytes, a link's target, or None for an empty folder."""
+
+    def __init__(self, files):
+        self._files = files
+
+    @contextmanager
+    def open(self, method, route, query):
+        if query["path"] not in self._files:
+            raise EngineError("no such file", 404)
+        found, member, packed = self._files[query["path"]], tarfile.TarInfo("top"), io.BytesIO()
+        content = found if isinstance(found, bytes) else b""
+        member.size = len(content)
+        if not isinstance(found, bytes):
+            member.type = tarfile.SYMTYPE if found else tarfile.DIRTYPE
+            member.linkname = found or ""
+        with tarfile.open(fileobj=packed, mode="w") as tar:
+            tar.addfile(member, io.BytesIO(content))
+        yield io.BytesIO(packed.getvalue())
+
+
+PATHS = {
+    "missing": ({}, (True, b"")),
+    "an empty folder": ({"/a": None}, (True, b"")),
+    "links to a file": ({"/a": "b/c", "/b/c": "../d", "/d": b"text"}, (False, b"text")),
+    "a link to nothing": ({"/a": "/b"}, (True, b"")),
+    "a loop of links": ({"/a": "b", "/b": "a"}, (False, b"")),
+}
+
+
+@pytest.mark.parametrize(("files", "expected"), PATHS.values(), ids=list(PATHS))
+def test_what_an_image_has_at_a_path(tmp_path, files, expected):
+    filesystem = Filesystem(ImageEngine(files), "id", tmp_path)
+    assert (filesystem.is_vacant("/a"), filesystem.read("/a")) == expected

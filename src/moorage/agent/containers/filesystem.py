@@ -52,24 +52,15 @@ class Filesystem:
 
     def is_vacant(self, path: str) -> bool:
         """Whether it is missing, or an empty folder."""
-        with _unless_missing(), self._fetch(path) as tar:
-            top = tar.next()
-            if top and top.issym():
-                return self.is_vacant(_follow(path, top))
+        with _unless_missing(), self._fetch(path) as (tar, top):
             return not top or (top.isdir() and not tar.next())
         return True
 
     def read(self, path: str) -> bytes:
         """Nothing if it is missing."""
-        for _ in range(_MOST_LINKS):
-            with _unless_missing(), self._fetch(path) as tar:
-                member = tar.next()
-                if member and member.issym():
-                    path = _follow(path, member)
-                    continue
-                content = tar.extractfile(member) if member else None
-                return content.read() if content else b""
-            break
+        with _unless_missing(), self._fetch(path) as (tar, top):
+            content = tar.extractfile(top) if top and not top.issym() else None
+            return content.read() if content else b""
         return b""
 
     def copy_in(self, source: Path, destination: str, owner: Account) -> None:
@@ -107,10 +98,16 @@ class Filesystem:
         return next(each for each in on_the_way if not each.name or self.exists(str(each)))
 
     @contextlib.contextmanager
-    def _fetch(self, path: str) -> Iterator[tarfile.TarFile]:
-        with self._engine.open("GET", self._route, {"path": path}) as answer:  # noqa: SIM117
-            with tarfile.open(fileobj=answer, mode="r|") as tar:
-                yield tar
+    def _fetch(self, path: str) -> Iterator[tuple[tarfile.TarFile, tarfile.TarInfo | None]]:
+        """What the path leads to, and its first entry. That is a link only after too many."""
+        for links in range(_MOST_LINKS + 1):
+            with self._engine.open("GET", self._route, {"path": path}) as answer:  # noqa: SIM117
+                with tarfile.open(fileobj=answer, mode="r|") as tar:
+                    top = tar.next()
+                    if not (top and top.issym()) or links == _MOST_LINKS:
+                        yield tar, top
+                        return
+            path = _follow(path, top)
 
     @contextlib.contextmanager
     def _send(
