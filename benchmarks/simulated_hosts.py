@@ -66,4 +66,4 @@ async def connect(home, store, route):
 
 if __name__ == "__main__":
     settings = Settings(Home(Path(sys.argv[1])), token="token")
-    serve(settings, on_ready=lambda url: print(url, flush=True), connect=connect)
+    serve(settings, on_ready=lambda where: print(where.url, flush=True), connect=connect)

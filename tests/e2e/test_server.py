@@ -18,6 +18,17 @@ def serve(shell, *flags):
     return re.search(r"http://127\.0\.0\.1:\d+", said.decode())[0]
 
 
+def test_a_server_says_where_each_of_its_ports_is(fresh):
+    said = read_until(fresh.spawn("server", "--port", "0").stdout, b"was not given.\n").decode()
+    home = fresh.home
+    assert said.splitlines()[:3] == [
+        f"Moorage is serving at {home.find_server().url}. The admin's token is in {home.token}.",
+        f"The console is at http://127.0.0.1:{home.last_console_port.read_text()}."
+        " `moorage ui` opens it, signed in.",
+        f"SSH into runs comes in on port {home.last_ssh_port.read_text()}.",
+    ]
+
+
 def test_commands_at_once_start_one_private_server(fresh):
     children = [fresh.spawn("ps") for _ in range(4)]
     assert [child.wait() for child in children] == [0] * 4

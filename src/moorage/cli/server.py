@@ -93,7 +93,7 @@ def server(
     if tls_key and not tls_cert:
         raise click.UsageError("--tls-key needs --tls-cert.")
     from moorage.server.log_format import set_up_logging
-    from moorage.server.main import serve
+    from moorage.server.main import Whereabouts, serve
     from moorage.server.settings import Settings
     from moorage.server.tls import load_tls
 
@@ -109,9 +109,11 @@ def server(
             stop_server(home)
             say("Taking over from the embedded server.")
 
-        def announce(url: str) -> None:
+        def announce(where: Whereabouts) -> None:
             starting.close()
-            say(f"Moorage is serving at {url}. The admin's token is in {home.token}.")
+            say(f"Moorage is serving at {where.url}. The admin's token is in {home.token}.")
+            say(f"The console is at {where.console_url}. `moorage ui` opens it, signed in.")
+            say(f"SSH into runs comes in on port {where.ssh_port}.")
             if not local:
                 say("No job runs on this machine, since --local was not given.")
 

@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from time import monotonic
+from typing import NamedTuple
 
 import uvloop
 
@@ -51,14 +52,16 @@ _OPEN_FILES = 65536
 _OBJECTS_BETWEEN_COLLECTIONS = 10_000
 
 
-Announce = Callable[[str], None]
-"""Is given the server's URL."""
+class Whereabouts(NamedTuple):
+    url: str
+    console_url: str
+    ssh_port: int
 
 
 def serve(
     settings: Settings,
-    on_ready: Announce = lambda url: None,
-    on_standby: Announce = lambda url: None,
+    on_ready: Callable[[Whereabouts], None] = lambda _: None,
+    on_standby: Callable[[str], None] = lambda url: None,
     connect: ConnectHost = connect_host,
 ) -> None:
     """Serve until SIGINT or SIGTERM. Running jobs go on after that."""
@@ -104,8 +107,8 @@ async def _start(
     settings: Settings,
     doors: Doors,
     connect: ConnectHost,
-    on_ready: Announce,
-    on_standby: Announce,
+    on_ready: Callable[[Whereabouts], None],
+    on_standby: Callable[[str], None],
 ) -> None:
     home, closing = settings.home, asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -118,7 +121,8 @@ async def _start(
         store: Store | None = open_store()
     except AnotherLeads:
         url = url_of(doors.api, settings.tls)
-        _publish(Address(url, os.getpid(), False, is_standby=True), home, on_standby)
+        _publish(Address(url, os.getpid(), False, is_standby=True), home)
+        on_standby(url)
         store = await take_over(open_store, doors.api, closing, settings.tls)
     if store:
         with contextlib.closing(store):
@@ -128,9 +132,8 @@ async def _start(
                 lead.cancel()
 
 
-def _publish(address: Address, home: Home, announce: Announce) -> None:
+def _publish(address: Address, home: Home) -> None:
     write_durably(home.address, json.dumps(address._asdict()).encode())
-    announce(address.url)
 
 
 async def _run(
@@ -141,7 +144,7 @@ async def _run(
     doors: Doors,
     connect: ConnectHost,
     closing: asyncio.Event,
-    on_ready: Announce,
+    on_ready: Callable[[Whereabouts], None],
 ) -> None:
     home, activity = settings.home, Activity()
     with _lasting():
@@ -170,8 +173,9 @@ async def _run(
             background.append(tasks.create_task(watch))
 
         url = url_of(doors.api, settings.tls)
-        address = Address(url, os.getpid(), settings.idle_exit_seconds is not None)
-        _publish(address, home, on_ready)
+        _publish(Address(url, os.getpid(), settings.idle_exit_seconds is not None), home)
+        console_url = policy.console_url or url_of(doors.console, settings.tls)
+        on_ready(Whereabouts(url, console_url, doors.ssh.getsockname()[1]))
         await closing.wait()
         logger.info("Stopping. Running jobs go on.")
         home.address.unlink(missing_ok=True)
