@@ -139,6 +139,9 @@ def list_runs(
     if only_active:
         unfinished = select(runs.c.id).where(runs.c.finished_at.is_(None)).correlate(None)
         parts = [query.where(runs.c.id.in_(unfinished.where(runs.c.project_id.in_(project_ids))))]
+    elif sweep_id:
+        sweep = select(runs.c.id).where(runs.c.id == sweep_id, runs.c.project_id.in_(project_ids))
+        parts = [query] if connection.scalar(sweep) else []
     else:
         parts = [query.where(runs.c.project_id == each) for each in project_ids]
     keys = (
