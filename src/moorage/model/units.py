@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 
-from moorage.model.hardware import GIB, GpuModel
+from moorage.model.hardware import GIB, MIB, GpuModel
 
 
 def counted(count: int, noun: str) -> str:
@@ -14,25 +14,25 @@ def counted(count: int, noun: str) -> str:
 
 def gigabytes(size_bytes: float) -> str:
     """Round down, so that a machine never seems to have what it lacks."""
-    return f"{int(size_bytes / GIB * 10) / 10:g}GB"
+    return f"{_tenths(size_bytes / GIB)}GB"
 
 
 def megabytes(size_bytes: int) -> str:
     """Or gigabytes, from one on."""
-    return (
-        gigabytes(size_bytes) if size_bytes >= GIB else f"{int(size_bytes / 2**20 * 10) / 10:g}MB"
-    )
+    return gigabytes(size_bytes) if size_bytes >= GIB else f"{_tenths(size_bytes / MIB)}MB"
+
+
+def _tenths(amount: float) -> str:
+    return f"{int(amount * 10) / 10:.1f}".removesuffix(".0")
 
 
 def cards(gpus: Iterable[GpuModel]) -> str:
     """Such as `A100:80GB:2`."""
-    groups = Counter(gpus).items()
-    return ", ".join(
-        f"{gpu.name}:{gigabytes(gpu.memory_bytes)}:{count}"
-        if gpu.memory_bytes
-        else f"{gpu.name}:{count}"
-        for gpu, count in groups
-    )
+    return ", ".join(f"{_card(gpu)}:{count}" for gpu, count in Counter(gpus).items())
+
+
+def _card(gpu: GpuModel) -> str:
+    return f"{gpu.name}:{gigabytes(gpu.memory_bytes)}" if gpu.memory_bytes else gpu.name
 
 
 def span(duration: timedelta) -> str:
