@@ -3,7 +3,7 @@
 import os
 import tarfile
 import tempfile
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from sqlalchemy import URL, Connection, Table, TableClause, TypeDecorator, column, table
@@ -14,7 +14,7 @@ from moorage.store.errors import StoreError
 from moorage.store.files import replacing
 from moorage.store.installation import ID_FILE, check_pairing
 from moorage.store.migrations import REVISIONS, migrate, revision_of
-from moorage.store.store import DATABASE_FILE, database_at
+from moorage.store.store import DATABASE_FILE, KEY_FILE, database_at
 from moorage.store.tables import metadata
 
 _ROWS_AT_ONCE = 1000
@@ -59,8 +59,7 @@ def restore(source: Path, folder: Path, database_url: str | None) -> None:
         _unpack(source, unpacked)
         snapshot = sqlite_url(unpacked / DATABASE_FILE)
         # Opening it checks it, and brings it up to this program's format.
-        with closing(Database(snapshot, unpacked)):
-            pass
+        Database(snapshot, unpacked).close()
         parts = _kept_in(unpacked, with_logs=True)
         if database_url:
             _copy_rows(snapshot, postgres_url(database_url))
@@ -82,7 +81,9 @@ def _check_replaceable(target: Path) -> None:
 
 
 def _kept_in(folder: Path, *, with_logs: bool) -> list[Path]:
-    names = (ID_FILE, "encryption.key", "token", "host_keys", "uploads", *["logs"] * with_logs)
+    names = [ID_FILE, KEY_FILE, "token", "host_keys", "uploads"]
+    if with_logs:
+        names.append("logs")
     return [folder / name for name in names if (folder / name).exists()]
 
 
@@ -97,7 +98,7 @@ def _unpack(source: Path, folder: Path) -> None:
     except (tarfile.TarError, EOFError) as error:
         cause = str(error).partition(":\n")[0]
         raise StoreError(f"{source} is not a whole backup: {cause}") from None
-    if not all((folder / name).is_file() for name in (DATABASE_FILE, ID_FILE, "encryption.key")):
+    if not all((folder / name).is_file() for name in (DATABASE_FILE, ID_FILE, KEY_FILE)):
         raise StoreError(f"{source} is not a backup that `moorage server backup` made")
 
 

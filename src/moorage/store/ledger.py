@@ -40,7 +40,7 @@ def read_ledger(connection: Connection, project_id: str, since: datetime) -> Led
     return Ledger(
         instances=load(connection, Instance, rented),
         attempts=load(connection, Attempt, theirs),
-        fleet_names={fleet_id: name for fleet_id, name in connection.execute(of_fleets)},  # noqa: C416
+        fleet_names=dict(connection.execute(of_fleets).all()),
         runs={run_id: (name, user) for run_id, name, user in connection.execute(names)},
     )
 

@@ -8,6 +8,8 @@ from moorage.store.logs import Logs
 
 _LONGEST_ENTRY_BYTES = 64 * 1024
 _LARGEST_PAGE_BYTES = 1024**2
+_QUOTED_END_BYTES = 8192
+_QUOTED_LINE_CHARACTERS = 300
 
 
 def read_page(
@@ -66,7 +68,9 @@ def _lines_backwards(data: bytes) -> Iterator[tuple[int, int]]:
 
 def last_lines(logs: Logs, attempt_id: str, count: int) -> list[str]:
     """The end of the output as a terminal would have left it, shortened for a message."""
-    tail = logs.read(attempt_id, max(0, logs.size(attempt_id) - 8192), 8192)
+    tail = logs.read(
+        attempt_id, max(0, logs.size(attempt_id) - _QUOTED_END_BYTES), _QUOTED_END_BYTES
+    )
     lines = tail.decode(errors="replace").split("\n")
-    shown = (line.rstrip().rpartition("\r")[2][-300:] for line in lines)
+    shown = (line.rstrip().rpartition("\r")[2][-_QUOTED_LINE_CHARACTERS:] for line in lines)
     return [line for line in shown if line][-count:]

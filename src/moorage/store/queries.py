@@ -136,12 +136,12 @@ def list_runs(
         query = query.where(runs.c.fleet_id.in_(named))
 
     # These are shaped so that no database goes through a whole history for one page of it.
+    of_projects = select(runs.c.id).where(runs.c.project_id.in_(project_ids))
     if only_active:
-        unfinished = select(runs.c.id).where(runs.c.finished_at.is_(None)).correlate(None)
-        parts = [query.where(runs.c.id.in_(unfinished.where(runs.c.project_id.in_(project_ids))))]
+        unfinished = of_projects.where(runs.c.finished_at.is_(None)).correlate(None)
+        parts = [query.where(runs.c.id.in_(unfinished))]
     elif sweep_id:
-        sweep = select(runs.c.id).where(runs.c.id == sweep_id, runs.c.project_id.in_(project_ids))
-        parts = [query] if connection.scalar(sweep) else []
+        parts = [query] if connection.scalar(of_projects.where(runs.c.id == sweep_id)) else []
     else:
         parts = [query.where(runs.c.project_id == each) for each in project_ids]
     keys = (
@@ -205,7 +205,9 @@ def list_events(
     query = select(events)
     for name, values in filters:
         accepted: ColumnElement[bool] = events.c[name].in_([v for v in values if v is not None])
-        query = query.where(accepted | events.c[name].is_(None) if None in values else accepted)
+        if None in values:
+            accepted |= events.c[name].is_(None)
+        query = query.where(accepted)
     return load(connection, Event, _paged(query, events.c.recorded_at, page))
 
 
@@ -218,7 +220,7 @@ def _records(connection: Connection, query: Select[Any], tries: int | None) -> l
     tries = _MOST_TRIES if tries is None else tries
     for attempt in load(connection, Attempt, _ATTEMPTS_OF_RUNS, ids=ids, tries=tries):
         by_run[attempt.run_id].append(attempt)
-    fleet_names = dict(connection.execute(_FLEETS_OF_RUNS, {"ids": ids}).tuples().all())
+    fleet_names = dict(connection.execute(_FLEETS_OF_RUNS, {"ids": ids}).all())
     sweep_ids = [run.id for run in found if run.is_sweep]
     members = _count_members(connection, sweep_ids) if sweep_ids else {}
     paid = _paid_attempts(connection, sweep_ids) if sweep_ids else {}

@@ -11,6 +11,7 @@ from moorage.store.uploads import Uploads
 from moorage.store.vault import Vault
 
 DATABASE_FILE = "moorage.db"
+KEY_FILE = "encryption.key"
 
 
 def database_at(folder: Path, database_url: str | None) -> URL:
@@ -27,7 +28,7 @@ class Store:
         """Marks what is ours on hosts that other installations may use too."""
         self.logs = Logs(folder / "logs")
         self.uploads = Uploads(folder / "uploads")
-        self.vault = Vault(folder / "encryption.key")
+        self.vault = Vault(folder / KEY_FILE)
 
     def close(self) -> None:
         self.database.close()

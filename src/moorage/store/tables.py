@@ -62,21 +62,23 @@ def _refers(name: str, table: str, *, nullable: bool = False, key: bool = False)
     return Column(name, String, target, nullable=nullable, primary_key=key)
 
 
+def _partial(name: str, *columns: str, where: str, unique: bool = False) -> Index:
+    some = text(where)
+    return Index(name, *columns, unique=unique, sqlite_where=some, postgresql_where=some)
+
+
 def _name_of_the_living(table: str) -> Index:
     """A deleted row stays, and its name is free again."""
-    living = text("deleted_at IS NULL")
-    return Index(
-        f"{table}_by_name", "name", unique=True, sqlite_where=living, postgresql_where=living
-    )
+    return _partial(f"{table}_by_name", "name", where="deleted_at IS NULL", unique=True)
 
 
 # One row. A standby reads it before any migration, so its columns must never change.
 installation = Table(
     "installation",
     metadata,
-    Column("id", String, primary_key=True),
-    Column("epoch", BigInteger, nullable=False),
-    Column("commits", BigInteger, nullable=False),
+    _id(),
+    _required("epoch", BigInteger),
+    _required("commits", BigInteger),
 )
 
 users = Table(
@@ -216,10 +218,6 @@ instances = Table(
     Column("rental", Json(Rental)),
 )
 
-_UNFINISHED = text("finished_at IS NULL")
-_LISTED = text("sweep_id IS NULL")
-_IN_A_SWEEP = text("sweep_id IS NOT NULL")
-
 runs = Table(
     "runs",
     metadata,
@@ -255,30 +253,11 @@ runs = Table(
     Index("runs_by_time", "submitted_at", "id"),
     Index("runs_by_project", "project_id", "submitted_at", "id"),
     Index("runs_by_user", "user_id", "project_id", "submitted_at", "id"),
-    Index(
-        "listed_runs",
-        "project_id",
-        "submitted_at",
-        "id",
-        sqlite_where=_LISTED,
-        postgresql_where=_LISTED,
-    ),
-    Index(
-        "members_by_sweep",
-        "sweep_id",
-        "status",
-        sqlite_where=_IN_A_SWEEP,
-        postgresql_where=_IN_A_SWEEP,
-    ),
+    # With `runs_by_project` alone, the usual listing would step over every sweep's members.
+    _partial("listed_runs", "project_id", "submitted_at", "id", where="sweep_id IS NULL"),
+    _partial("members_by_sweep", "sweep_id", "status", where="sweep_id IS NOT NULL"),
     Index("runs_by_name", "project_id", "name", "submitted_at"),
-    Index(
-        "unfinished_runs",
-        "project_id",
-        "name",
-        unique=True,
-        sqlite_where=_UNFINISHED,
-        postgresql_where=_UNFINISHED,
-    ),
+    _partial("unfinished_runs", "project_id", "name", where="finished_at IS NULL", unique=True),
 )
 
 attempts = Table(
@@ -324,8 +303,6 @@ usages = Table(
     _required("gpu_millis", BigInteger),
 )
 
-_OF_A_FLEET = text("fleet_id IS NOT NULL")
-
 events = Table(
     "events",
     metadata,
@@ -342,7 +319,7 @@ events = Table(
     Index("events_by_time", "recorded_at", "id"),
     Index("events_by_run", "run_id"),
     Index("events_by_target", "target_id"),
-    Index("events_by_fleet", "fleet_id", sqlite_where=_OF_A_FLEET, postgresql_where=_OF_A_FLEET),
+    _partial("events_by_fleet", "fleet_id", where="fleet_id IS NOT NULL"),
 )
 
 TABLE_OF: dict[type, Table] = {

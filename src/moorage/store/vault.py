@@ -33,19 +33,17 @@ class Vault:
         from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
         nonce = os.urandom(_NONCE_BYTES)
-        return base64.b64encode(
-            nonce + AESGCM(self._key).encrypt(nonce, text.encode(), None)
-        ).decode()
+        ciphertext = AESGCM(self._key).encrypt(nonce, text.encode(), None)
+        return base64.b64encode(nonce + ciphertext).decode()
 
     def open(self, sealed: str) -> str:
         from cryptography.exceptions import InvalidTag
         from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
         data = base64.b64decode(sealed)
+        nonce, ciphertext = data[:_NONCE_BYTES], data[_NONCE_BYTES:]
         try:
-            return (
-                AESGCM(self._key).decrypt(data[:_NONCE_BYTES], data[_NONCE_BYTES:], None).decode()
-            )
+            return AESGCM(self._key).decrypt(nonce, ciphertext, None).decode()
         except InvalidTag:
             raise StoreError(
                 f"a stored credential was encrypted with another key than {self._key_file}"
