@@ -239,13 +239,17 @@ def latest_of_each_job(attempts: Iterable[Attempt]) -> list[Attempt]:
 
 
 def last_failure(attempts: Iterable[Attempt]) -> Attempt | None:
-    failures = (attempt for attempt in attempts if attempt.reason and attempt.reason.fails_run)
-    return max(
-        failures, key=lambda a: (not a.is_finished, a.finished_at or a.submitted_at), default=None
-    )
+    return max(_failures(attempts), key=lambda a: (not a.is_finished, _time_of(a)), default=None)
 
 
 def first_failure(attempts: Iterable[Attempt]) -> Attempt | None:
     """The attempt that made its run fail, if one did."""
-    failures = (attempt for attempt in attempts if attempt.reason and attempt.reason.fails_run)
-    return min(failures, key=lambda a: a.finished_at or a.submitted_at, default=None)
+    return min(_failures(attempts), key=_time_of, default=None)
+
+
+def _failures(attempts: Iterable[Attempt]) -> Iterable[Attempt]:
+    return (attempt for attempt in attempts if attempt.reason and attempt.reason.fails_run)
+
+
+def _time_of(attempt: Attempt) -> datetime:
+    return attempt.finished_at or attempt.submitted_at

@@ -87,7 +87,7 @@ class Listing:
     @property
     def places(self) -> tuple[str, str, str]:
         """What may refuse to launch it: its zone, its region, or the whole cloud."""
-        kind = self.instance_type + " (spot)" * self.is_spot
+        kind = f"{self.instance_type} (spot)" if self.is_spot else self.instance_type
         return (f"{kind} in {self.zone}", f"{kind} in {self.region}", self.backend)
 
 

@@ -81,10 +81,9 @@ def division_fault(hardware: Hardware, division: Division) -> str | None:
     count, noun = (len(hardware.gpus), "GPU") if hardware.gpus else (hardware.cpus, "core")
     if isinstance(division, int) and count % division:
         return f"`blocks: {division}` does not divide its {counted(count, noun)}"
-    if len({gpu.model for gpu in hardware.gpus}) > 1 and division not in (1, "per-device"):
-        return (
-            f"its GPUs differ ({cards(gpu.model for gpu in hardware.gpus)}), so `blocks` must be 1"
-        )
+    models = [gpu.model for gpu in hardware.gpus]
+    if len(set(models)) > 1 and division not in (1, "per-device"):
+        return f"its GPUs differ ({cards(models)}), so `blocks` must be 1"
     return None
 
 

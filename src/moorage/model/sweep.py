@@ -43,12 +43,12 @@ def tally(members: Mapping[RunStatus, int]) -> dict[str, int]:
 
 def new_member(sweep: Run, num: int, variables: dict[str, str], id_: str, now: datetime) -> Run:
     name = f"{sweep.name}{MEMBER_MARK}{num}"
-    spec = member_spec(sweep.spec, name, variables)
+    spec = _member_spec(sweep.spec, name, variables)
     run = Run(id_, sweep.project_id, sweep.user_id, name, spec, now, now)
     return replace(run, sweep_id=sweep.id, variables=variables)
 
 
-def member_spec(spec: RunSpec, name: str, variables: Mapping[str, str]) -> RunSpec:
+def _member_spec(spec: RunSpec, name: str, variables: Mapping[str, str]) -> RunSpec:
     env = spec.configuration.env | {key: escape(value) for key, value in variables.items()}
     task = spec.configuration.model_copy(update={**_OF_THE_SWEEP, "name": name, "env": env})
     return spec.model_copy(update={"configuration": task, "run_name": name})
@@ -56,7 +56,7 @@ def member_spec(spec: RunSpec, name: str, variables: Mapping[str, str]) -> RunSp
 
 def in_step(member: Run, sweep: Run) -> Run:
     """With what has been changed in place in its sweep."""
-    return replace(member, spec=member_spec(sweep.spec, member.name, member.variables))
+    return replace(member, spec=_member_spec(sweep.spec, member.name, member.variables))
 
 
 def noting(sweep: Run, member: Run) -> Run:

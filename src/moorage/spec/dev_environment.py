@@ -34,13 +34,10 @@ class DevEnvironment(BaseRun):
         yield from super().conflicts()
         if self.entrypoint is not None:
             yield Problem(("entrypoint",), 'a dev environment has none; use "init" for commands')
-        if self.version and self.ide is None:
-            yield Problem(("version",), 'needs "ide"')
-        if (
-            self.version
-            and self.ide == "windsurf"
-            and not _WINDSURF_VERSION.fullmatch(self.version)
-        ):
-            yield Problem(("version",), expected("version@commit", self.version))
+        if self.version:
+            if self.ide is None:
+                yield Problem(("version",), 'needs "ide"')
+            elif self.ide == "windsurf" and not _WINDSURF_VERSION.fullmatch(self.version):
+                yield Problem(("version",), expected("version@commit", self.version))
         if self.dstack and isinstance(self.inactivity_duration, int):
             yield Problem(("inactivity_duration",), 'cannot be combined with "dstack"')

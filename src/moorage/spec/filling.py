@@ -11,16 +11,7 @@ from moorage.spec.interpolation import escape, interpolate
 def fill_in(data: dict[str, Any], arguments: Sequence[str], environ: Mapping[str, str]) -> Problems:
     """Change a dumped configuration in place. Secrets and addresses are left for the launch."""
     problems = Problems()
-    owners = [((), data), *((("groups", i), g) for i, g in enumerate(data.get("groups") or ()))]
-    uses_arguments = False
-    for path, owner in owners:
-        for index, command in enumerate(owner.get("commands", ())):
-            with problems.blaming(*path, "commands", index):
-                owner["commands"][index] = _with_arguments(command, arguments)
-                uses_arguments |= owner["commands"][index] != _with_arguments(command, ())
-    if arguments and not uses_arguments:
-        unused = f"no entry has ${{{{ run.args }}}}, so nothing takes: {shlex.join(arguments)}"
-        problems.append(Problem(("commands",), unused))
+    _fill_commands(data, arguments, problems)
 
     for field, text in (data["registry_auth"] or {}).items():
         with problems.blaming("registry_auth", field):
@@ -33,6 +24,19 @@ def fill_in(data: dict[str, Any], arguments: Sequence[str], environ: Mapping[str
             for owner, field in texts:
                 owner[field] = owner[field] and interpolate(owner[field], {"env": environ})
     return problems
+
+
+def _fill_commands(data: dict[str, Any], arguments: Sequence[str], problems: Problems) -> None:
+    groups = [(("groups", index), group) for index, group in enumerate(data.get("groups") or ())]
+    uses_arguments = False
+    for path, owner in [((), data), *groups]:
+        for index, command in enumerate(owner.get("commands", ())):
+            with problems.blaming(*path, "commands", index):
+                owner["commands"][index] = _with_arguments(command, arguments)
+                uses_arguments |= owner["commands"][index] != _with_arguments(command, ())
+    if arguments and not uses_arguments:
+        unused = f"no entry has ${{{{ run.args }}}}, so nothing takes: {shlex.join(arguments)}"
+        problems.append(Problem(("commands",), unused))
 
 
 def _with_arguments(command: str, arguments: Sequence[str]) -> str:

@@ -1,5 +1,6 @@
 """Bounds on input, whether it comes from a file or over REST."""
 
+import math
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -73,7 +74,7 @@ def _fault(scalar: object) -> str | None:
             return f"text may not contain the character U+{ord(found[0]):04X}"
         case int() if abs(scalar) >= 10**MAX_DIGITS:
             return TOO_MANY_DIGITS
-        case float() if not abs(scalar) < float("inf"):
+        case float() if not math.isfinite(scalar):
             return f"expected a finite number, got {scalar}"
         case bytes() | set():
             return "binary data and sets are not supported"

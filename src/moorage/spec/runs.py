@@ -25,7 +25,9 @@ _PythonVersion = Literal["3.9", "3.10", "3.11", "3.12", "3.13", "3.14", "3.15"]
 
 def _python(value: object) -> object:
     # YAML reads an unquoted 3.10 as the number 3.1.
-    return "3.10" if value == 3.1 else str(value) if is_number(value) else value
+    if value == 3.1:
+        return "3.10"
+    return str(value) if is_number(value) else value
 
 
 PythonVersion = Annotated[_PythonVersion, read_with(_python, _PythonVersion | float)]

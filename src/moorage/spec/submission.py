@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterator
 
 from moorage.spec import gpus
-from moorage.spec.base import repeats
+from moorage.spec.base import Model, repeats
 from moorage.spec.configuration import Configuration
 from moorage.spec.errors import FieldPath, Problem, show
 from moorage.spec.fleet import Fleet, SshConfig
@@ -47,30 +47,31 @@ def submission_problems(configuration: Configuration) -> list[Problem]:
 
 def warnings(configuration: Configuration) -> list[Problem]:
     """Return what is allowed but likely a mistake."""
-    models = [
-        Problem((*path, "gpu"), f"unknown model {show(name)}.{suggestion}")
-        for path, resources in _all_resources(configuration)
-        for name in (resources.gpu and resources.gpu.name) or ()
-        if (suggestion := gpus.suggest(name))
-    ]
-    return [*models, *_reserved_ports(configuration)]
+    return [*_unknown_gpus(configuration), *_reserved_ports(configuration)]
+
+
+def _levels(configuration: Configuration) -> Iterator[tuple[FieldPath, Model]]:
+    """The top level, then each group."""
+    yield (), configuration
+    for index, group in enumerate(getattr(configuration, "groups", None) or ()):
+        yield ("groups", index), group
 
 
 def _reserved_ports(configuration: Configuration) -> Iterator[Problem]:
-    groups = enumerate(getattr(configuration, "groups", None) or ())
-    for path, holder in [((), configuration), *((("groups", i), group) for i, group in groups)]:
-        for index, port in enumerate(getattr(holder, "ports", ())):
+    for path, level in _levels(configuration):
+        for index, port in enumerate(getattr(level, "ports", ())):
             if port.container_port in RESERVED_PORTS:
                 message = "is not forwarded: a job's ports 10000 to 10999 are reserved"
                 yield Problem((*path, "ports", index), message)
 
 
-def _all_resources(configuration: Configuration) -> Iterator[tuple[FieldPath, Resources]]:
-    if isinstance(configuration, BaseRun | Fleet) and configuration.resources:
-        yield ("resources",), configuration.resources
-    if isinstance(configuration, Task | Service):
-        for index, group in enumerate(configuration.groups or ()):
-            yield ("groups", index, "resources"), group.resources
+def _unknown_gpus(configuration: Configuration) -> Iterator[Problem]:
+    for path, level in _levels(configuration):
+        resources = getattr(level, "resources", None)
+        for name in (resources and resources.gpu and resources.gpu.name) or ():
+            if suggestion := gpus.suggest(name):
+                message = f"unknown model {show(name)}.{suggestion}"
+                yield Problem((*path, "resources", "gpu"), message)
 
 
 def _run_problems(run: BaseRun) -> Iterator[Problem]:
@@ -158,11 +159,9 @@ def commands_with_addresses(run: Task | Service) -> Iterator[FieldPath]:
 
 
 def _commands(run: Task | Service) -> Iterator[tuple[FieldPath, str]]:
-    for position, command in enumerate(run.commands):
-        yield ("commands", position), command
-    for index, group in enumerate(run.groups or ()):
-        for position, command in enumerate(group.commands):
-            yield ("groups", index, "commands", position), command
+    for path, level in _levels(run):
+        for position, command in enumerate(getattr(level, "commands", ())):
+            yield (*path, "commands", position), command
 
 
 def _fleet_problems(fleet: Fleet) -> Iterator[Problem]:

@@ -56,8 +56,9 @@ class Task(BaseRun):
         yield from exclusive(self, "schedule", "matrix")
         if self.max_parallel and not self.matrix:
             yield Problem(("max_parallel",), 'needs "matrix"')
-        for name in (name for name in self.matrix or () if name in self.env):
-            yield Problem(("matrix", name), 'is also set in "env"')
+        for name in self.matrix or ():
+            if name in self.env:
+                yield Problem(("matrix", name), 'is also set in "env"')
         if self.groups is None:
             if not self.commands and not self.image:
                 yield Problem((), 'a task needs "commands" or "image"')

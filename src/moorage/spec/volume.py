@@ -1,6 +1,6 @@
 """`type: volume`. The backend decides which other fields there are."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from moorage.spec.base import BaseConfiguration, Model, pick
 from moorage.spec.scalars import IdleLimit, Size, Tags, read_with
@@ -57,12 +57,9 @@ class ElasticVolume(Volume):
 
 
 _BY_BACKEND: dict[str, type[Volume]] = {
-    "aws": CloudVolume,
-    "gcp": CloudVolume,
-    "runpod": CloudVolume,
-    "kubernetes": KubernetesVolume,
-    "daytona": ElasticVolume,
-    "lium": ElasticVolume,
+    backend: kind
+    for kind in (CloudVolume, KubernetesVolume, ElasticVolume)
+    for backend in get_args(kind.model_fields["backend"].annotation)
 }
 
 
