@@ -38,7 +38,8 @@ class Space:
             )
 
     def keep_reserve(self) -> None:
-        if self.free_bytes >= self._floor_bytes + 2 * RESERVE_BYTES:
+        can_allocate = hasattr(os, "posix_fallocate")  # Not on macOS.
+        if can_allocate and self.free_bytes >= self._floor_bytes + 2 * RESERVE_BYTES:
             with self._reserve.open("ab") as file:
                 os.posix_fallocate(file.fileno(), 0, RESERVE_BYTES)
 
