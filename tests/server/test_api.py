@@ -115,7 +115,8 @@ def test_every_whole_number_of_a_request_fits_a_database(post):
                         item, item.get("title", name) if type(item) is dict else name
                     )
 
-    assert set(too_wide(document["paths"], "")) == {("Offset", 2**53), ("Next Token", 2**53)}
+    of_output = ("Offset", "Next Token", "Tail Bytes")
+    assert set(too_wide(document["paths"], "")) == {(name, 2**53) for name in of_output}
 
 
 def test_a_refusal_names_fields_and_quotes_no_other_input(post):
