@@ -22,7 +22,7 @@ class DevEnvironment(BaseRun):
     ide: Literal["vscode", "cursor", "windsurf", "zed"] | None = None
     """The editor to print a link for. SSH only if unset."""
     version: str | None = None
-    """The editor's version; `version@commit` for `windsurf`."""
+    """The editor's version; `version@commit` for `windsurf`. Moorage refuses it."""
     init: tuple[str, ...] = ()
     """Shell commands to run at the start."""
     ports: tuple[Port, ...] = ()
@@ -34,13 +34,10 @@ class DevEnvironment(BaseRun):
         yield from super().conflicts()
         if self.entrypoint is not None:
             yield Problem(("entrypoint",), 'a dev environment has none; use "init" for commands')
-        if self.version and self.ide is None:
-            yield Problem(("version",), 'needs "ide"')
-        if (
-            self.version
-            and self.ide == "windsurf"
-            and not _WINDSURF_VERSION.fullmatch(self.version)
-        ):
-            yield Problem(("version",), expected("version@commit", self.version))
+        if self.version:
+            if self.ide is None:
+                yield Problem(("version",), 'needs "ide"')
+            elif self.ide == "windsurf" and not _WINDSURF_VERSION.fullmatch(self.version):
+                yield Problem(("version",), expected("version@commit", self.version))
         if self.dstack and isinstance(self.inactivity_duration, int):
             yield Problem(("inactivity_duration",), 'cannot be combined with "dstack"')

@@ -25,7 +25,9 @@ _PythonVersion = Literal["3.9", "3.10", "3.11", "3.12", "3.13", "3.14", "3.15"]
 
 def _python(value: object) -> object:
     # YAML reads an unquoted 3.10 as the number 3.1.
-    return "3.10" if value == 3.1 else str(value) if is_number(value) else value
+    if value == 3.1:
+        return "3.10"
+    return str(value) if is_number(value) else value
 
 
 PythonVersion = Annotated[_PythonVersion, read_with(_python, _PythonVersion | float)]
@@ -92,11 +94,11 @@ class BaseRun(ProfileFields, BaseConfiguration):
     after: RunNames | None = Field(default=None, exclude_if=is_unset)
     """Runs or sweeps that must be done first, at most 100. Not with `schedule`. Moorage only."""
     dstack: bool = False
-    """Make the server reachable from inside the job."""
+    """Make the server reachable from inside the job. Moorage refuses `true`."""
     home_dir: str = "/root"
-    """Legacy; has no effect."""
+    """Retired. Moorage refuses any other value."""
     setup: tuple[str, ...] = ()
-    """Legacy; commands that a dev environment runs before `init`."""
+    """Legacy; commands that a dev environment runs before `init`. Refused in other runs."""
 
     @property
     def has_image(self) -> bool:
