@@ -21,6 +21,9 @@ def pytest_collection_modifyitems(config, items):
         fixtures = _fixtures_of(item)
         if "ec2" in fixtures:
             item.add_marker(pytest.mark.xdist_group("aws"))  # moto takes seconds to start.
+        if "dstack_attached" in fixtures:
+            # Two such clients at once may both choose local port 10999, and one then gets no logs.
+            item.add_marker(pytest.mark.xdist_group("tunnels"))
         for marker, fixture in LAB_FIXTURES_BY_MARKER.items():
             if item.get_closest_marker(marker) or fixture in fixtures:
                 item.add_marker(marker)

@@ -111,9 +111,9 @@ def test_usage_agrees_with_the_costs_and_has_every_period(team_page):
 
 
 def test_events_arrive_by_themselves(page, moorage):
-    page.goto("/p/main/events?type=run&run=watched")
-    expect(page.get_by_text('There is no run "watched"')).to_be_visible()
-    moorage.submit("watched", "true")
+    page.goto("/p/main/events?type=run&run=newsworthy")
+    expect(page.get_by_text('There is no run "newsworthy"')).to_be_visible()
+    moorage.submit("newsworthy", "true")
     expect(rows(page, "Events")).to_contain_text(["Done", "Submitted"])
 
 

@@ -92,7 +92,7 @@ def test_inside_a_pod(on_kube):
 
 
 @pytest.fixture
-def dstack(moorage, tmp_path):
+def dstack_attached(moorage, tmp_path):
     """Starts it. Its ssh knows our host key, as after a "yes", and stays out of the real ~/.ssh."""
     if not PEER.exists():
         pytest.skip("`make test LABS=1` installs dstack")
@@ -126,21 +126,23 @@ def dstack(moorage, tmp_path):
 
 
 @pytest.mark.compat
-def test_dstack_applies_attached_and_gets_all_output(moorage, dstack):
+def test_dstack_applies_attached_and_gets_all_output(moorage, dstack_attached):
     port = free_port()
     bind = f"{sys.executable} -c 'import socket; socket.create_server((\"127.0.0.1\", {port}))'"
-    child = dstack("apply", "-y", "-f", moorage.task("quick", bind, "seq 50000", ports=[port]))
+    child = dstack_attached(
+        "apply", "-y", "-f", moorage.task("quick", bind, "seq 50000", ports=[port])
+    )
     output = child.communicate(timeout=PATIENCE_SECONDS)[0]
     assert child.returncode == 0, output
     assert b"".join(b"%d\n" % n for n in range(1, 50001)) in output
 
 
 @pytest.mark.compat
-def test_dstack_forwards_a_tasks_ports(moorage, dstack):
+def test_dstack_forwards_a_tasks_ports(moorage, dstack_attached):
     port, local = free_port(), free_port()
     moorage.ok("apply", "-dy", "-f", echo_task(moorage, "web", port, ports=[f"{local}:{port}"]))
     moorage.printed("web", b"listening")
-    child = dstack("attach", "web", "--logs", "--since", "1h")
+    child = dstack_attached("attach", "web", "--logs", "--since", "1h")
     read_until(child.stdout, b"listening\n")
     assert echoed(local, NOISE) == NOISE
     moorage.api.stop_run("web", abort=True)
@@ -148,9 +150,9 @@ def test_dstack_forwards_a_tasks_ports(moorage, dstack):
 
 
 @pytest.mark.compat
-def test_dstack_opens_a_dev_environment(moorage, dstack):
+def test_dstack_opens_a_dev_environment(moorage, dstack_attached):
     file = moorage.write("desk.yml", "type: dev-environment\nname: desk\nide: vscode\n")
-    child = dstack("apply", "-y", "-f", file)
+    child = dstack_attached("apply", "-y", "-f", file)
     read_until(child.stdout, b"ssh-remote+desk")
     settings = moorage.home.path.parent / ".dstack/ssh/config"
     name = moorage("-F", settings, "desk", "echo $DSTACK_RUN_NAME", command=moorage.folder / "ssh")
@@ -160,10 +162,10 @@ def test_dstack_opens_a_dev_environment(moorage, dstack):
 
 
 @pytest.mark.compat
-def test_dstack_follows_a_service(moorage, dstack):
+def test_dstack_follows_a_service(moorage, dstack_attached):
     command = f"exec {sys.executable} -um http.server --bind 127.0.0.1 $PORT"
     file = moorage.task("site", command, type="service", port=free_port())
-    child = dstack("apply", "-y", "-f", file)
+    child = dstack_attached("apply", "-y", "-f", file)
     # It puts the service's URL in place of the one that the job printed.
     read_until(child.stdout, b"/proxy/services/main/site/) ...")
     moorage.api.stop_run("site", abort=True)

@@ -72,7 +72,7 @@ def record_outcome(tx: Transaction, run: Run) -> None:
     if run.due_at and run.refusals:
         words = f"Placing it again, without {run.refusals[-1].place}"
     elif run.due_at and run.was_preempted:
-        words = "Waiting again, in its old place"
+        words = "Waiting again, first among those of its priority"
     elif run.due_at:
         words = f"{'Retrying' if run.failures else 'Next start'} at {moment(run.due_at)}"
     else:

@@ -131,7 +131,7 @@ def _under_way(record: RunRecord, now: datetime) -> Why:
     if run.reason is RunReason.PREEMPTED:
         summary = f'Run "{run.name}" is being preempted on {where}, and has {limit} to exit.'
         causes = (each.message for each in record.current if each.reason is AttemptReason.PREEMPTED)
-        step = "It then waits again in its old place, and starts over."
+        step = "It then waits again, first among those of its priority, and starts over."
         return Why(summary, tuple(filter(None, causes))[:1], step)
     cause = cause_of(record.culprit, run) if record.culprit else None
     details = (f"It failed: {cause.cause}.", *cause.details) if cause else ()

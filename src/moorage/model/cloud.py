@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Self
 
-from moorage.model.hardware import Arch, Gpu, GpuModel, Hardware
+from moorage.model.hardware import Gpu, GpuModel, Hardware
+from moorage.spec.resources import Arch
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-from moorage.model.hardware import Arch, GpuModel
+from moorage.model.hardware import GpuModel
 from moorage.model.shape import Share
+from moorage.spec.resources import Arch
 
 NOT_READY = "is not ready"
 DOWN = "is down"

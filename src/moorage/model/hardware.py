@@ -1,12 +1,11 @@
 """What a machine has."""
 
 from dataclasses import dataclass
-from typing import Literal
+
+from moorage.spec.resources import Arch
 
 MIB = 1024**2
 GIB = 1024**3
-
-Arch = Literal["x86", "arm"]
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,8 +6,9 @@ from functools import cached_property, lru_cache
 from itertools import groupby
 from typing import Literal
 
-from moorage.model.hardware import Arch, Gpu, GpuModel, Hardware
+from moorage.model.hardware import Gpu, GpuModel, Hardware
 from moorage.model.units import cards, counted
+from moorage.spec.resources import Arch
 
 Division = int | Literal["auto", "per-device"]
 """A number of equal blocks, as many as there can be, or one per core and one per GPU."""

@@ -4,7 +4,7 @@ from moorage.backends.aws.api import Ec2, Json
 from moorage.backends.aws.settings import AwsSettings, Image
 from moorage.backends.provider import CloudRefusal, Scope
 from moorage.model.cloud import MachineSize
-from moorage.model.hardware import Arch
+from moorage.spec.resources import Arch
 
 _CANONICAL = "099720109477"
 

@@ -7,7 +7,7 @@ from moorage.backends.kubernetes.gpu_labels import GPU_RESOURCES, labelled_vendo
 from moorage.backends.kubernetes.quantities import millis, units
 from moorage.backends.kubernetes.settings import Pool, Toleration
 from moorage.model.cluster import MOST_GPUS, NOT_READY, Amounts, Node, NodeShape
-from moorage.model.hardware import Arch
+from moorage.spec.resources import Arch
 
 _ARCHES: dict[str, Arch] = {"amd64": "x86", "arm64": "arm"}
 _ARCH_LABEL = "kubernetes.io/arch"

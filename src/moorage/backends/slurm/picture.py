@@ -8,8 +8,9 @@ from functools import lru_cache
 from moorage.backends.slurm.listings import Partition, SlurmNode
 from moorage.backends.slurm.settings import SlurmSettings
 from moorage.model.cluster import DOWN, MOST_GPUS, NOT_RESPONDING, Amounts, Node, NodeGpu, NodeShape
-from moorage.model.hardware import MIB, Arch, GpuModel
+from moorage.model.hardware import MIB, GpuModel
 from moorage.spec import gpus
+from moorage.spec.resources import Arch
 
 _JOBS_PER_NODE = 10_000
 _ARCHES: dict[str, Arch] = {"": "x86", "x86_64": "x86", "aarch64": "arm"}
