@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from itertools import combinations
 
-from moorage.model.attempt import Reason
+from moorage.model.attempt import AttemptReason
 from tests.chaos.evidence import Attempt, Evidence
 from tests.chaos.job import lines_of
 
@@ -40,7 +40,9 @@ def every_ending_is_true(seen: Evidence) -> Finding:
     faults, harmed = [], 0
     for attempt in seen.attempts:
         life = lives.get(attempt.id)
-        if attempt.reason in _STOPPED or (attempt.reason == Reason.NO_CAPACITY and life is None):
+        if attempt.reason in _STOPPED or (
+            attempt.reason == AttemptReason.NO_CAPACITY and life is None
+        ):
             continue
         if attempt.reason in _EXITED and life and life.exit_status == attempt.exit_status:
             continue
