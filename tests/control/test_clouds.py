@@ -39,7 +39,7 @@ async def test_a_service_applied_again_reuses_all_its_instances(
     await world.pass_time(pause_seconds)
     await deploy(world, name="again", replicas=replicas, seconds=3600)
     assert (statuses(world), serving(world, "again")) == (["busy"] * replicas, [0] * replicas)
-    assert len(cloud.rented) == replicas
+    assert (len(cloud.rented), len((await world.record("again")).attempts)) == (replicas, replicas)
 
 
 @simulated

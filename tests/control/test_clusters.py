@@ -31,6 +31,9 @@ def offers(plan):
 
 MODELS = {
     "k1: a name never matches a longer one": ("L4", ["L4"]),
+    "nor does A10 match A100": ("A10", ["A10"]),
+    "a name never matches a shorter one": ("L40", ["L40"]),
+    "nor a slice of its own model": ("A100", ["A100"]),
     "every model that is named": ("A10,L40", ["A10", "L40"]),
     "every whole card, when there are slices": (1, ["A10", "A100", "L4", "L40"]),
     "a slice by its own name": ("A100-SHARED", ["A100-SHARED"]),

@@ -39,7 +39,8 @@ ENDINGS = {
 def test_a3_the_true_exit_status_shows_when_the_job(moorage, command, status, said, cell):
     result = moorage("apply", "-y", "-f", moorage.task("ending", command))
     assert (result.status, said in result.err) == (status, True)
-    assert cell in moorage.ok("ps").out
+    assert re.search(rf"ending .*{re.escape(cell)}", listing := moorage.ok("ps").out)
+    assert "capacity" not in result.err + listing
     assert moorage("wait", "ending").status == status
 
 

@@ -1,9 +1,10 @@
 """Output is bytes from end to end."""
 
+import re
 import sys
 from base64 import b64decode
+from pathlib import Path
 
-import psutil
 import pytest
 
 NUMBERED = b"".join(b"%d\n" % number for number in range(1, 300_001))
@@ -20,12 +21,21 @@ def pages(moorage, name, **query):
         query["next_token"] = page["next_token"]
 
 
+def peak_memory_bytes(process):
+    return 1024 * int(re.search(r"VmHWM:\s+(\d+)", (process / "status").read_text())[1])
+
+
 def test_c1_every_line_comes_once_and_in_order(moorage):
     moorage.submit("many", "seq 300000")
-    assert "many" in moorage.ok("ps").out
     assert moorage.ok("logs", "-f", "many").raw == NUMBERED
     assert moorage.ok("logs", "many").raw == NUMBERED
     assert b"".join(line for page in pages(moorage, "many", limit=997) for line in page) == NUMBERED
+
+
+def test_ps_answers_during_a_flood_of_output_that_never_ends(moorage):
+    moorage.submit("flood", "while :; do echo line; done")
+    moorage.printed("flood", b"line")
+    assert re.search("flood .* running", moorage.ok("ps").out)
 
 
 def test_c2_every_byte_is_kept_in_bounded_memory(moorage):
@@ -33,15 +43,16 @@ def test_c2_every_byte_is_kept_in_bounded_memory(moorage):
     expected = b"\xff\xfe\0" + "€".encode() * 7000 + b"step 1/10\r" * 5_000_000 + b"end"
     program = moorage.write("noisy.py", f"import sys\nsys.stdout.buffer.write({parts})")
     file = moorage.task("noisy", f"{sys.executable} {program}", files=[program])
-    server = psutil.Process(moorage.home.find_server().pid)
-    before = server.memory_info().rss
+    server = Path(f"/proc/{moorage.home.find_server().pid}")
+    (server / "clear_refs").write_text("5")  # It forgets the peaks of earlier tests.
+    before = peak_memory_bytes(server)
 
     assert moorage.ok("apply", "-y", "-f", file).raw.endswith(expected)
     assert moorage.ok("logs", "noisy").raw == expected
     assert (
         b"".join(line for page in pages(moorage, "noisy", limit=1000) for line in page) == expected
     )
-    assert server.memory_info().rss - before < len(expected) / 2
+    assert peak_memory_bytes(server) - before < len(expected) / 2
 
 
 def test_a_reader_that_hangs_up_gets_no_complaint(moorage):

@@ -234,12 +234,18 @@ async def test_an_outsider_learns_nothing_from_a_runs_name_and_ids(office, peopl
             (f"POST {at}/logs/stream", job | {"follow": True}),
             (f"POST {at}/fleets/get", {"id": fleet_id}),
             (f"GET {at}/metrics/job/{name}",),
-            (f"GET {at}/sessions/exec?run_name={name}", None, *UPGRADE),
+            *(
+                (f"GET {at}/sessions/{kind}?run_name={name}&port=1", None, *UPGRADE)
+                for kind in ("exec", "connect", "hold")
+            ),
             (f"GET /proxy/services/{project}/{name}/",),
             ("POST /api/events/list", {"within_runs": [run_id]}),
             ("POST /api/instances/list", {"fleet_ids": [fleet_id]}),
         ]
-        said = [str(outsider.ask(*request)[::2]) for request in requests]
+        replies = [outsider.ask(*request) for request in requests]
+        # As in dstack, a listing is empty, and a stop or a deletion passes over an unknown name.
+        assert {each.body for each in replies if each.status // 100 != 4} <= {b"[]", b"null"}
+        said = [str(each[::2]) for each in replies]
         for username in (f"{project}.{name}", uuid.UUID(job_id).hex):
             said.append(await office.ssh_answer(username, outsider.ssh_key()))
         text = "\n".join(said).replace(uuid.UUID(job_id).hex, "ID")
