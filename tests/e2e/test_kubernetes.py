@@ -101,6 +101,8 @@ def test_k2_tainted_and_unready_nodes_are_not_offered(on_kube, kube):
     kube.add_node("plain", T4, 1)
     kube.add_node("tainted", T4, 1, taints=["nvidia.com/gpu=present:NoSchedule"])
     seen(on_kube, ["plain", "tainted"], "--cpu", "3..6", "--gpu", "T4:1")
+    free = on_kube.offers("--gpu", "T4", "--unallocated", "--full-offers")
+    assert free == [(name, 16, 64, ["T4"]) for name in ("plain", "tainted")]
 
 
 def test_k3_unallocated_follows_the_schedulers_arithmetic(on_kube, kube):
@@ -146,6 +148,7 @@ def test_k5_a_quota_starts_no_command_and_is_named(on_kube, kube):
     jobs = on_kube.api.get_run("trio")["jobs"]
     assert {each["started_at"] for job in jobs for each in job["job_submissions"]} == {None}
     assert jobs[0]["job_submissions"][-1]["status_message"] == "no capacity"
+    until(lambda: pods(kube) == [])
 
 
 def test_k6_a_waiting_task_starts_when_its_gpu_appears(on_kube, kube):
@@ -217,21 +220,22 @@ def test_output_is_whole_across_a_restart_of_the_api_server(on_kube, kube):
     assert on_kube.output("steady").split() == [b"%d" % n for n in range(1, 61)]
 
 
-def test_c3_variables_arrive_unchanged_and_nothing_in_them_runs(on_kube):
+def test_c3_variables_arrive_unchanged_and_nothing_in_them_runs(on_kube, kube):
     env = {"A": "two  words", "B": "x=y=z", "C": '"it\'s"', "D": "$HOME $(A) $$", "E": "`echo ran`"}
-    on_kube.submit(
-        "values", "sleep 2 &", 'printf "%s|" "$A" "$B" "$C" "$D" "$E"; echo', **small(env=env)
-    )
+    own = " ".join(env.values())
+    fields = small(env=env, image=kube.add_image("opinionated", OWN=own))
+    command = 'printf "%s|" "$A" "$B" "$C" "$D" "$E" "$OWN"; echo'
+    on_kube.submit("values", "sleep 2 &", command, **fields)
     on_kube.finished("values")
-    assert on_kube.output("values").decode() == "|".join([*env.values(), "\n"])
+    assert on_kube.output("values").decode() == "|".join([*env.values(), own, "\n"])
 
 
 def test_a1_a_secret_reaches_the_job_and_the_pull_and_nothing_else(on_kube, kube):
     on_kube.api.set_secret("KEY", "hunter2")
     secret = "${{ secrets.KEY }}"
     fields = small(env={"A": secret}, registry_auth={"username": "me", "password": secret})
-    on_kube.submit("knows", "echo $A | wc -c", "sleep 900", image=kube.image, **fields)
-    assert on_kube.printed("knows", b"\n").strip() == b"8"
+    on_kube.submit("knows", "echo $A | tr a-z A-Z", "sleep 900", image=kube.image, **fields)
+    assert on_kube.printed("knows", b"\n") == b"HUNTER2\n"
     (pod,) = pods(kube)
     pull_secret = pod["spec"]["imagePullSecrets"][0]["name"]
     decoded = '--output=go-template={{index .data ".dockerconfigjson" | base64decode}}'
@@ -241,7 +245,8 @@ def test_a1_a_secret_reaches_the_job_and_the_pull_and_nothing_else(on_kube, kube
     failed = on_kube("apply", "-y", "-f", file)
     assert "Could not pull localhost/absent:lab" in failed.err
     said = [failed.out, failed.err, on_kube.ok("ps", "-a", "--json").out, on_kube.ok("event").out]
-    assert "hunter2" not in "".join([*said, json.dumps(pod), on_kube.home.log.read_text()])
+    plan = on_kube.api.get_plan(on_kube.api.get_run("unpulled")["run_spec"])
+    assert "hunter2" not in "".join([*said, json.dumps([plan, pod]), on_kube.home.log.read_text()])
 
 
 def test_a_volume_keeps_what_a_job_wrote(on_kube, kube, tmp_path):

@@ -126,12 +126,12 @@ def test_a1_a_secret_reaches_the_job_and_the_pull_and_nothing_else(team, lab):
 
     def apply(name, image):
         auth = {"username": lab.registry_login.username, "password": f"${{{{ secrets.{name} }}}}"}
-        check = f'test "$(echo $KEY | wc -c)" = {len(password) + 1}'
         fields = {"image": image, "registry_auth": auth, "env": {"KEY": auth["password"]}}
-        return team("apply", "-yv", "-f", team.task(name.lower(), check, **fields))
+        file = team.task(name.lower(), "echo $KEY | tr a-z A-Z", **fields)
+        return team("apply", "-yv", "-f", file)
 
     failed, done = apply("WRONG", lab.private_image), apply("RIGHT", lab.private_image)
-    assert (failed.status, done.status) == (1, 0)
+    assert (failed.status, done.status, done.out.split()[-1]) == (1, 0, password.upper())
     assert re.search(r"could not be started\.\n  (image|registry_auth): ", failed.err)
     seen = [
         failed,
@@ -141,6 +141,7 @@ def test_a1_a_secret_reaches_the_job_and_the_pull_and_nothing_else(team, lab):
         team.ok("secret", "list"),
     ]
     stored = [path.read_bytes() for path in team.home.server.rglob("*") if path.is_file()]
-    everything = b"".join([*(each.raw + each.err.encode() for each in seen), *stored])
+    plan = json.dumps(team.api.get_plan(team.api.get_run("right")["run_spec"])).encode()
+    everything = b"".join([*(each.raw + each.err.encode() for each in seen), *stored, plan])
     assert (password.encode() in everything, b"not-the-password" in everything) == (False, False)
     assert json.loads(team.ok("secret", "get", "RIGHT", "--json").out)["value"] == password

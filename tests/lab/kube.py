@@ -2,11 +2,13 @@
 
 import contextlib
 import fcntl
+import io
 import itertools
 import json
 import os
 import ssl
 import subprocess
+import tarfile
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from http.client import HTTPSConnection
@@ -47,7 +49,7 @@ class Held:
 class Kube:
     """Real nodes node-a and node-b, with one A100 each.
 
-    `mend` undoes what the other methods did, except for `kubectl` and `request`.
+    `mend` undoes what the other methods did, except for `kubectl`, `request` and `add_image`.
     """
 
     image = "localhost/python:lab"
@@ -164,6 +166,22 @@ class Kube:
         self.request("POST", f"/api/v1/namespaces/{held.namespace}/pods", pod)
         self.on_mend(held.delete)
         return held
+
+    def add_image(self, name, **variables):
+        """`helper_image` with variables of its own, on the real nodes. Returns its reference."""
+        with tarfile.open(_TOOLS / "images/pause.tar") as base:
+            files = {each.name: base.extractfile(each).read() for each in base}
+        config = json.loads(files["config.json"])
+        config["config"]["Env"] += map("=".join, variables.items())
+        files["config.json"] = json.dumps(config).encode()
+        files["manifest.json"] = files["manifest.json"].replace(b"pause", name.encode())
+        with tarfile.open(path := self.folder / f"{name}.tar", "w") as archive:
+            for member, content in files.items():
+                header = tarfile.TarInfo(member)
+                header.size = len(content)
+                archive.addfile(header, io.BytesIO(content))
+        _run(_SCRIPT, "load", path)
+        return self.helper_image.replace("pause", name)
 
     def quota(self, *, pods, name="team"):
         """Limit `namespace`. It is in force when this returns."""

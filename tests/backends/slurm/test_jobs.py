@@ -138,13 +138,16 @@ async def test_replicas_with_a_fixed_port_get_a_node_each(batch):
 async def test_l6_bad_polls_prove_nothing_and_a_stop_ends_a_step(open_cluster, slurm):
     commands = slurm.record_commands()
     once = "mkdir /tmp/poll.$1 2>/dev/null && exit $2"
-    slurm.wrap("squeue", f"echo squeue >>~/commands; f() {{ {once}; }}; f empty 0; f failed 1")
-    slurm.on_mend(1, "rmdir", "/tmp/poll.empty", "/tmp/poll.failed")
+    # The first poll is held back, so that the bad ones fall within the step.
+    held = "until [ -e ~/in-step ]; do sleep 0.1; done; echo squeue >>~/commands"
     async with open_cluster() as cluster:
+        slurm.wrap("squeue", f"{held}; f() {{ {once}; }}; f empty 0; f failed 1")
+        slurm.on_mend(1, "rm", "-r", "/tmp/poll.empty", "/tmp/poll.failed", "/shared/lab/in-step")
         executor = cluster.executor
-        await executor.start(job("srun sh -c 'echo step; exec sleep 900'"))
+        await executor.start(job("srun sh -c 'touch ~/in-step; echo step; exec sleep 900'"))
         await output_until(executor, b"step\n")
         await until(lambda: commands().count("squeue") > 2)
+        assert (slurm.queue("%T"), "scancel" in commands()) == (["RUNNING"], False)
         await executor.stop("job", 300)
         assert (await story_of(executor)).ending is Ending.STOPPED
         assert slurm.queue() == []
