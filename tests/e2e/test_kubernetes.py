@@ -140,7 +140,8 @@ def test_k4_a_task_that_follows_a_freed_gpu_at_once_starts(on_kube, kube):
 
 
 def test_k5_a_quota_starts_no_command_and_is_named(on_kube, kube):
-    kube.add_node("third")
+    # A pod that went there would take 30s to go, since no kubelet confirms its end.
+    kube.add_node("third", taints=["simulated=true:PreferNoSchedule"])
     kube.quota(pods=2)
     seen(on_kube, ["node-a", "node-b", "third"])
     result = on_kube("apply", "-y", "-f", on_kube.task("trio", "echo ran", nodes=3, **small()))
