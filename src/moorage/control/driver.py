@@ -68,9 +68,10 @@ class Driver:
     """Every step may be repeated, so a driver can take over at any point from one that died."""
 
     def __init__(self, attempt_id: str, executor: Launcher, control: Control) -> None:
-        self._first_seen = attempt = control.state.attempts[attempt_id]
+        attempt = control.state.attempts[attempt_id]
         self._id = attempt.id
         self._run_id = attempt.run_id
+        self._seat = attempt.seat
         self._executor = executor
         self._control = control
         self._write = control.writer.write
@@ -79,22 +80,17 @@ class Driver:
         self._has_launched = False
         self._has_released = False
         self.has_seen_start = False
-
-    @property
-    def may_launch(self) -> bool:
-        return self._is_unsent(self._first_seen)
+        self.may_launch = self._is_unsent(attempt)
 
     async def run(self) -> None:
         # Its run is saved whenever one of the run's attempts changes.
         with (
             self._control.writer.bell.listen(self._run_id) as changes,
-            self._control.traffic.through(self._executor, self._first_seen),
+            self._control.traffic.through(self._executor, self._id, self._run_id),
         ):
             await self._instruct()
             # To follow an attempt that the host has not been given would bury it.
-            while (attempt := self._control.state.attempts.get(self._id)) and self._is_unsent(
-                attempt
-            ):
+            while self._is_unsent(self._control.state.attempts.get(self._id)):
                 await changes.wait()
                 await self._instruct()
             async with asyncio.TaskGroup() as tasks:
@@ -125,9 +121,10 @@ class Driver:
         elif self._is_unsent(attempt) and not self._awaits_disks(attempt):
             await self._hand_over(attempt, self._executor.start)
 
-    def _is_unsent(self, attempt: Attempt) -> bool:
-        is_new = attempt.status is AttemptStatus.PROVISIONING and not attempt.is_ready
-        return is_new and not self._has_launched
+    def _is_unsent(self, attempt: Attempt | None) -> bool:
+        if attempt is None or self._has_launched:
+            return False
+        return attempt.status is AttemptStatus.PROVISIONING and not attempt.is_ready
 
     def _awaits_disks(self, attempt: Attempt) -> bool:
         assert attempt.seat is not None
@@ -248,7 +245,7 @@ class Driver:
         reason = _REASONS.get(fact.ending, AttemptReason.EXECUTOR_ERROR)
         if fact.ending is Ending.EXITED:
             reason = AttemptReason.EXITED_WITH_ERROR if fact.exit_status else AttemptReason.DONE
-        seat, state = self._first_seen.seat, self._control.state
+        seat, state = self._seat, self._control.state
         instance = state.rentals.get(seat.instance_id) if seat and seat.listing.is_spot else None
         if instance and fact.ending is not Ending.STOPPED and reason is not AttemptReason.DONE:
             await inquire_about(instance, self._control)

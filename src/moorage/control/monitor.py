@@ -10,6 +10,7 @@ from moorage.control.control import Control
 from moorage.control.samples import SAMPLE_SECONDS, idle_gpu
 from moorage.model.attempt import Attempt, AttemptReason, AttemptStatus
 from moorage.model.fitness import defect
+from moorage.model.hardware import Hardware
 from moorage.model.units import span
 from moorage.store.errors import StoreError
 
@@ -24,15 +25,18 @@ async def watch_hardware(instance_id: str, executor: Executor, control: Control)
         has_gpus = instance.hardware and instance.hardware.gpus
         is_delicate = has_gpus or defect(instance, state.fleets[instance.fleet_id])
         await asyncio.sleep(_CLOSE_WATCH_SECONDS if is_delicate else _LOOSE_WATCH_SECONDS)
-        hardware = await executor.describe()
-        instance, is_busy = (
-            state.instances.get(instance_id),
-            bool(state.allocations_on(instance_id)),
-        )
-        if instance and instance.described(hardware, is_busy=is_busy) != instance:
-            # The next look reports it again. To fail would close the connection that jobs use.
-            with suppress(StoreError):
-                await control.writer.write(instances.described, instance_id, hardware)
+        await _note_hardware(instance_id, await executor.describe(), control)
+
+
+async def _note_hardware(instance_id: str, hardware: Hardware, control: Control) -> None:
+    instance = control.state.instances.get(instance_id)
+    if instance is None or (hardware == instance.hardware and not instance.diminished):
+        return
+    is_busy = bool(control.state.allocations_on(instance_id))
+    if instance.described(hardware, is_busy=is_busy) != instance:
+        # The next look reports it again. To fail would close the connection that jobs use.
+        with suppress(StoreError):
+            await control.writer.write(instances.described, instance_id, hardware)
 
 
 async def watch_usage(instance_id: str, executor: Executor, control: Control) -> None:
@@ -44,16 +48,19 @@ async def watch_usage(instance_id: str, executor: Executor, control: Control) ->
                 continue
             await asyncio.sleep(SAMPLE_SECONDS)
             if any(attempt.started_at for attempt in state.attempts_on(instance_id)):
-                measurement = await executor.measure()
-                verdicts = {
-                    attempt.id: _take_sample(attempt, measurement, control)
-                    for attempt in state.attempts_on(instance_id)
-                }
-                for attempt_id, message in verdicts.items():
-                    if message:
-                        stop = (attempt_id, AttemptReason.IDLE_GPU, message)
-                        with suppress(StoreError):
-                            await control.writer.write(lifecycle.stop_attempt, *stop)
+                await _note_usage(instance_id, await executor.measure(), control)
+
+
+async def _note_usage(instance_id: str, measurement: Measurement, control: Control) -> None:
+    verdicts = {
+        attempt.id: _take_sample(attempt, measurement, control)
+        for attempt in control.state.attempts_on(instance_id)
+    }
+    for attempt_id, message in verdicts.items():
+        if message:
+            stop = (attempt_id, AttemptReason.IDLE_GPU, message)
+            with suppress(StoreError):
+                await control.writer.write(lifecycle.stop_attempt, *stop)
 
 
 def _take_sample(attempt: Attempt, measurement: Measurement, control: Control) -> str | None:

@@ -12,7 +12,7 @@ from moorage.control.bell import Bell
 from moorage.control.policy import Policy
 from moorage.control.state import State
 from moorage.model.account import User
-from moorage.model.attempt import Attempt, Health
+from moorage.model.attempt import Health
 from moorage.model.replicas import bounds_of, groups_of, may_sleep, service_of
 from moorage.model.run import Run
 from moorage.model.units import duration
@@ -88,14 +88,14 @@ class Traffic:
         return self._launchers.get(attempt_id)
 
     @contextmanager
-    def through(self, launcher: Launcher, attempt: Attempt) -> Iterator[None]:
+    def through(self, launcher: Launcher, attempt_id: str, run_id: str) -> Iterator[None]:
         """For as long as there is a connection to where the attempt runs."""
-        self._launchers[attempt.id] = launcher
-        self._bell.ring(reach_topic(attempt.run_id))
+        self._launchers[attempt_id] = launcher
+        self._bell.ring(reach_topic(run_id))
         try:
             yield
         finally:
-            del self._launchers[attempt.id]
+            del self._launchers[attempt_id]
 
     async def connect(self, attempt_id: str) -> socket.socket:
         """To the port that a replica serves on. Raises `ConnectionError`."""

@@ -1,8 +1,8 @@
 """Giving every job of a run a host of its own, where jobs and hosts come in kinds."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Mapping, Sequence
-from typing import TypeVar
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import Generic, TypeVar
 
 Job = TypeVar("Job", bound=Hashable)
 Group = TypeVar("Group", bound=Hashable)
@@ -16,39 +16,47 @@ def match(
     Taking the first that suits is not enough: a job that suits any host may take the only host
     that suits another. So a job that finds all its groups full asks their tenants to move.
     """
-    tenants: dict[Group, Counter[Job]] = defaultdict(Counter)
-    room = dict(sizes)
+    if len(jobs) == 1:
+        return [next((group for group in suitable[jobs[0]] if sizes[group]), None)]
+    seating = _Seating(suitable, sizes)
+    for job, count in Counter(jobs).items():
+        for _ in range(seating.fill(job, count)):
+            if not seating.make_room(job, set()):
+                break
+    seats = {job: seating.seats_of(job) for job in suitable}
+    return [next(seats[job], None) for job in jobs]
 
-    def fill(job: Job, count: int) -> int:
+
+class _Seating(Generic[Job, Group]):
+    def __init__(self, suitable: Mapping[Job, Sequence[Group]], sizes: Mapping[Group, int]) -> None:
+        self._suitable = suitable
+        self._room = dict(sizes)
+        self._tenants: dict[Group, Counter[Job]] = defaultdict(Counter)
+
+    def fill(self, job: Job, count: int) -> int:
         """Returns how many found no room."""
-        for group in suitable[job]:
+        for group in self._suitable[job]:
             if count == 0:
                 break
-            if taken := min(count, room[group]):
-                tenants[group][job] += taken
-                room[group] -= taken
+            if taken := min(count, self._room[group]):
+                self._tenants[group][job] += taken
+                self._room[group] -= taken
                 count -= taken
         return count
 
-    def seat(job: Job, asked: set[Job]) -> bool:
+    def make_room(self, job: Job, asked: set[Job]) -> bool:
         asked.add(job)
-        if fill(job, 1) == 0:
+        if self.fill(job, 1) == 0:
             return True
-        for group in suitable[job]:
-            for tenant in +tenants[group]:
-                if tenant not in asked and seat(tenant, asked):
-                    tenants[group][tenant] -= 1
-                    tenants[group][job] += 1
+        for group in self._suitable[job]:
+            tenants = self._tenants[group]
+            for tenant in +tenants:
+                if tenant not in asked and self.make_room(tenant, asked):
+                    tenants[tenant] -= 1
+                    tenants[job] += 1
                     return True
         return False
 
-    for job, count in Counter(jobs).items():
-        for _ in range(fill(job, count)):
-            if not seat(job, set()):
-                break
-
-    seats = {
-        job: iter([g for g in groups if g in tenants for _ in range(tenants[g][job])])
-        for job, groups in suitable.items()
-    }
-    return [next(seats[job], None) for job in jobs]
+    def seats_of(self, job: Job) -> Iterator[Group]:
+        taken = (group for group in self._suitable[job] if group in self._tenants)
+        return (group for group in taken for _ in range(self._tenants[group][job]))

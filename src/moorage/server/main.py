@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import gc
 import json
 import logging
 import os
@@ -27,6 +26,7 @@ from moorage.control.retention import keep_storage
 from moorage.control.tasks import first_error
 from moorage.control.users import ADMIN
 from moorage.control.writer import BACKENDS
+from moorage.server import garbage
 from moorage.server.api.context import CLOSING, Activity
 from moorage.server.api.gate import token_owner
 from moorage.server.backends.settings import Projects
@@ -48,8 +48,6 @@ logger = logging.getLogger(__name__)
 
 _FIRST_CONTACT_SECONDS = 3
 _OPEN_FILES = 65536
-# At Python's 700, most of a request's objects live through a collection, and are gone over again.
-_OBJECTS_BETWEEN_COLLECTIONS = 10_000
 
 
 class Whereabouts(NamedTuple):
@@ -67,8 +65,7 @@ def serve(
     """Serve until SIGINT or SIGTERM. Running jobs go on after that."""
     logging.getLogger("uvicorn").setLevel(logging.ERROR)
     _allow_more_files()
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    gc.freeze()  # What was imported stays, so no collection need go through it, nor the exit.
+    garbage.collect_only_the_young()
     home = settings.home
     try:
         home.create()
@@ -147,7 +144,7 @@ async def _run(
     on_ready: Callable[[Whereabouts], None],
 ) -> None:
     home, activity = settings.home, Activity()
-    with _lasting():
+    with garbage.lasting():
         control = await Control.load(store, Clock(), policy)
     pool = Pool(control.traffic.connect)
 
@@ -164,6 +161,7 @@ async def _run(
         await control.writer.write(create_missing, projects)
         await _hosts_are_known(control)
         background.append(tasks.create_task(keep_storage(control)))
+        background.append(tasks.create_task(garbage.collect_all_when_doubled()))
         serving = doors.serve(control, pool, activity, closing, settings.tls)
         tasks.create_task(serving).add_done_callback(
             lambda _: [task.cancel() for task in background]
@@ -182,17 +180,6 @@ async def _run(
         activity.is_closing = True
         control.writer.bell.ring(CLOSING)
     pool.close()
-
-
-@contextmanager
-def _lasting() -> Iterator[None]:
-    """The rows that are loaded hold no cycles, so collections would go through them for nothing."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 def _kept_token(home: Home) -> str:

@@ -1,5 +1,6 @@
 """Reads. Each is a function of a connection, to be given to `Database.read`."""
 
+import sys
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -290,5 +291,6 @@ def _all(connection: Connection, kind: type[R], *conditions: ColumnElement[bool]
 def load(connection: Connection, kind: type[R], query: Select[Any], **values: Any) -> list[R]:
     build: Any = kind
     rows = connection.execute(query, values)
-    names = list(rows.keys())
+    # Python finds a parameter at once only by the very same string.
+    names = [sys.intern(str(name)) for name in rows.keys()]  # noqa: SIM118
     return [build(**dict(zip(names, row, strict=True))) for row in rows]
