@@ -1,6 +1,7 @@
 """The real server, whose SSH hosts are simulated inside its own process.
 
-So their work and memory count against it, and that of SSH and of an agent does not.
+So their work and memory count against it, and that of SSH and of an agent does not. A login
+takes 50 ms, which is less than a real one.
 `python -m benchmarks.simulated_hosts HOME` serves until it is ended.
 """
 
@@ -16,6 +17,8 @@ from moorage.server.main import serve
 from moorage.server.settings import Settings
 from moorage.wire.home import Home
 from tests.simulation.machine import hardware
+
+LOGIN_SECONDS = 0.05
 
 
 class Host:
@@ -61,6 +64,7 @@ class Host:
 
 @asynccontextmanager
 async def connect(home, store, route):
+    await asyncio.sleep(LOGIN_SECONDS)
     yield Host(route[-1].hostname)
 
 

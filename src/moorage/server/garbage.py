@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 # At Python's 700, most of a request's objects live through a collection, and are gone over again.
-_OBJECTS_BETWEEN_COLLECTIONS = 10_000
+_OBJECTS_BETWEEN_COLLECTIONS = 3000
 _NEVER = 2**31 - 1
 _LOOK_SECONDS = 60
 

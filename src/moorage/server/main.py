@@ -12,6 +12,7 @@ import socket
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from itertools import islice
 from time import monotonic
 from typing import NamedTuple
 
@@ -47,6 +48,7 @@ from moorage.wire.home import Address, Home
 logger = logging.getLogger(__name__)
 
 _FIRST_CONTACT_SECONDS = 3
+_HOSTS_AWAITED = 32
 _OPEN_FILES = 65536
 
 
@@ -200,11 +202,8 @@ async def _hosts_are_known(control: Control) -> None:
                     c.is_known or c.fault for c in control.state.inventory.clusters.values()
                 ):
                     await changes.wait()
-            for instance_id in [
-                each.id
-                for each in instances.values()
-                if not (each.is_on_cluster or each.is_booting)
-            ]:
+            hosts = (i.id for i in instances.values() if not (i.is_on_cluster or i.is_booting))
+            for instance_id in list(islice(hosts, _HOSTS_AWAITED)):
                 with control.writer.bell.listen(instance_id) as changes:
                     while instance_id in instances and instances[instance_id].awaits_contact:
                         await changes.wait()

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, ClassVar, Self
 
 from pydantic import (
@@ -84,6 +85,7 @@ class Model(BaseModel):
             problems = problems or list(model.conflicts())
         if problems:
             refuse(replace(p, path=_as_written(p.path, value, aliases)) for p in problems)
+        object.__setattr__(model, "__pydantic_fields_set__", _shared_set(tuple(given)))
         return model
 
     @classmethod
@@ -93,6 +95,12 @@ class Model(BaseModel):
             f" {cls.hints[name]}" if name in cls.hints else did_you_mean(name, cls.model_fields)
         )
         return Problem((name,), "unknown field" + (advice and f".{advice}"))
+
+
+@lru_cache(maxsize=1024)
+def _shared_set(names: tuple[str, ...]) -> set[str]:
+    """A stored run sets every field, and a set of its own would be the largest thing it has."""
+    return set(names)
 
 
 def _as_written(path: FieldPath, value: object, aliases: Mapping[str, str]) -> FieldPath:
