@@ -20,6 +20,8 @@ class _First:
     gpus_lacking: int
     all_gone_by: float | None
     estimate: float | None
+    on_their_way: dict[str, str]
+    """Pods that had been sent already, and the node on which each was counted."""
 
 
 class QueuePromises:
@@ -56,6 +58,7 @@ class QueuePromises:
         waiting = [p for p in outlook.in_order(self._fleet) if not p.blocked.request.excesses]
         self._no_victim_could_be_spared(waiting)
         self._excuse_those_who_come_before()
+        self._excuse_the_clusters_last_word()
         self._the_first_comes_nearer(waiting[0] if waiting else None, now.timestamp())
 
     def _excuse_those_who_come_before(self):
@@ -73,6 +76,13 @@ class QueuePromises:
         self._may_overtake |= {
             r.id for r in state.runs.values() if r.has_reserved or r.was_preempted
         }
+
+    def _excuse_the_clusters_last_word(self):
+        """A pod that was sent before any room was kept can be bound to any node."""
+        counted = self._first.on_their_way if self._first else {}
+        bound = (a for a in self._holding() if a.id in counted and a.seat.is_bound)
+        if any(each.seat.location != counted[each.id] for each in bound):
+            self._first = None
 
     def _the_first_comes_nearer(self, prospect, now):
         if prospect is None or prospect.blocked.verdict is not Verdict.BUSY:
@@ -98,9 +108,9 @@ class QueuePromises:
         ):
             limits = [self._world.state.runs[a.run_id].max_seconds for a in self._holding()]
             estimate = prospect.starts_at.timestamp() if prospect.starts_at else None
-            self._first = _First(
-                run.id, lacking, estimate and now + max(limits, default=0), estimate
-            )
+            all_gone_by = estimate and now + max(limits, default=0)
+            sent = {a.id: a.seat.likely_node for a in self._holding() if not a.seat.is_bound}
+            self._first = _First(run.id, lacking, all_gone_by, estimate, sent)
         else:
             self._first = None
 

@@ -12,6 +12,8 @@ _FIRST, _, _LAST = os.environ.get(
     "SEEDS", "40" if os.environ.get("LABS") == "1" else "8"
 ).partition("-")
 SEEDS = range(int(_FIRST), int(_LAST) + 1) if _LAST else range(int(_FIRST))
+# In each, a pod that was already on its way is bound to the node that another run has reserved.
+CONTESTED = (5033, 5093)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -19,7 +21,7 @@ def test_no_promise_is_broken(seed):
     assert all(record.run.is_finished for record in play(seed))
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", dict.fromkeys([*SEEDS, *CONTESTED]))
 def test_no_rule_of_the_queue_is_broken(seed):
     assert all(record.run.is_finished for record in play(seed, Contention))
 
