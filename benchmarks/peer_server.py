@@ -53,7 +53,7 @@ def serving(backends):
         command = [PEER / "dstack", "server", "-y", "--port", str(PORT), "--token", "token"]
         with subprocess.Popen(command, **quiet) as server:
             try:
-                until(answers)
+                until(answers, patience_seconds=180)
                 yield server.pid, time.perf_counter() - start, quiet
             finally:
                 server.kill()

@@ -176,6 +176,19 @@ async def test_the_plan_why_and_the_listing_agree(world):
 
 
 @simulated
+async def test_estimates_end_behind_a_thousand_jobs_however_few_runs_those_are(world):
+    await add_lab(world, hosts=50)
+    await world.submit("holder", "sleep 9999", **gpus(4, max_duration=HOUR))
+    for number in range(21):
+        await world.submit(f"wide-{number}", **gpus(4, nodes=50, max_duration=HOUR))
+    estimates = [run["estimated_start"] is not None for run in listing(world)["runs"]]
+    assert estimates == [True] * 20 + [False]
+    assert (await world.why("wide-20")).details[-1] == (
+        "There is no estimate of its start while 1,000 jobs are ahead of it"
+    )
+
+
+@simulated
 async def test_a_victim_has_its_grace_and_goes_again_in_its_old_place(world):
     await add_lab(world, preemption=True)
     patient = {"stop_duration": 10, "retry": {"on_events": ["error"], "duration": 1}}

@@ -20,6 +20,7 @@ from moorage.backends.executor import Ending
 from moorage.control import fleets
 from moorage.control.clock import Clock
 from moorage.model.cloud import Catalog
+from moorage.server import garbage
 from moorage.server.api.context import Activity
 from moorage.server.doors import Doors
 from moorage.server.http import listen, url_of
@@ -155,6 +156,7 @@ class Showroom(World):
 
 
 async def _serve(scene, folder):
+    garbage.collect_only_the_young()  # As a real server does.
     room = Showroom(folder)
     await getattr(room, scene)()
     doors = Doors(*(listen("127.0.0.1", 0) for _ in range(3)))

@@ -2,7 +2,7 @@
 
 from moorage.model.units import counted, moment, span
 from moorage.placement.outcomes import Verdict
-from moorage.placement.outlook import MOST_ESTIMATES, Prospect
+from moorage.placement.outlook import MOST_JOBS_AHEAD, Prospect
 
 
 def standing(prospect: Prospect) -> list[str]:
@@ -21,6 +21,6 @@ def _estimate(prospect: Prospect) -> str:
         return f"It should start within {span(at - prospect.as_of)}, by {moment(at)}"
     if name := prospect.open_ended_run:
         return f'There is no estimate of its start, since run "{name}" has no `max_duration`'
-    if prospect.position > MOST_ESTIMATES:
-        return f"Only the first {MOST_ESTIMATES:,} in line have an estimate of their start"
+    if prospect.is_far_back:
+        return f"There is no estimate of its start while {MOST_JOBS_AHEAD:,} jobs are ahead of it"
     return "There is no estimate of its start"

@@ -17,7 +17,8 @@ from moorage.placement.queue import Queue, Ticket
 from moorage.placement.shares import Shares
 from moorage.placement.timetable import Slot, Timetable
 
-MOST_ESTIMATES = 1000
+MOST_JOBS_AHEAD = 1000
+"""An estimate takes a booking for each."""
 
 _LATEST = datetime(9000, 1, 1, tzinfo=UTC).timestamp()
 
@@ -34,6 +35,7 @@ class Prospect:
     """If every run uses its whole `max_duration`, and none comes before it."""
     open_ended_run: str | None = None
     """One that it waits for, and whose end is unknown."""
+    is_far_back: bool = False
 
 
 class _Forecast:
@@ -92,11 +94,13 @@ class Outlook:
             zip(map(partial(Ticket.turn, usage=usage), tickets), tickets, strict=True)
             for usage, tickets in self._lines.get(_key(fleet), ())
         )
+        jobs_ahead = 0
         for position, (_, ticket) in enumerate(heapq.merge(*turns), start=1):
-            blocked = self._holdup(ticket)
-            is_timed = position <= MOST_ESTIMATES and _awaits_blocks(blocked)
+            blocked, is_far_back = self._holdup(ticket), jobs_ahead >= MOST_JOBS_AHEAD
+            is_timed = not is_far_back and _awaits_blocks(blocked)
             slot = forecast.book(ticket, blocked.fleets[0].want) if forecast and is_timed else None
-            yield self._prospect(ticket, position, slot)
+            yield self._prospect(ticket, position, slot, is_far_back=is_far_back)
+            jobs_ahead += len(ticket.request.jobs)
 
     def of(self, ticket: Ticket) -> Prospect:
         fleet = self._holdup(ticket).fleet
@@ -105,8 +109,8 @@ class Outlook:
             bisect_left(tickets, turn, key=partial(Ticket.turn, usage=usage))
             for usage, tickets in self._lines[_key(fleet)]
         )
-        if position > MOST_ESTIMATES:
-            return self._prospect(ticket, position, None)
+        if position > MOST_JOBS_AHEAD:
+            return self._prospect(ticket, position, None, is_far_back=True)
         return next(each for each in self.in_order(fleet) if each.position == position)
 
     def _by_fleet(self, tickets: Sequence[Ticket]) -> dict[str | None, Sequence[Ticket]]:
@@ -123,7 +127,9 @@ class Outlook:
         assert blocked is not None
         return blocked
 
-    def _prospect(self, ticket: Ticket, position: int, slot: Slot | None) -> Prospect:
+    def _prospect(
+        self, ticket: Ticket, position: int, slot: Slot | None, *, is_far_back: bool
+    ) -> Prospect:
         is_reserved = any(each.ticket.id == ticket.id for each in self._cycle.reservations.values())
         starts_at, open_ended_run = None, None
         if slot and slot.is_known:
@@ -138,6 +144,7 @@ class Outlook:
             is_reserved,
             starts_at,
             open_ended_run,
+            is_far_back,
         )
 
 
