@@ -19,6 +19,9 @@ from .sessions.tunnels import Tunnel, open_tunnel
 from .spool import Spool, StateFolder
 from .supervisor import supervise
 
+# Less output than this is deleted sooner than a child is forked.
+_SLOW_TO_DELETE_BYTES = 1024**2
+
 
 class Reply(NamedTuple):
     result: Any = None
@@ -162,7 +165,10 @@ class Operations(FolderOperations):
                 if line:
                     return Reply()
             await self._settle(attempt_id, spool)
-        await in_child(lambda: self._folder.forget(attempt_id))
+        if spool and spool.read_output(_SLOW_TO_DELETE_BYTES, 1):
+            await in_child(lambda: self._folder.forget(attempt_id))
+        else:
+            self._folder.forget(attempt_id)
         return Reply()
 
     async def _settle(self, attempt_id: str, spool: Spool) -> Fact:
