@@ -113,8 +113,6 @@ async def test_a_nearly_full_disk_refuses_new_work_and_loses_no_output(world):
     await restart(world, min_free_disk=HUGE)
     with pytest.raises(StoreError, match="free, and new work needs"):
         await world.submit("new")
-    with pytest.raises(StoreError, match="free, and new work needs"):
-        upload(world, b"new")
     await world.pass_time(20)
     assert "disk is nearly full" in " ".join((await world.why("patient")).details)
     await restart(world, min_free_disk=0)

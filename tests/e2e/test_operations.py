@@ -172,6 +172,8 @@ def test_a_disk_that_a_job_and_then_a_stranger_fill_can_be_freed(small_disk):
         (shell.home.data / "stranger").write_bytes(bytes(40 * 2**20))
     with pytest.raises(ClientError, match="its disk has 0MB free, and new work needs 16MB"):
         shell.submit("new", "true")
+    with pytest.raises(ClientError, match="its disk has 0MB free"):
+        shell.api.upload_archive(b"new")
 
     shell.api.stop_run("hog")
     assert shell.finished("hog")["status"] == "terminated"

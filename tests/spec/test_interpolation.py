@@ -1,5 +1,6 @@
 import pytest
 
+from moorage.spec.filling import fill_in
 from moorage.spec.interpolation import interpolate
 
 VALUES = {
@@ -39,3 +40,18 @@ def test_refused(text):
     with pytest.raises(ValueError) as refused:  # noqa: PT011
         interpolate(text, {"run": VALUES["run"]}, keep=["secrets"])
     assert str(refused.value) == REFUSED[text]
+
+
+LOGINS = {
+    "a variable": ("${{ env.KEY }}", "${{ odd }}"),
+    "a secret": ("${{ secrets.key }}", "hidden"),
+    "an escape": ("a$${{ b }}", "a${{ b }}"),
+    "an escaped secret": ("$${{ secrets.key }}", "${{ secrets.key }}"),
+}
+
+
+@pytest.mark.parametrize(("written", "sent"), LOGINS.values(), ids=list(LOGINS))
+def test_a_registry_login_is_filled_by_the_client_and_then_by_the_server(written, sent):
+    data = {"registry_auth": {"password": written}}
+    assert not fill_in(data, (), {"KEY": "${{ odd }}"})
+    assert interpolate(data["registry_auth"]["password"], {"secrets": {"key": "hidden"}}) == sent

@@ -59,7 +59,6 @@ class Control:
     async def load(cls, store: Store, clock: Clock, policy: Policy) -> Self:
         state = State(await store.database.read(queries.live_rows))
         space, meters = Space(store.folder, policy.min_free_disk), Meters()
-        store.uploads.space = space
         writer = Writer(state, store.database, clock, space, meters)
         traffic = Traffic(state, writer.bell, policy)
         sessions = Sessions(traffic, writer.bell)

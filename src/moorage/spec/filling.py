@@ -16,7 +16,9 @@ def fill_in(data: dict[str, Any], arguments: Sequence[str], environ: Mapping[str
     for field, text in (data["registry_auth"] or {}).items():
         with problems.blaming("registry_auth", field):
             shell = {name: escape(value) for name, value in environ.items()}
-            data["registry_auth"][field] = interpolate(text, {"env": shell}, keep=["secrets"])
+            data["registry_auth"][field] = interpolate(
+                text, {"env": shell}, keep=["secrets"], keep_escapes=True
+            )
 
     for index, probe in enumerate(data.get("probes") or ()):
         texts = [(probe, "url"), (probe, "body"), *((each, "value") for each in probe["headers"])]

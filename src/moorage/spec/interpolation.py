@@ -10,7 +10,11 @@ _EXPRESSION = re.compile(r"(?P<escape>\$)?\$\{\{(?P<body>.*?)(?P<end>\}\}|\Z)", 
 
 
 def interpolate(
-    text: str, values: Mapping[str, Mapping[str, str]], *, keep: Collection[str] = ()
+    text: str,
+    values: Mapping[str, Mapping[str, str]],
+    *,
+    keep: Collection[str] = (),
+    keep_escapes: bool = False,
 ) -> str:
     """Replace each expression with its value, which is not scanned again.
 
@@ -22,7 +26,7 @@ def interpolate(
     def substitute(expression: re.Match[str]) -> str:
         body = expression["body"].strip()
         namespace, _, name = body.partition(".")
-        if namespace.partition("[")[0] in keep:
+        if namespace.partition("[")[0] in keep or (keep_escapes and expression["escape"]):
             return expression[0]
         if expression["escape"]:
             return expression[0][1:]

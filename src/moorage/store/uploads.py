@@ -8,7 +8,6 @@ from pathlib import Path
 from uuid import UUID
 
 from moorage.store.files import older_than, write_durably
-from moorage.store.space import Space
 
 
 def upload_id(sha256: str) -> UUID:
@@ -20,7 +19,6 @@ class Uploads:
     """Each user has a folder, so knowing a hash gives nobody another's file."""
 
     def __init__(self, folder: Path) -> None:
-        self.space = Space(folder.parent)
         self._folder = folder
         self._expiring = threading.Lock()
 
@@ -32,7 +30,6 @@ class Uploads:
             with self._expiring:
                 os.utime(path)  # Its retention starts over.
         except FileNotFoundError:
-            self.space.require_room_for_new_work()
             path.parent.mkdir(parents=True, exist_ok=True)
             write_durably(path, data)
         return sha256

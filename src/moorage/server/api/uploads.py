@@ -81,4 +81,5 @@ async def _save(file: UploadFile, control: Control, user: User) -> str:
     data = await file.read(MAX_UPLOAD_BYTES + 1)
     if len(data) > MAX_UPLOAD_BYTES:
         raise Refused(f"An upload may be at most {MAX_UPLOAD_BYTES // 1024**2}MB.")
+    control.space.require_room_for_new_work()
     return await asyncio.to_thread(control.store.uploads.save, user.id, data)
