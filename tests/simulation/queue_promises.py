@@ -33,6 +33,8 @@ class QueuePromises:
         self._victims = set()
         self._seated = set()
         self._may_overtake = set()
+        self._jostled = set()
+        """Pods that may start late, since one that was sent with them took another node."""
 
     @property
     def _fleet(self):
@@ -82,7 +84,10 @@ class QueuePromises:
         counted = self._first.on_their_way if self._first else {}
         bound = (a for a in self._holding() if a.id in counted and a.seat.is_bound)
         if any(each.seat.location != counted[each.id] for each in bound):
+            self._jostled |= counted.keys()
+        if self._jostled:
             self._first = None
+        self._jostled &= {attempt.id for attempt in self._holding() if not attempt.started_at}
 
     def _the_first_comes_nearer(self, prospect, now):
         if prospect is None or prospect.blocked.verdict is not Verdict.BUSY:

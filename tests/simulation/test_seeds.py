@@ -13,7 +13,7 @@ _FIRST, _, _LAST = os.environ.get(
 ).partition("-")
 SEEDS = range(int(_FIRST), int(_LAST) + 1) if _LAST else range(int(_FIRST))
 # In each, a pod that was already on its way is bound to the node that another run has reserved.
-CONTESTED = (5033, 5093)
+CONTESTED = (5033, 5093, 5305)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
