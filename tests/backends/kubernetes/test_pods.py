@@ -41,6 +41,7 @@ from tests.backends.pods import connect_like_a_host, objects_of, sweep
 from tests.lab.kube import A100, Kube
 
 POLITE = f"trap 'echo bye; exit 3' TERM; echo hello; {IDLE}"
+UNTIL_FAILED = ("wait", "pod/moorage-job", "--for=jsonpath={.status.phase}=Failed")
 SLOW_TO_SAVE = """
 import signal, sys, time
 signal.signal(signal.SIGTERM, lambda *_: (time.sleep(0.5), print("saved"), sys.exit()))
@@ -167,6 +168,20 @@ async def test_a_stop_reaches_every_process_and_waits_for_it(executor):
     ]
 
 
+async def test_a_stop_before_the_start_is_known_keeps_the_output(connect, rough_kube, tmp_path):
+    container = Container(Kube.image, mounts=(Mount(str(tmp_path), "/host"),))
+    async with connect() as executor, asyncio.timeout(PATIENCE_SECONDS):
+        await executor.start(script(f"echo hello; touch /host/begun; {IDLE}", container=container))
+        while not (tmp_path / "begun").exists():
+            await asyncio.sleep(0.005)
+        await executor.stop("job", 300)
+        await asyncio.to_thread(rough_kube.kubectl, *UNTIL_FAILED)
+        deletion = ("get", "pod/moorage-job", "-ojsonpath={.metadata.deletionTimestamp}")
+        assert rough_kube.kubectl(*deletion) == ""
+    async with connect() as executor:
+        assert await story_of(executor) == Story(b"hello\n", Ending.STOPPED, 143)
+
+
 async def test_an_ordinary_pod_has_what_it_would_have_on_a_host(executor, tmp_path):
     (tmp_path / "data").write_text("mounted\n")
     container = Container(Kube.image, mounts=(Mount(str(tmp_path), "/host"),), shm_bytes=2**20)
@@ -257,8 +272,7 @@ async def test_max_duration_holds_with_no_server(connect, rough_kube):
     async with connect() as executor:
         await executor.start(script(POLITE, max_duration_seconds=2))
         await output_until(executor, b"hello\n")
-    wait = ("wait", "pod/moorage-job", "--for=jsonpath={.status.phase}=Failed")
-    await asyncio.to_thread(rough_kube.kubectl, *wait)
+    await asyncio.to_thread(rough_kube.kubectl, *UNTIL_FAILED)
     async with connect() as executor:
         assert await story_of(executor) == Story(b"hello\nbye\n", Ending.TIMED_OUT, 3)
 

@@ -20,6 +20,7 @@ PAST_DEADLINE_SECONDS = 1
 _WARNINGS_EVERY_SECONDS = 2
 _KILL_EVERY_SECONDS = 1
 _LONGEST_KILL_SECONDS = 5
+_STATUS_LAG_SECONDS = 5
 
 
 class Steward:
@@ -108,15 +109,24 @@ class Steward:
             return math.inf
 
         if not has_started and grace_seconds is None:
-            # Only a deletion interrupts a pull. The grace is for a command that is just starting.
-            seconds = min(kill_at - time.time(), pod["spec"]["terminationGracePeriodSeconds"])
-            await self._namespace.delete_pod(tracked.name, max(1, math.ceil(seconds)))
-        elif is_overdue and status.is_running(pod):
+            return min(give_up_at, await self._forestall(kill_at))
+        if is_overdue and status.is_running(pod):
             await self._kill()
             return min(give_up_at, time.time() + _KILL_EVERY_SECONDS)
         elif grace_seconds is None and status.is_running(pod):
             await self._lower_deadline(PAST_DEADLINE_SECONDS)  # It started as it was being stopped.
         return give_up_at if is_overdue else min(give_up_at, kill_at)
+
+    async def _forestall(self, kill_at: float) -> float:
+        """Its command may have begun unreported, and a deletion would take the output with it."""
+        spec, delete_at = self._tracked.pod["spec"], self._since("stopped") + _STATUS_LAG_SECONDS
+        if spec.get("nodeName") and time.time() < delete_at:
+            await self._lower_deadline(PAST_DEADLINE_SECONDS)
+            return delete_at
+        # Only a deletion interrupts a pull. The grace is for a command that is just starting.
+        seconds = min(kill_at - time.time(), spec["terminationGracePeriodSeconds"])
+        await self._namespace.delete_pod(self._tracked.name, max(1, math.ceil(seconds)))
+        return math.inf
 
     async def _kill(self) -> None:
         """From inside if possible, because a deletion takes the output with it."""
