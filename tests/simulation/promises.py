@@ -90,8 +90,9 @@ class Promises:
             gang = state.gang_of(unfinished[0]) if unfinished else []
             seats = [attempt.seat for attempt in gang]
             require(all(seats) or not any(seats), promise, f"{run.name} is partly placed")
-            if len(gang) > 1 and all(a.is_ready for a in gang) and gang[0].id not in self._opened:
-                self._opened.add(gang[0].id)
+            gate = (run.id, gang[0].try_num) if len(gang) > 1 else None
+            if gate and all(a.is_ready for a in gang) and gate not in self._opened:
+                self._opened.add(gate)
                 known = [state.instances.get(a.seat.instance_id) for a in gang if not a.is_finished]
                 down = [instance.name for instance in known if instance.fault]
                 require(not down, promise, f"the gate of {run.name} opened without {down}")

@@ -20,8 +20,6 @@ class _First:
     gpus_lacking: int
     all_gone_by: float | None
     estimate: float | None
-    on_their_way: dict[str, str]
-    """Pods that had been sent already, and the node on which each was counted."""
 
 
 class QueuePromises:
@@ -33,8 +31,6 @@ class QueuePromises:
         self._victims = set()
         self._seated = set()
         self._may_overtake = set()
-        self._jostled = set()
-        """Pods that may start late, since one that was sent with them took another node."""
 
     @property
     def _fleet(self):
@@ -60,7 +56,6 @@ class QueuePromises:
         waiting = [p for p in outlook.in_order(self._fleet) if not p.blocked.request.excesses]
         self._no_victim_could_be_spared(waiting)
         self._excuse_those_who_come_before()
-        self._excuse_the_clusters_last_word()
         self._the_first_comes_nearer(waiting[0] if waiting else None, now.timestamp())
 
     def _excuse_those_who_come_before(self):
@@ -78,16 +73,6 @@ class QueuePromises:
         self._may_overtake |= {
             r.id for r in state.runs.values() if r.has_reserved or r.was_preempted
         }
-
-    def _excuse_the_clusters_last_word(self):
-        """A pod that was sent before any room was kept can be bound to any node."""
-        counted = self._first.on_their_way if self._first else {}
-        bound = (a for a in self._holding() if a.id in counted and a.seat.is_bound)
-        if any(each.seat.location != counted[each.id] for each in bound):
-            self._jostled |= counted.keys()
-        if self._jostled:
-            self._first = None
-        self._jostled &= {attempt.id for attempt in self._holding() if not attempt.started_at}
 
     def _the_first_comes_nearer(self, prospect, now):
         if prospect is None or prospect.blocked.verdict is not Verdict.BUSY:
@@ -108,14 +93,17 @@ class QueuePromises:
                 what = f"{name} is now to start {later:.0f}s later"
                 require(later <= _SLACK_SECONDS, "backfill delays nothing", what)
             first.gpus_lacking = lacking
+        elif any(each.seat.demand and not each.started_at for each in self._holding()):
+            # A pod that was sent before any room was kept may be bound to any node, or late.
+            self._first = None
         elif lacking < prospect.ticket.request.kinds[0].least_gpus * len(
             prospect.ticket.request.jobs
         ):
             limits = [self._world.state.runs[a.run_id].max_seconds for a in self._holding()]
             estimate = prospect.starts_at.timestamp() if prospect.starts_at else None
-            all_gone_by = estimate and now + max(limits, default=0)
-            sent = {a.id: a.seat.likely_node for a in self._holding() if not a.seat.is_bound}
-            self._first = _First(run.id, lacking, all_gone_by, estimate, sent)
+            self._first = _First(
+                run.id, lacking, estimate and now + max(limits, default=0), estimate
+            )
         else:
             self._first = None
 

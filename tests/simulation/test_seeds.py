@@ -12,11 +12,13 @@ _FIRST, _, _LAST = os.environ.get(
     "SEEDS", "40" if os.environ.get("LABS") == "1" else "8"
 ).partition("-")
 SEEDS = range(int(_FIRST), int(_LAST) + 1) if _LAST else range(int(_FIRST))
-# In each, a pod that was already on its way is bound to the node that another run has reserved.
-CONTESTED = (5033, 5093, 5305)
+# In each, the first of the replicas that started together is replaced while another's host is down.
+TROUBLED = (581, 674)
+# In each, a pod that was already on its way takes room that another run has reserved.
+CONTESTED = (5033, 5093, 5305, 5361)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", dict.fromkeys([*SEEDS, *TROUBLED]))
 def test_no_promise_is_broken(seed):
     assert all(record.run.is_finished for record in play(seed))
 
