@@ -23,7 +23,8 @@ FINISHED_RUNS = 100_000
 LISTINGS = {
     "the latest 100 runs": ("/api/runs/list", {}),
     "unfinished runs": ("/api/runs/list", {"only_active": True}),
-    "a user with no runs": ("/api/runs/list", {"username": "nobody"}),
+    "a user with no runs": ("/api/runs/list", {"username": "newcomer"}),
+    "an unknown user's runs": ("/api/runs/list", {"username": "nobody"}),
     "one run by name": ("/api/project/main/runs/get", {"run_name": "old-7"}),
     "the latest 100 events": ("/api/events/list", {}),
     "a fleet's events": ("/api/events/list", {"within_fleets": [str(uuid.uuid4())]}),
@@ -71,6 +72,7 @@ def add_history(shell):
                     for n, each in enumerate(ids)
                 ]
                 rows.execute(table.insert(), copies)
+    shell.ok("user", "create", "newcomer")
     shell.submit("newest", "true")
     shell.finished("newest")
 

@@ -96,7 +96,7 @@ async def follow(server):
         for number in range(CHANGES):
             start = time.perf_counter()
             await api.call("DELETE", f"/api/v1/namespaces/ml/pods/pod-{number}")
-            await anext(stream)
+            await asyncio.wait_for(anext(stream), 30)
             delays.append(time.perf_counter() - start)
         ticker.cancel()
     # Not `getrusage`, whose peak is inherited from the parent.
@@ -108,7 +108,9 @@ def run_view(server):
 
 
 async def serve_a_view():
-    runner = web.ServerRunner(web.Server(ApiServer().handle), shutdown_timeout=0.1)
+    # A watch that the view has dropped must not take the next deletion with it.
+    api = web.Server(ApiServer().handle, handler_cancellation=True)
+    runner = web.ServerRunner(api, shutdown_timeout=0.1)
     await runner.setup()
     try:
         await web.TCPSite(runner, "127.0.0.1", 0).start()

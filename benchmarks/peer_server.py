@@ -5,7 +5,6 @@ has a default route. Its arguments name one of `MEASUREMENTS`, and what that tak
 """
 
 import json
-import os
 import statistics
 import subprocess
 import sys
@@ -26,6 +25,8 @@ from tests.support.shell import until
 
 PORT = 3000
 URL = f"http://127.0.0.1:{PORT}"
+# Its hosts are made up, and it will not start unless it learns a version.
+FAILING_SSH = '#!/bin/sh\n[ "$1" = -V ] && exec /usr/bin/ssh -V\nexit 255\n'
 
 
 def answers():
@@ -44,7 +45,8 @@ def serving(backends):
         env = peer_environment(Path(home), URL, "token")
         env |= {"AWS_EC2_METADATA_DISABLED": "true", "DSTACK_DEFAULT_CREDS_DISABLED": "1"}
         env |= {"PATH": f"{home}:/usr/bin:/bin", "NO_PROXY": "10.231.0.1"}
-        os.symlink("/bin/false", Path(home, "ssh"))
+        Path(home, "ssh").touch(mode=0o755)
+        Path(home, "ssh").write_text(FAILING_SSH)
         settings = Path(home, ".dstack/server/config.yml")
         settings.parent.mkdir(parents=True)
         settings.write_text(json.dumps({"projects": [{"name": "main", "backends": backends}]}))
@@ -53,7 +55,8 @@ def serving(backends):
         command = [PEER / "dstack", "server", "-y", "--port", str(PORT), "--token", "token"]
         with subprocess.Popen(command, **quiet) as server:
             try:
-                until(answers, patience_seconds=180)
+                until(lambda: server.poll() is not None or answers(), patience_seconds=120)
+                assert server.poll() is None, "dstack's server has exited"
                 yield server.pid, time.perf_counter() - start, quiet
             finally:
                 server.kill()

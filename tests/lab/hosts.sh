@@ -41,7 +41,7 @@ network() {
   [[ -e /sys/class/net/${PREFIX}br ]] && return
   mkdir -p "$STATE/shared"
   [[ -f $STATE/id ]] || ssh-keygen -q -t ed25519 -N '' -C lab -f "$STATE/id"
-  for n in {0..99}; do printf 'Host %s\n  HostName %s\n' "$PREFIX$n" "$NET.$((10 + n))"; done >"$STATE/ssh_config"
+  for n in {0..240}; do printf 'Host %s\n  HostName %s\n' "$PREFIX$n" "$NET.$((10 + n))"; done >"$STATE/ssh_config"
   printf '%s\n' 'Host *' 'User root' "IdentityFile $STATE/id" 'IdentitiesOnly yes' 'BatchMode yes' \
     'UserKnownHostsFile /dev/null' 'StrictHostKeyChecking no' 'LogLevel ERROR' \
     'ConnectTimeout 3' >>"$STATE/ssh_config"
@@ -83,7 +83,7 @@ boot() {
   md5sum <<<"$PREFIX$1" | cut -c-32 >"$root/etc/machine-id"
   rm -f "$root/etc/hosts" "$root/etc/resolv.conf"
   touch "$root/etc/resolv.conf"
-  { echo 127.0.0.1 localhost; for n in {0..99}; do echo "$NET.$((10 + n)) $PREFIX$n"; done; } >"$root/etc/hosts"
+  { echo 127.0.0.1 localhost; for n in {0..240}; do echo "$NET.$((10 + n)) $PREFIX$n"; done; } >"$root/etc/hosts"
   hostname "$PREFIX$1"
   exec 3>"$dir/pid"
   cd "$root"
@@ -214,7 +214,7 @@ remove_cgroups() {
 }
 
 down() {
-  for n in {0..99}; do kill_host "$n"; done
+  for n in {0..240}; do kill_host "$n"; done
   wait_for remove_cgroups
   [[ ! -e /sys/class/net/${PREFIX}br ]] || ip link del "${PREFIX}br"
   rm -rf --one-file-system "$STATE"

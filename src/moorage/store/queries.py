@@ -122,6 +122,8 @@ def list_runs(
         query = query.where(runs.c.sweep_id == sweep_id)
     if user_name is not None:
         user_ids = connection.scalars(select(users.c.id).where(users.c.name == user_name)).all()
+        if not user_ids:
+            return []
         query = query.where(runs.c.user_id.in_(user_ids))
     if repo_id is not None:
         query = query.where(text_in(runs.c.spec, "repo_id", connection.dialect) == repo_id)
