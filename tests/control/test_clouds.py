@@ -27,7 +27,7 @@ def launched(cloud):
 
 
 @pytest.mark.parametrize("pause_seconds", [60, 0])
-@pytest.mark.parametrize(("nodes", "replicas"), [("0..8", 5), ("0..6", 4)], ids=["five", "P4"])
+@pytest.mark.parametrize(("nodes", "replicas"), [("0..8", 5), ("0..6", 4)], ids=["five", "p4"])
 @simulated
 async def test_a_service_applied_again_reuses_all_its_instances(
     world, nodes, replicas, pause_seconds

@@ -211,7 +211,7 @@ async def test_who_may_use_ssh(office, people):
 
 
 @pytest.mark.parametrize("status", ["running", "submitted"])
-async def test_an_outsider_learns_nothing_from_a_runs_name_and_ids(office, people, status):
+async def test_a2_an_outsider_learns_nothing_from_a_runs_name_and_ids(office, people, status):
     outsider, root = people["outsider"], office.root
     name = "web"
     if status == "submitted":

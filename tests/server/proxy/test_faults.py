@@ -193,7 +193,7 @@ async def test_a_client_that_hangs_up_ends_its_wait_for_a_wake_up(size):
 
 @pytest.mark.parametrize("silence", ["before the headers", "after the headers"])
 @on_skipping_loop
-async def test_six_minutes_of_silence_cut_nothing(silence):
+async def test_s4_six_minutes_of_silence_cut_nothing(silence):
     to_send = asyncio.Queue()
 
     async def stream(reader, writer):

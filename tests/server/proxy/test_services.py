@@ -155,7 +155,7 @@ def test_both_bodies_stream_at_once(site):
 
 
 @pytest.mark.parametrize("name", ["headless", "streaming"])
-def test_a_client_that_hangs_up_closes_its_request(site, name):
+def test_s4_a_client_that_hangs_up_closes_its_request(site, name):
     with site.begin(f"GET {OPEN}/hold/{name}?key={SECRET}", f"Cookie: {SECRET}"):
         until(lambda: state(site)["open"] == [name])
     until(lambda: state(site)["open"] == [])
@@ -233,7 +233,7 @@ def test_a_malformed_request(site, sent, cause):
         assert read_reply(sock).cause == cause
 
 
-async def test_a_websocket_carries_everything_both_ways(site):
+async def test_s5_a_websocket_carries_everything_both_ways(site):
     url, member = f"{site.url}{CLOSED}/socket", {"Authorization": f"Bearer {site.token}"}
     options = {"headers": member, "protocols": ["first", "second"], "max_msg_size": 0}
     async with aiohttp.ClientSession() as session, session.ws_connect(url, **options) as ws:
