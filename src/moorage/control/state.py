@@ -71,6 +71,8 @@ class State:
         self._deadlines: list[tuple[datetime, str]] = []
         self._inventory = Inventory(self.projects)
         self._stale_hosts: dict[str, Instance] = {}
+        self._known_holders: dict[str, dict[int, Holder]] = {}
+        """By instance. They outlast changes of its own row, of which a restart makes several."""
         for row in rows:
             self._add(row)
 
@@ -187,6 +189,8 @@ class State:
             if current := self.instances.get(instance_id):
                 unfit = defect(current, self.fleets[current.fleet_id])
                 self._inventory.put(Host(current, self._holders(instance_id), unfit))
+            else:
+                self._known_holders.pop(instance_id, None)
         return self._inventory
 
     @property
@@ -326,12 +330,16 @@ class State:
                 del self._inventory.usage[row.fleet_id, row.user_id]
 
     def _mark_stale(self, instance_id: str) -> None:
+        self._known_holders.pop(instance_id, None)
         if instance := self.instances.get(instance_id):
             self._stale_hosts[instance_id] = instance
 
     def _holders(self, instance_id: str) -> dict[int, Holder]:
-        by_attempt = {each.id: self._holder(each) for each in self.attempts_on(instance_id)}
-        return {a.block: by_attempt[a.attempt_id] for a in self.allocations_on(instance_id)}
+        if instance_id not in self._known_holders:
+            by_attempt = {each.id: self._holder(each) for each in self.attempts_on(instance_id)}
+            held = {a.block: by_attempt[a.attempt_id] for a in self.allocations_on(instance_id)}
+            self._known_holders[instance_id] = held
+        return self._known_holders[instance_id]
 
     def _holder(self, attempt: Attempt) -> Holder:
         run, seat = self.runs[attempt.run_id], attempt.seat

@@ -12,7 +12,6 @@ import socket
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from itertools import islice
 from time import monotonic
 from typing import NamedTuple
 
@@ -24,6 +23,7 @@ from moorage.control.control import Control
 from moorage.control.policy import Policy
 from moorage.control.projects import create_missing
 from moorage.control.retention import keep_storage
+from moorage.control.state import State
 from moorage.control.tasks import first_error
 from moorage.control.users import ADMIN
 from moorage.control.writer import BACKENDS
@@ -194,7 +194,6 @@ def _kept_token(home: Home) -> str:
 
 async def _hosts_are_known(control: Control) -> None:
     """The first plan should see the hosts that answer at once, and not wait for them."""
-    instances = control.state.instances
     with suppress(TimeoutError):
         async with asyncio.timeout(_FIRST_CONTACT_SECONDS):
             with control.writer.bell.listen(BACKENDS) as changes:
@@ -202,11 +201,15 @@ async def _hosts_are_known(control: Control) -> None:
                     c.is_known or c.fault for c in control.state.inventory.clusters.values()
                 ):
                     await changes.wait()
-            hosts = (i.id for i in instances.values() if not (i.is_on_cluster or i.is_booting))
-            for instance_id in list(islice(hosts, _HOSTS_AWAITED)):
-                with control.writer.bell.listen(instance_id) as changes:
-                    while instance_id in instances and instances[instance_id].awaits_contact:
-                        await changes.wait()
+            hosts = _unheard_hosts(control.state)
+            with control.writer.bell.listen(*hosts) as changes:
+                while len(_unheard_hosts(control.state)) > max(len(hosts) - _HOSTS_AWAITED, 0):
+                    await changes.wait()
+
+
+def _unheard_hosts(state: State) -> list[str]:
+    unheard = (each for each in state.instances.values() if each.awaits_contact)
+    return [each.id for each in unheard if not (each.is_on_cluster or each.is_booting)]
 
 
 async def _close_when_idle(
