@@ -90,7 +90,7 @@ class Steward:
                     raise
 
     async def _see_off(self) -> float:
-        tracked, pod = self._tracked, self._tracked.pod
+        pod = self._tracked.pod
         kill_at = float(annotation(pod, names.KILL_AT) or math.inf)
         is_overdue = time.time() >= kill_at
         has_started = status.started_at(pod) is not None
@@ -113,7 +113,7 @@ class Steward:
         if is_overdue and status.is_running(pod):
             await self._kill()
             return min(give_up_at, time.time() + _KILL_EVERY_SECONDS)
-        elif grace_seconds is None and status.is_running(pod):
+        if grace_seconds is None and status.is_running(pod):
             await self._lower_deadline(PAST_DEADLINE_SECONDS)  # It started as it was being stopped.
         return give_up_at if is_overdue else min(give_up_at, kill_at)
 
