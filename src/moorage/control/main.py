@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping
+from contextlib import suppress
 
 from moorage.backends.provider import Provider
 from moorage.control import lifecycle
@@ -15,10 +16,15 @@ from moorage.control.keepers import keep_services
 from moorage.control.links import Connect, keep_links
 from moorage.control.probes import Ask
 from moorage.control.renter import look_after_without_cloud
+from moorage.control.state import State
 from moorage.control.tasks import despite_outages
+from moorage.control.writer import BACKENDS
 from moorage.model.attempt import AttemptReason
 from moorage.placement.clouds import CloudView
 from moorage.placement.clusters import ClusterView
+
+_FIRST_CONTACT_SECONDS = 3
+_HOSTS_AWAITED = 32
 
 
 async def run_control(
@@ -52,6 +58,26 @@ async def run_control(
             # One that was taken out of the settings by mistake can be put back with no harm done.
             if attempt.seat and attempt.seat.listing.region not in views:
                 tasks.create_task(_give_up_once_stopped(control, attempt.id))
+
+
+async def first_contact(control: Control) -> None:
+    """The first plan should see the hosts that answer at once, and not wait for them."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_FIRST_CONTACT_SECONDS):
+            with control.writer.bell.listen(BACKENDS) as changes:
+                while not all(
+                    c.is_known or c.fault for c in control.state.inventory.clusters.values()
+                ):
+                    await changes.wait()
+            hosts = _unheard_hosts(control.state)
+            with control.writer.bell.listen(*hosts) as changes:
+                while len(_unheard_hosts(control.state)) > max(len(hosts) - _HOSTS_AWAITED, 0):
+                    await changes.wait()
+
+
+def _unheard_hosts(state: State) -> list[str]:
+    unheard = (each for each in state.instances.values() if each.awaits_contact)
+    return [each.id for each in unheard if not (each.is_on_cluster or each.is_booting)]
 
 
 async def _give_up_once_stopped(control: Control, attempt_id: str) -> None:

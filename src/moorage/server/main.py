@@ -20,13 +20,12 @@ import uvloop
 from moorage.control.bootstrap import bootstrap
 from moorage.control.clock import Clock
 from moorage.control.control import Control
+from moorage.control.main import first_contact
 from moorage.control.policy import Policy
 from moorage.control.projects import create_missing
 from moorage.control.retention import keep_storage
-from moorage.control.state import State
 from moorage.control.tasks import first_error
 from moorage.control.users import ADMIN
-from moorage.control.writer import BACKENDS
 from moorage.server import garbage
 from moorage.server.api.context import CLOSING, Activity
 from moorage.server.api.gate import token_owner
@@ -47,8 +46,6 @@ from moorage.wire.home import Address, Home
 
 logger = logging.getLogger(__name__)
 
-_FIRST_CONTACT_SECONDS = 3
-_HOSTS_AWAITED = 32
 _OPEN_FILES = 65536
 
 
@@ -161,7 +158,7 @@ async def _run(
         if not home.token.exists() or (is_valid and home.token.read_text() != token):
             write_durably(home.token, token.encode())
         await control.writer.write(create_missing, projects)
-        await _hosts_are_known(control)
+        await first_contact(control)
         background.append(tasks.create_task(keep_storage(control)))
         background.append(tasks.create_task(garbage.collect_all_when_doubled()))
         serving = doors.serve(control, pool, activity, closing, settings.tls)
@@ -190,26 +187,6 @@ def _kept_token(home: Home) -> str:
         token = secrets.token_urlsafe(32)
         write_durably(home.token, token.encode())
     return token
-
-
-async def _hosts_are_known(control: Control) -> None:
-    """The first plan should see the hosts that answer at once, and not wait for them."""
-    with suppress(TimeoutError):
-        async with asyncio.timeout(_FIRST_CONTACT_SECONDS):
-            with control.writer.bell.listen(BACKENDS) as changes:
-                while not all(
-                    c.is_known or c.fault for c in control.state.inventory.clusters.values()
-                ):
-                    await changes.wait()
-            hosts = _unheard_hosts(control.state)
-            with control.writer.bell.listen(*hosts) as changes:
-                while len(_unheard_hosts(control.state)) > max(len(hosts) - _HOSTS_AWAITED, 0):
-                    await changes.wait()
-
-
-def _unheard_hosts(state: State) -> list[str]:
-    unheard = (each for each in state.instances.values() if each.awaits_contact)
-    return [each.id for each in unheard if not (each.is_on_cluster or each.is_booting)]
 
 
 async def _close_when_idle(
