@@ -233,8 +233,8 @@ class Promises:
                     is_wrong = finding.holdup is Holdup.TOO_SMALL and suiting >= blocked.jobs
                     require(not is_wrong, "nothing is withheld", f"{ticket.run_name} is not sent")
         first = min((line[0] for line in state.queue.lines.values()), key=_turn, default=None)
-        cycle = self._world.control.writer.cycle
-        if first and not cycle.holdup(first).request.excesses:
+        holdup = first and self._world.control.writer.cycle.holdup(first)
+        if first and not (holdup and holdup.request.excesses):
             has_room = isinstance(place(state.inventory, first.request), Placed)
             require(not has_room, "nothing is withheld", f"{first.run_name} is first, and has room")
 
