@@ -61,9 +61,10 @@ export function WideCells({ project, node }) {
 
 /** A held one has its user's initial. */
 export function smallCells(node) {
-  return node.cells.map((holder) => {
+  return spansOf(node).flatMap(([holder, count]) => {
     const state = stateOf(holder, node);
-    return html`<i class="cell ${classOf(holder, node)}">${state === "run" ? holder.user[0] : SIGNS[state]}</i>`;
+    const sign = state === "run" ? holder.user[0] : SIGNS[state];
+    return Array(count).fill(html`<i class="cell ${classOf(holder, node)}">${sign}</i>`);
   });
 }
 

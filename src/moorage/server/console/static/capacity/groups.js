@@ -1,5 +1,5 @@
 // The nodes of one fleet or cluster: a row each, or a tile each where there are many.
-import { counted } from "../lib/format.js";
+import { counted, number } from "../lib/format.js";
 import { Prose, Status } from "../lib/parts.js";
 import { address, withQuery } from "../lib/router.js";
 import { Component, html } from "../lib/ui.js";
@@ -22,7 +22,7 @@ export function Group({ project, group }) {
         <h2>${group.name}</h2>
         <span class="tag">${group.backend}</span>
         <span class="muted">${[counted(nodes.length, "node"), ...models].join(" · ")}</span>
-        ${states.length > 0 && html`<span class="free-count">${free} of ${states.length} free</span>`}
+        ${states.length > 0 && html`<span class="free-count">${number(free)} of ${number(states.length)} free</span>`}
       </header>
       ${group.message && html`<p class="notice waiting"><${Prose} text=${group.message} /></p>`}
       ${nodes.length === 0 && html`<p class="body muted">${whyEmpty(group)}</p>`}

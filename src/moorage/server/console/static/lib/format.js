@@ -1,7 +1,9 @@
 const UNITS = [["d", 86400], ["h", 3600], ["m", 60], ["s", 1]];
 
+const formats = [];
+
 export const number = (amount, digits = 0) =>
-  amount.toLocaleString("en-US", { maximumFractionDigits: digits });
+  (formats[digits] ??= new Intl.NumberFormat("en-US", { maximumFractionDigits: digits })).format(amount);
 
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 

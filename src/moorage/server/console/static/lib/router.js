@@ -17,12 +17,13 @@ export function pathTo(project, ...parts) {
 
 /** This page's URL with these changes to its query. An empty value is left out. */
 export function withQuery(changes) {
-  const url = new URL(address.get());
+  const { pathname, search } = address.get();
+  const query = new URLSearchParams(search);
   for (const [name, value] of Object.entries(changes)) {
-    if (value || value === 0) url.searchParams.set(name, value);
-    else url.searchParams.delete(name);
+    if (value || value === 0) query.set(name, value);
+    else query.delete(name);
   }
-  return url.pathname + url.search;
+  return query.size ? `${pathname}?${query}` : pathname;
 }
 
 /** The query as an object, and a function that changes it in place. */
