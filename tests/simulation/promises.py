@@ -18,6 +18,7 @@ from moorage.placement.inventory import Condition
 from moorage.placement.listing import View
 from moorage.placement.outcomes import Placed
 from moorage.placement.place import place
+from moorage.placement.shares import Shares
 from moorage.server.views.fleets import fleet_view
 from moorage.store.queries import RunRecord
 
@@ -125,7 +126,7 @@ class Promises:
                 for each in cloud.alive
                 for job in each.machine.live_jobs
                 for mount in job.launch.container.disks
-                if not each.machine.is_cut_off
+                if each.listed.phase is Phase.ALIVE and not each.machine.is_cut_off
             ]
             attached = [((f"/dev/{disk}",), id) for disk, id in cloud.attachments.items()]
             require(mounting in ([], attached), promise, f"{mounting} mount, and {attached} have")
@@ -232,7 +233,9 @@ class Promises:
                     suiting = sum(node.shape.capacity.gpus >= gpus for node in nodes)
                     is_wrong = finding.holdup is Holdup.TOO_SMALL and suiting >= blocked.jobs
                     require(not is_wrong, "nothing is withheld", f"{ticket.run_name} is not sent")
-        first = min((line[0] for line in state.queue.lines.values()), key=_turn, default=None)
+        usage = Shares(state.inventory, self._world.clock.now()).usage
+        heads = (line[0] for line in state.queue.lines.values())
+        first = min(heads, key=lambda each: each.turn(usage(each.line)), default=None)
         holdup = first and self._world.control.writer.cycle.holdup(first)
         if first and not (holdup and holdup.request.excesses):
             has_room = isinstance(place(state.inventory, first.request), Placed)
@@ -303,10 +306,6 @@ def _preempted_by(name, tx):
     attempts = (step.after for step in tx.journal if isinstance(step.after, Attempt))
     victims = (a for a in attempts if a.reason == "preempted" and f'"{name}"' in a.message)
     return {tx.state.runs[attempt.run_id].name for attempt in victims}
-
-
-def _turn(ticket):
-    return ticket.turn()
 
 
 def _was_ready(job):

@@ -59,20 +59,24 @@ class QueuePromises:
         self._the_first_comes_nearer(waiting[0] if waiting else None, now.timestamp())
 
     def _excuse_those_who_come_before(self):
-        """By a higher priority or fair share, or as an older run that its quota held back."""
         state = self._world.state
         first = self._first and state.runs.get(self._first.run_id)
-        for run in (state.runs[a.run_id] for a in self._holding() if a.id not in self._seated):
-            is_older = (
-                first and run.id in self._may_overtake and run.submitted_at < first.submitted_at
-            )
-            is_fairer = first and run.user_id != first.user_id and not self._first_keeps_its_place
-            if is_older or is_fairer or (first and run.priority > first.priority):
-                self._first = None
+        newcomers = (state.runs[a.run_id] for a in self._holding() if a.id not in self._seated)
+        if first and any(self._comes_before(run, first) for run in newcomers):
+            self._first = None
         self._seated.update(attempt.id for attempt in self._holding())
         self._may_overtake |= {
             r.id for r in state.runs.values() if r.has_reserved or r.was_preempted
         }
+
+    def _comes_before(self, run, first):
+        """By a higher priority or fair share, or as an older run that its quota held back."""
+        is_older = run.submitted_at < first.submitted_at
+        if run.priority > first.priority:
+            return True
+        if self._first_keeps_its_place:
+            return is_older and run.id in self._may_overtake
+        return is_older or run.user_id != first.user_id
 
     def _the_first_comes_nearer(self, prospect, now):
         if prospect is None or prospect.blocked.verdict is not Verdict.BUSY:
@@ -93,8 +97,8 @@ class QueuePromises:
                 what = f"{name} is now to start {later:.0f}s later"
                 require(later <= _SLACK_SECONDS, "backfill delays nothing", what)
             first.gpus_lacking = lacking
-        elif any(each.seat.demand and not each.started_at for each in self._holding()):
-            # A pod that was sent before any room was kept may be bound to any node, or late.
+        elif not all(each.started_at for each in self._holding()):
+            # A job that was sent before any room was kept may start late, and a pod on any node.
             self._first = None
         elif lacking < prospect.ticket.request.kinds[0].least_gpus * len(
             prospect.ticket.request.jobs

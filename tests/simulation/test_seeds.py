@@ -12,10 +12,18 @@ _FIRST, _, _LAST = os.environ.get(
     "SEEDS", "40" if os.environ.get("LABS") == "1" else "8"
 ).partition("-")
 SEEDS = range(int(_FIRST), int(_LAST) + 1) if _LAST else range(int(_FIRST))
-# In each, the first of the replicas that started together is replaced while another's host is down.
-TROUBLED = (581, 674)
-# In each, a pod that was already on its way takes room that another run has reserved.
-CONTESTED = (5033, 5093, 5305, 5361)
+# Seeds that have found a fault, in the product or in a checker.
+TROUBLED = (
+    *(581, 674),  # The first of a service's replicas is replaced while another's host is down.
+    2220,  # A run waits for a launch in one fleet, and could buy instances in another.
+    3158,  # A job mounts a volume on a machine that is being taken back.
+    4281,  # Two runs of a user may use different fleets, in which that user's shares differ.
+)
+CONTESTED = (
+    *(5033, 5093, 5305, 5361),  # A pod that is already on its way takes reserved room.
+    6086,  # An older run comes out from under its quota.
+    6226,  # The server crashes between a job's placement and its start.
+)
 
 
 @pytest.mark.parametrize("seed", dict.fromkeys([*SEEDS, *TROUBLED]))

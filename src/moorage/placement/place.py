@@ -103,6 +103,7 @@ def _hope(report: FleetReport) -> tuple[int, ...]:
     is_open = not report.bar
     return (
         report.verdict,
+        _is_about_to_gain(report),
         is_open,
         report.fleet.has_queue,
         bool(report.awaited or report.want),
