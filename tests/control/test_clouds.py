@@ -54,6 +54,19 @@ async def test_instances_that_a_run_waits_for_do_not_expire_under_it(world):
 
 
 @simulated
+async def test_a_run_keeps_the_room_for_which_it_puts_off_buying(world):
+    cloud = await world.add_cloud(placement="cluster", queue=True)
+    await world.add_fleet("lab", 2, placement="cluster")
+    await world.submit("slow", "trap '' TERM", "sleep 1000", stop_duration=30)
+    await world.pass_time(5)
+    await world.stop("slow")
+    await world.submit("gang", "sleep 1000", nodes=2)
+    await world.submit("later", "sleep 1000", fleets=["lab"], **WAITS)
+    await world.pass_time(60)
+    assert (await world.statuses("gang", "later"), cloud.rented) == (["running", "submitted"], {})
+
+
+@simulated
 async def test_p2_a_crowd_of_tasks_never_takes_the_fleet_past_its_ceiling(world):
     cloud = await world.add_cloud("0..2")
     names = [f"task-{number}" for number in range(12)]
