@@ -16,6 +16,7 @@ SEEDS = range(int(_FIRST), int(_LAST) + 1) if _LAST else range(int(_FIRST))
 TROUBLED = (
     *(581, 674),  # The first of a service's replicas is replaced while another's host is down.
     2220,  # A run waits for a launch in one fleet, and could buy instances in another.
+    *(2371, 3351, 4357),  # The server stops while a link reports its host as down.
     3158,  # A job mounts a volume on a machine that is being taken back.
     4281,  # Two runs of a user may use different fleets, in which that user's shares differ.
 )

@@ -52,10 +52,13 @@ class ClusterLink:
             self._pause_seconds = min(self._pause_seconds * 2, _LONGEST_PAUSE_SECONDS)
 
     async def _connect_and_serve(self) -> None:
+        failure = None
         try:
             await apart(self._serve())
         except* Unreachable as errors:
-            await self._report_down(str(first_error(errors)))
+            failure = first_error(errors)
+        if failure:
+            await self._report_down(str(failure))
 
     async def _serve(self) -> None:
         async with (

@@ -94,6 +94,7 @@ class Link:
 
     async def _connect_and_serve(self, instance: Instance) -> None:
         is_busy = bool(self._state.allocations_on(self._id))
+        failure = None
         try:
             async with self._dialer.dial(self._logins(instance), is_busy=is_busy) as executor:
                 await self._take_over(instance, executor)
@@ -103,7 +104,9 @@ class Link:
         except* _StartOver:
             pass
         except* Unreachable as errors:
-            await self._report_down(instance, first_error(errors))
+            failure = first_error(errors)
+        if failure:
+            await self._report_down(instance, failure)
 
     def _logins(self, instance: Instance) -> list[SshLogin]:
         try:

@@ -66,15 +66,18 @@ def serve(
     _allow_more_files()
     garbage.collect_only_the_young()
     home = settings.home
+    failure = None
     try:
         home.create()
         Space(home.data).release_reserve()
         with _only_server(home), open_doors(settings) as doors:
             uvloop.run(_start(settings, doors, connect, on_ready, on_standby))
     except* LeadLost as errors:
-        raise StartupError(f"This server has stopped: {first_error(errors)}. Jobs go on.") from None
+        failure = f"This server has stopped: {first_error(errors)}. Jobs go on."
     except* (OSError, StoreError) as errors:
-        raise StartupError(f"The server cannot use its data: {first_error(errors)}.") from None
+        failure = failure or f"The server cannot use its data: {first_error(errors)}."
+    if failure:
+        raise StartupError(failure)
 
 
 def _allow_more_files() -> None:
