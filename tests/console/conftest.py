@@ -1,12 +1,31 @@
+import os
+from contextlib import closing, nullcontext
+
 import pytest
 
 from moorage.client.connection import Connection
 from tests.support.browser import open_browser, open_page
+from tests.support.network import own_network
+from tests.support.shell import Shell
 from tests.support.showroom import open_showroom
 
 
 @pytest.fixture(scope="package")
-def browser():
+def steady_network():
+    """Chromium drops its requests when an interface comes or goes, as those of root's labs do."""
+    with own_network() if os.geteuid() == 0 else nullcontext():
+        yield
+
+
+@pytest.fixture(scope="package")
+def lasting_shell(steady_network, tmp_path_factory):
+    """In place of the session's, whose server the browser could not reach."""
+    with closing(Shell(tmp_path_factory.mktemp("shell")).start_server()) as shell:
+        yield shell
+
+
+@pytest.fixture(scope="package")
+def browser(steady_network):
     """It keeps an event loop running, so it is closed before any asynchronous test begins."""
     with open_browser() as browser:
         yield browser
@@ -21,7 +40,7 @@ def page(browser, moorage):
 
 
 @pytest.fixture(scope="package")
-def showroom():
+def showroom(steady_network):
     with open_showroom() as url:
         yield url
 
