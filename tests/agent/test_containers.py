@@ -11,7 +11,7 @@ import pytest
 from moorage.agent.containers.accounts import find_account
 from moorage.agent.containers.cgroups import count_memory_kills, list_members, measure_groups
 from moorage.agent.containers.engine import EngineError
-from moorage.agent.containers.filesystem import Filesystem
+from moorage.agent.containers.filesystem import ROOT, Filesystem
 from moorage.agent.containers.images import follow_pull, split_reference
 from moorage.agent.containers.logins import find_saved_login, name_registry
 
@@ -147,3 +147,25 @@ PATHS = {
 def test_what_an_image_has_at_a_path(tmp_path, files, expected):
     filesystem = Filesystem(ImageEngine(files), "id", tmp_path)
     assert (filesystem.is_vacant("/a"), filesystem.read("/a")) == expected
+
+
+class ReceivingEngine:
+    def __init__(self):
+        self.tars = []
+
+    @contextmanager
+    def open(self, method, route, query, body=None, headers=None):
+        if method == "PUT":
+            self.tars.append(body if isinstance(body, bytes) else body.read())
+            assert not headers or headers["Content-Length"] == str(len(self.tars[-1]))
+        yield
+
+
+def test_nothing_follows_the_end_of_a_tar(tmp_path):
+    engine = ReceivingEngine()
+    filesystem = Filesystem(engine, "id", tmp_path)
+    (tmp_path / "file").write_text("text")
+    filesystem.write({"/a": b"text"}, ROOT, 0o600)
+    filesystem.copy_in(tmp_path / "file", "/a", ROOT)
+    content_and_end = b"text".ljust(3 * tarfile.BLOCKSIZE, b"\0")
+    assert [tar[tarfile.BLOCKSIZE :] for tar in engine.tars] == [content_and_end] * 2

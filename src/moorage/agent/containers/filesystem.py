@@ -14,7 +14,7 @@ import tarfile
 import tempfile
 import time
 from pathlib import Path, PurePosixPath
-from typing import Iterator, Mapping, NamedTuple
+from typing import IO, Iterator, Mapping, NamedTuple
 
 from .engine import Engine, EngineError
 
@@ -85,7 +85,7 @@ class Filesystem:
     def write(self, files: Mapping[str, bytes], owner: Account, mode: int) -> None:
         """Write small files outside the mounts, with no copy on the host's disk."""
         packed = io.BytesIO()
-        with tarfile.open(fileobj=packed, mode="w") as tar:
+        with _pack(packed) as tar:
             for path, content in files.items():
                 member = _own(_describe(path.lstrip("/"), tarfile.REGTYPE, mode), owner)
                 member.size = len(content)
@@ -114,7 +114,7 @@ class Filesystem:
         self, start: PurePosixPath, owner: Account, folders_up_to: PurePosixPath
     ) -> Iterator[tarfile.TarFile]:
         with tempfile.TemporaryFile(dir=self._scratch) as packed:
-            with tarfile.open(fileobj=packed, mode="w") as tar:
+            with _pack(packed) as tar:
                 folder = PurePosixPath()
                 for part in folders_up_to.relative_to(start).parts:
                     folder /= part
@@ -126,6 +126,15 @@ class Filesystem:
             query = {"path": str(start), "noOverwriteDirNonDir": "true"}
             with self._engine.open("PUT", self._route, query, packed, headers):
                 pass
+
+
+@contextlib.contextmanager
+def _pack(file: IO[bytes]) -> Iterator[tarfile.TarFile]:
+    """With no padding: Podman stops reading at a tar's end, and may then fail on what is left."""
+    with tarfile.open(fileobj=file, mode="w") as tar:
+        yield tar
+    file.seek(tar.offset)
+    file.truncate()
 
 
 @contextlib.contextmanager
