@@ -76,10 +76,9 @@ def test_a_pending_job_keeps_its_place_and_a_running_one_its_output_through_a_cr
     on_slurm.submit("running", "echo before", "until [ -e ~/go ]; do sleep 0.1; done", "echo after")
     on_slurm.submit("patient", "echo ran", resources={"gpu": 1}, **WAITS)
     on_slurm.printed("running", b"before")
-    why = until(
-        lambda: "expects it to start by" in (out := on_slurm.ok("why", "patient").out) and out
-    )
-    assert "waits for nodes to come free (Resources)" in why
+    # Slurm's reason is "Priority" if it first weighed the job beside the other one.
+    reason = r"(nodes to come free \(Resources\)|ahead of it \(Priority\)).*expects it to start by"
+    until(lambda: re.search(reason, on_slurm.ok("why", "patient").out))
     jobs = slurm.queue("%i %j")
 
     on_slurm.kill_server()
