@@ -106,7 +106,14 @@ async def statuses_are_a_shells(executor, place):
 
 
 async def unread_input_is_dropped(executor, place):
-    assert await outcome_of(executor, sh("echo bye; exit 3"), CONTENT) == Outcome(b"bye\n", b"", 3)
+    """Its end races the exit, hence the crowd."""
+    outcomes = (outcome_of(executor, sh("echo bye; exit 3"), CONTENT) for _ in range(8))
+    assert await asyncio.gather(*outcomes) == [Outcome(b"bye\n", b"", 3)] * 8
+
+
+async def open_input_delays_no_exit(executor, place):
+    async with executor.exec("job", sh("printf 'a\\036' >&2; exit 3")) as process:
+        assert await finish(process) == Outcome(b"", b"a\x1e", 3)
 
 
 async def a_late_reader_misses_nothing(executor, place):
@@ -195,6 +202,7 @@ CASES = (
     input_outlasts_the_output,
     statuses_are_a_shells,
     unread_input_is_dropped,
+    open_input_delays_no_exit,
     a_late_reader_misses_nothing,
     a_terminal_is_real,
     a_stuck_command_holds_up_only_its_caller,

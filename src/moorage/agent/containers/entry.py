@@ -6,8 +6,9 @@ variables come on its input, since Kubernetes would otherwise have them on a com
 
 from __future__ import annotations
 
+import os
 import re
-from typing import Mapping, Sequence
+from typing import Iterator, Mapping, Sequence
 
 from .init import SHELL, is_lost_in_a_shell
 
@@ -28,7 +29,7 @@ moorage_size=$1
 shift
 [ -z "$moorage_size" ] || stty cols "${moorage_size% *}" rows "${moorage_size#* }" 2>/dev/null
 export DSTACK_WORKING_DIR="${DSTACK_WORKING_DIR-$PWD}" DSTACK_REPO_DIR="${DSTACK_REPO_DIR-$PWD}"
-moorage_text= moorage_odd=
+moorage_text= moorage_odd= moorage_farewell=
 while read -r moorage_line || exit 125; do
   case $moorage_line in
     +*) moorage_text=$moorage_text${moorage_line#+}; continue ;;
@@ -38,6 +39,7 @@ while read -r moorage_line || exit 125; do
   case $moorage_line in
     export) export "${moorage_text%.}" ;;
     smuggle) set -- "${moorage_text%.}" "$@"; moorage_odd=1 ;;
+    farewell) moorage_farewell=${moorage_text%.} ;;
   esac
   moorage_text=
 done
@@ -52,10 +54,12 @@ while eval "[ -n \\"\\${moorage_word_$moorage_n+x}\\" ]"; do
 done
 [ -z "$moorage_odd" ] || set -- "$(command -pv env)" -- "$@"
 [ -z "$moorage_size" ] || { echo moorage began $$; exec "$@"; }
-trap : HUP INT QUIT TERM USR1 USR2
+trap moorage_farewell= HUP INT QUIT TERM USR1 USR2
 exec 3>&2 2>/dev/null
 (exec 2>&3 3>&-; echo moorage began $$; exec "$@")
-exit $?
+moorage_status=$?
+[ -z "$moorage_farewell" ] || { printf %s "$moorage_farewell" >&3; command -p cat >/dev/null; }
+exit $moorage_status
 """
 HANG_UP = 'kill -HUP -"$1"; kill -CONT -"$1"'
 
@@ -66,16 +70,28 @@ def wrap(command: Sequence[str], terminal: tuple[int, int] | None) -> list[str]:
     return [SHELL, "-c", _SCRIPT, "moorage", size, *command]
 
 
-def preamble(env: Mapping[str, str]) -> bytes:
+def new_farewell() -> str:
+    """Input that is unread at an exit makes Podman complain, and Kubernetes hang or lose the end.
+
+    So the script adds this to the errors of a command that has exited, and reads its input until
+    the caller closes that. One that was signalled does neither, so that it delays no stop.
+    """
+    return f"\x1e{os.urandom(16).hex()}"
+
+
+def preamble(env: Mapping[str, str], farewell: str) -> bytes:
     """The script's input, in characters that mean nothing to a terminal."""
     lines = []
     for name, value in env.items():
-        text = f"{name}={value}".encode(errors="surrogateescape")
-        for start in range(0, len(text), _PIECE_BYTES):
-            piece = text[start : start + _PIECE_BYTES]
-            lines.append(b"+" + re.sub(rb"\W", lambda odd: b"\\0%03o" % ord(odd[0]), piece))
-        lines.append(b"smuggle" if is_lost_in_a_shell(name) else b"export")
-    return b"\n".join((*lines, b"go", b""))
+        lines += [*_spell(f"{name}={value}"), b"smuggle" if is_lost_in_a_shell(name) else b"export"]
+    return b"\n".join((*lines, *_spell(farewell), b"farewell", b"go", b""))
+
+
+def _spell(text: str) -> Iterator[bytes]:
+    encoded = text.encode(errors="surrogateescape")
+    for start in range(0, len(encoded), _PIECE_BYTES):
+        piece = encoded[start : start + _PIECE_BYTES]
+        yield b"+" + re.sub(rb"\W", lambda odd: b"\\0%03o" % ord(odd[0]), piece)
 
 
 class Opening:

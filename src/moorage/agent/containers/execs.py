@@ -16,6 +16,7 @@ from . import entry
 from .engine import Engine, EngineDown, EngineError
 from .init import SHELL
 from .read_ahead import read_ahead
+from .sieve import Sieve
 
 _LONGEST_PAUSE_SECONDS = 0.5
 _ANSWER_SECONDS = 0.5
@@ -35,10 +36,11 @@ class Exec:
             self._route, self._stream = self._start(command, has_terminal=self._has_terminal)
         except EngineError as error:
             raise Refusal(self._opening.explain(str(error))) from None
-        self._packets = self._receive()
+        farewell = "" if terminal else entry.new_farewell()
+        self._packets = self._heed(farewell) if farewell else self._receive()
         self._early: list[tuple[int, bytes]] = []
         with contextlib.suppress(ConnectionError):  # Reading will show why.
-            self.write(entry.preamble(invocation["env"]))
+            self.write(entry.preamble(invocation["env"], farewell))
         self._await_beginning()
         if terminal:
             self.resize(*terminal)
@@ -99,6 +101,18 @@ class Exec:
                 for kind, data in packets:
                     if data:
                         yield OUTPUT if kind == OUTPUT else ERROR_OUTPUT, data
+
+    def _heed(self, farewell: str) -> Iterator[tuple[int, bytes]]:
+        sieve = Sieve(farewell.encode())
+        for kind, data in self._receive():
+            passed = data if kind == OUTPUT else sieve.feed(data)
+            if sieve.has_found:
+                with contextlib.suppress(OSError):  # The engine may have closed it.
+                    self.close_input()
+            if passed:
+                yield kind, passed
+        if held := sieve.release():
+            yield ERROR_OUTPUT, held
 
     def _await_beginning(self) -> None:
         for kind, data in self._packets:

@@ -40,9 +40,13 @@ GATE = (
 _OPEN = f"""\
 cd {HELPER_FOLDER} && umask 022 && mkdir -p run && head -c "$1" >run/hostfile && : >open
 """
-# Older API servers can't close our input, hence the lengths.
+# Older API servers can't close our input, hence the lengths. Input that is left unread would
+# cost us tar's complaint.
 _RECEIVE = f"""\
-umask 0; cd {HELPER_FOLDER} && mkdir -p files && head -c "$1" | tar -xf - -C files
+head -c "$1" | {{
+  umask 0; cd {HELPER_FOLDER} && mkdir -p files && tar -xf - -C files
+  status=$?; cat >/dev/null; exit $status
+}}
 """
 
 

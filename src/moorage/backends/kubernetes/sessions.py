@@ -3,10 +3,11 @@
 import asyncio
 import json
 from collections import deque
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 from moorage.agent.containers import entry
+from moorage.agent.containers.sieve import Sieve
 from moorage.agent.sessions.packets import KILLED_STATUS, NOT_RUNNING
 from moorage.backends import invocations
 from moorage.backends.exec import Chunk, ExecRefused, Invocation, Process
@@ -42,7 +43,7 @@ async def run_inside(
             async with asyncio.timeout(_BEGINNING_SECONDS):
                 opening = namespace.open_exec(tracked.name, command, has_terminal=bool(size))
                 process = _Process(await stack.enter_async_context(opening), tracked, check, size)
-                await process.begin(entry.preamble(invocations.variables_of(invocation)))
+                await process.begin(invocations.variables_of(invocation))
         except (ApiError, MissingRight, TimeoutError) as error:
             cause = str(error).rstrip(".") or "the pod's node does not answer"
             raise ExecRefused(f"The command could not be begun: {cause}.") from None
@@ -70,17 +71,22 @@ class _Process:
         self._early: deque[Chunk] = deque()
         self._reading = asyncio.Lock()
         self._is_input_open = True
+        self._can_close_input = not size and socket.protocol == remote.CLOSING
         self._complaint = ""
         self._status = KILLED_STATUS
-        self._sieve: _Sieve | None = None
+        self._sieves: dict[bytes, Sieve] = {}
+        self._arrived = asyncio.Event()
         self.pid = 0
         self.has_terminal = bool(size)
         self.exited = asyncio.Event()
 
-    async def begin(self, preamble: bytes) -> None:
+    async def begin(self, env: Mapping[str, str]) -> None:
         if self._size:
             await self.resize(*self._size)
-        await self.write(preamble)
+        farewell = entry.new_farewell() if self._can_close_input else ""
+        if farewell:
+            self._sieves[remote.STDERR] = Sieve(farewell.encode())
+        await self.write(entry.preamble(env, farewell))
         opening = entry.Opening()
         while not opening.pid:
             chunk = await self._receive()
@@ -93,12 +99,12 @@ class _Process:
         self.pid = opening.pid
 
     async def write(self, data: bytes) -> None:
-        if self._is_input_open:
-            for start in range(0, len(data), CHUNK_BYTES):
+        for start in range(0, len(data), CHUNK_BYTES):
+            if self._is_input_open:
                 await self._send(remote.STDIN + data[start : start + CHUNK_BYTES])
 
     async def close_input(self) -> None:
-        if self._is_input_open and not self._size and self._socket.protocol == remote.CLOSING:
+        if self._is_input_open and self._can_close_input:
             self._is_input_open = False
             await self._send(remote.CLOSE + remote.STDIN)
 
@@ -131,8 +137,8 @@ class _Process:
                     taken_bytes += len(self._early[-1].data)
 
     def expect(self, mark: bytes) -> asyncio.Event:
-        self._sieve = _Sieve(mark)
-        return self._sieve.found
+        self._sieves[remote.STDOUT] = Sieve(mark)
+        return self._arrived
 
     async def _send(self, frame: bytes) -> None:
         self._check()
@@ -158,14 +164,23 @@ class _Process:
                 await self._conclude_without_status()
             elif (channel := frame[:1]) == remote.STATUS and frame[1:]:
                 self._conclude(frame[1:])
-            elif channel == remote.STDERR and frame[1:]:
-                return Chunk(frame[1:], is_error=True)
-            elif channel == remote.STDOUT and (
-                data := self._sieve.feed(frame[1:]) if self._sieve else frame[1:]
+            elif channel in (remote.STDOUT, remote.STDERR) and (
+                data := await self._sift(channel, frame[1:])
             ):
-                return Chunk(data)
-        sieve, self._sieve = self._sieve, None
-        return Chunk(sieve.held) if sieve and sieve.held else None
+                return Chunk(data, is_error=channel == remote.STDERR)
+        for channel, sieve in self._sieves.items():
+            if held := sieve.release():
+                return Chunk(held, is_error=channel == remote.STDERR)
+        return None
+
+    async def _sift(self, channel: bytes, data: bytes) -> bytes:
+        if sieve := self._sieves.get(channel):
+            data = sieve.feed(data)
+            if sieve.has_found and channel == remote.STDOUT:
+                self._arrived.set()
+            elif sieve.has_found:
+                await self.close_input()
+        return data
 
     def _conclude(self, report: bytes) -> None:
         outcome = json.loads(report)
@@ -185,23 +200,3 @@ class _Process:
         if _is_open(self._tracked):
             raise Unreachable("The connection to the pod broke.")
         self.exited.set()
-
-
-class _Sieve:
-    """Takes one mark out of a stream, holding back whatever could be its beginning."""
-
-    def __init__(self, mark: bytes) -> None:
-        self._mark = mark
-        self.held = b""
-        self.found = asyncio.Event()
-
-    def feed(self, data: bytes) -> bytes:
-        if self.found.is_set():
-            return data
-        before, mark, after = (self.held + data).partition(self._mark)
-        if mark:
-            self.found.set()
-            self.held = b""
-            return before + after
-        self.held = before[-len(self._mark) :]
-        return before[: -len(self._mark)]
