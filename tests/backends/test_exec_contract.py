@@ -281,7 +281,8 @@ async def test_a_user_who_may_not_enter_containers(rough_lab):
     serve = "mkdir /tmp/www; cd /tmp/www; echo hello >f; httpd -p $0; httpd -p $1; echo up; " + IDLE
     images = {
         "python": rough_lab.image,
-        "bash": assemble(rough_lab, "bash-alone:1", "add /bin/bash; rm bin/nc"),
+        # A relay through BusyBox's `cat` hangs only now and then.
+        "bash": assemble(rough_lab, "bash-alone:1", "add /bin/bash; rm bin/nc bin/cat"),
         "nc": assemble(rough_lab, "small:1", "", "WORKDIR /work"),
         "none": assemble(rough_lab, "no-relay:1", "rm bin/nc; add /bin/dash; ln -sf dash bin/sh"),
     }

@@ -25,8 +25,9 @@ for data in iter(lambda: line.recv(262144), b""):
     sys.stdout.buffer.flush()
 os._exit(0)
 """
-# Unlike the others, bash can't pass on the end of the input.
-_BASH = 'exec 3<>"/dev/tcp/$0/$1" || exit; cat <&0 >&3 & cat <&3; kill $!'
+# Unlike the others, bash can't pass on the end of the input. BusyBox's `cat` would wait for the
+# socket in `sendfile`, which locks the pipe against the engine that is to read it.
+_BASH = 'exec 3<>"/dev/tcp/$0/$1" || exit; dd bs=65536 <&0 >&3 & dd bs=65536 <&3; kill $!'
 # The first byte of its output says whether the rest is the stream.
 _SCRIPT = """\
 listens() { grep -q "$1:$hex 0*:0000 0A" "/proc/net/$2"; }
