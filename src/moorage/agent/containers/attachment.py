@@ -27,6 +27,7 @@ class Attachment:
         self._has_init = has_init
         self._unpacker = Unpacker()
         self._unfinished_line = b""
+        self._held: list[bytes] | None = []
         self.is_open = True
         self.reports: dict[str, str] = {}
         """The first word of each report so far, and the rest."""
@@ -40,6 +41,12 @@ class Attachment:
         with contextlib.suppress(ConnectionError):  # Reading will show that it has gone.
             self._stream.sendall(f"{word}\n".encode())
 
+    def let_output_flow(self) -> None:
+        """Until now it was held, since the supervisor reads none before it hears of the start."""
+        self._sink.writelines(self._held or ())
+        self._sink.flush()
+        self._held = None
+
     def receive(self) -> None:
         """Wait for some bytes, or the end, and pass them on."""
         try:
@@ -48,10 +55,12 @@ class Attachment:
             received = b""
         self.is_open = bool(received)
         for stream, data in self._unpacker.feed(received):
-            if stream == OUTPUT or not self._has_init:
+            if stream != OUTPUT and self._has_init:
+                self._take_lines(data)
+            elif self._held is None:
                 self._sink.write(data)
             else:
-                self._take_lines(data)
+                self._held.append(data)
         self._sink.flush()
 
     def _take_lines(self, data: bytes) -> None:

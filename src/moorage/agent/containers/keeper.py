@@ -115,6 +115,7 @@ class _Keeper:
             started["whereabouts"] = self._setup.locate()
         send_report(self._line, started)
         try:
+            self._attachment.let_output_flow()
             self._relay()
             send_report(self._line, self._conclude())
         except Exception as error:  # It has run, so nothing may pass for a failed setup.
