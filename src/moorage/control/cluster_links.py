@@ -10,7 +10,7 @@ from moorage.backends.executor import Unreachable
 from moorage.control import lifecycle, pods, volumes
 from moorage.control.control import Control
 from moorage.control.driver import Driver, end_stray, raise_when_broken
-from moorage.control.tasks import apart, despite_outages, first_error, tend_each
+from moorage.control.tasks import apart, despite_outages, first_error, log_fault, tend_each
 from moorage.control.writer import BACKENDS, NEW_INSTANCE, VOLUMES
 from moorage.model.attempt import Attempt, AttemptReason
 from moorage.model.hardware import GIB
@@ -46,8 +46,8 @@ class ClusterLink:
         while True:
             try:
                 await self._connect_and_serve()
-            except Exception:
-                logger.exception("The link to %s failed", self._view.name)
+            except Exception as error:
+                log_fault(logger, f"The link to {self._view.name} failed", error)
             await asyncio.sleep(self._pause_seconds)
             self._pause_seconds = min(self._pause_seconds * 2, _LONGEST_PAUSE_SECONDS)
 

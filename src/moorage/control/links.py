@@ -10,7 +10,7 @@ from moorage.control import instances, lifecycle
 from moorage.control.control import Control
 from moorage.control.driver import Driver, end_stray, raise_when_broken
 from moorage.control.monitor import watch_hardware, watch_usage
-from moorage.control.tasks import apart, first_error, tend_each
+from moorage.control.tasks import apart, first_error, log_fault, tend_each
 from moorage.control.writer import NEW_INSTANCE
 from moorage.model.fleet import Instance
 from moorage.model.hardware import Hardware
@@ -87,8 +87,8 @@ class Link:
         while (instance := self._state.instances.get(self._id)) and _is_host(instance):
             try:
                 await self._connect_and_serve(instance)
-            except Exception:
-                logger.exception("The link to %s failed", instance.name)
+            except Exception as error:
+                log_fault(logger, f"The link to {instance.name} failed", error)
                 await asyncio.sleep(_LONGEST_PAUSE_SECONDS)
             await self._pause()
 

@@ -1,6 +1,7 @@
 """How control's long-running tasks are started, and outlast faults."""
 
 import asyncio
+import logging
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from contextlib import suppress
 from typing import Any
@@ -41,6 +42,12 @@ async def despite_outages(use_database: Callable[[], Awaitable[None]]) -> None:
         with suppress(StoreError):
             return await use_database()
         await asyncio.sleep(_RETRY_SECONDS)
+
+
+def log_fault(logger: logging.Logger, what: str, error: Exception) -> None:
+    """With a traceback only if it may be a bug of ours, as the database's refusals are not."""
+    _, ours = ExceptionGroup(what, [error]).split(StoreError)
+    logger.error("%s: %s", what, first_error(ours or error), exc_info=error if ours else None)
 
 
 def first_error(error: BaseException) -> BaseException:

@@ -15,6 +15,7 @@ from moorage.control.cycle import advance
 from moorage.control.meters import Meters
 from moorage.control.notices import give_notice
 from moorage.control.state import State
+from moorage.control.tasks import log_fault
 from moorage.control.transaction import Transaction, net
 from moorage.model.account import Member, User
 from moorage.model.attempt import Attempt
@@ -112,8 +113,7 @@ class Writer:
                 await self._commit(orders)
             except Exception as error:
                 self._meters.failed_commits += 1
-                is_ours = not isinstance(error, StoreError)
-                logger.error("A commit was refused: %s", error, exc_info=is_ours)
+                log_fault(logger, "A commit was refused", error)
                 for _, future in orders:
                     if not future.done():
                         future.set_exception(error)
